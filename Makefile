@@ -1,0 +1,25 @@
+# Each command makes the virtual environment that it needs, and remakes it when pyproject.toml changes.
+PYTHON ?= python3
+
+.PHONY: demo test lint bench
+
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python examples/digits.py
+
+test: .venv-test/installed
+	.venv-test/bin/python -m pytest -q -n auto $(PYTEST_ARGS)
+
+lint: .venv-lint/installed
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy
+	.venv-lint/bin/lint-imports
+
+# Peers run if they are installed: .venv-bench/bin/pip install torch
+bench: .venv-bench/installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks $(BENCH_ARGS)

@@ -1,0 +1,1 @@
+"""Reverse and forward mode, on values."""

@@ -1,0 +1,177 @@
+"""Short cuts for recording the commonest operations on real NumPy values.
+
+Small programs spend their time in dispatch. These do what `Tape.process` would, from the same
+rules, and return None for whatever they do not cover.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._autograd.tape import Node, Recorded, next_key
+from arraygrad._core.cotangents import Handover
+from arraygrad._core.pins import COPY_LIMIT
+from arraygrad._core.primitive import Rule
+from arraygrad._core.value import Value
+from arraygrad._ops.indexing import assign, index
+from arraygrad._ops.kinds import Elementwise, identity
+from arraygrad._ops.shapes import copy
+
+_new = object.__new__
+_float64 = np.float64
+
+# On NumPy scalars these are five times as fast as the ufuncs.
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+}
+
+
+def _recorded(level: Any, out: Any, edges: Any) -> Recorded:
+    node = _new(Node)
+    result = _new(Recorded)
+    node.edges = edges
+    node.shape = result.shape = out.shape
+    node.dtype = result.dtype = out.dtype
+    node.key = next_key()
+    node.hooks = None
+    result.level = level
+    result.primal = out
+    result.node = node
+    result.private = result.plain = True
+    return result
+
+
+def _compile(rule: Rule) -> tuple[Callable[..., Any] | None, Callable[..., Any]]:
+    """The edge's function, and one that picks its saved values from ``(*operands, out)``."""
+    function = None if rule.function is identity else rule.function
+    if len(rule.reads) > 1:
+        return function, operator.itemgetter(*rule.reads)
+    part = slice(rule.reads[0], rule.reads[0] + 1 or None) if rule.reads else slice(0)
+    return function, operator.itemgetter(part)
+
+
+def _is_simple(primitive: Elementwise) -> bool:
+    rules = primitive.transposes
+    return type(primitive) is Elementwise and bool(rules) and all(type(r) is Rule for r in rules)
+
+
+def unary_recorder(primitive: Elementwise) -> Callable[[Recorded], Recorded | None]:
+    if not _is_simple(primitive):
+        return lambda x: None
+    run = _OPERATORS.get(primitive.name, primitive.numpy)
+    function, pick = _compile(primitive.transposes[0])
+
+    def record(x: Recorded) -> Recorded | None:
+        if not (x.plain and x.level.alive):
+            return None
+        out = run(x.primal)
+        return _recorded(x.level, out, ((x.node, function, pick((x.primal, out))),))
+
+    return record
+
+
+def _plain_constant(value: Value, dtype: Any) -> Value:
+    """`value` as it may be saved, if it leaves the dtype alone and is cheap to protect."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.copy() if value.dtype is dtype and value.nbytes <= COPY_LIMIT else None
+    return value if kind is _float64 and value.dtype is dtype else None
+
+
+def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded | None]:
+    """For operands of which at least one is `Recorded`."""
+    if not _is_simple(primitive):
+        return lambda x, y: None
+    run = _OPERATORS.get(primitive.name, primitive.numpy)
+    (left, pick_left), (right, pick_right) = map(_compile, primitive.transposes)
+
+    def record(x: Value, y: Value) -> Recorded | None:
+        if type(x) is not Recorded:
+            if not (y.plain and y.level.alive):
+                return None
+            if type(x) is not float and type(x) is not int:
+                if (x := _plain_constant(x, y.dtype)) is None:
+                    return None
+            out = run(x, y.primal)
+            return _recorded(y.level, out, ((y.node, right, pick_right((x, y.primal, out))),))
+        level = x.level
+        if not (x.plain and level.alive):
+            return None
+        if type(y) is Recorded:
+            if not (y.plain and y.level is level and y.dtype is x.dtype):
+                return None
+            out = run(x.primal, y.primal)
+            values = x.primal, y.primal, out
+            edges = (y.node, right, pick_right(values)), (x.node, left, pick_left(values))
+            return _recorded(level, out, edges)
+        if type(y) is not float and type(y) is not int:
+            if (y := _plain_constant(y, x.dtype)) is None:
+                return None
+        out = run(x.primal, y)
+        return _recorded(level, out, ((x.node, left, pick_left((x.primal, y, out))),))
+
+    return record
+
+
+def record_element(x: Recorded, position: int) -> Recorded | None:
+    """``x[position]`` of a vector."""
+    primal = x.primal
+    if type(primal) is not np.ndarray or x.dtype.kind != "f" or not x.level.alive:
+        return None
+    return _recorded(x.level, primal[position], ((x.node, position % len(primal), ()),))
+
+
+@functools.lru_cache(maxsize=4096)
+def _element_rules(position: int) -> tuple[Callable[[Value], Value], Callable[[Value], Handover]]:
+    """The rules for a scalar that was put into a vector, and for the vector that it went into."""
+
+    def pick(g: Value) -> Value:
+        return g[position] if type(g) is np.ndarray else copy(index(g, key=(position,)))
+
+    def clear(g: Value) -> Value:
+        if type(g) is not np.ndarray:
+            return assign(g, np.zeros((), g.dtype), key=(position,), inplace=True)
+        g[position] = 0
+        return g
+
+    handover = Handover(clear)
+    return pick, lambda g: handover
+
+
+def _is_scalar_like(value: Value, other: Recorded) -> bool:
+    return (
+        type(value) is Recorded
+        and value.plain
+        and not value.shape
+        and value.level is other.level
+        and value.dtype is other.dtype
+    )
+
+
+def record_element_write(x: Recorded, position: int, value: Value) -> Recorded | None:
+    """``x[position] = value``, in the memory of a vector that nothing else refers to."""
+    if not (x.plain and len(x.shape) == 1 and x.level.alive and _is_scalar_like(value, x)):
+        return None
+    x.primal[position] = value.primal
+    pick, rest = _element_rules(position % x.shape[0])
+    return _recorded(x.level, x.primal, ((value.node, pick, ()), (x.node, rest, ())))
+
+
+def record_vector(items: Sequence[Value]) -> Recorded | None:
+    """Scalars stacked into a vector."""
+    first = items[0]
+    if type(first) is not Recorded or not first.level.alive:
+        return None
+    edges = []
+    for position, item in enumerate(items):
+        if not _is_scalar_like(item, first):
+            return None
+        edges.append((item.node, _element_rules(position)[0], ()))
+    return _recorded(first.level, np.array([item.primal for item in items]), edges)

@@ -1,0 +1,157 @@
+"""Reverse mode's backward half. All its state is local to the call, and it does not recurse."""
+
+from collections.abc import Collection, Iterable
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from arraygrad._autograd.tape import PLAIN_TYPES, Component, Node
+from arraygrad._core.cotangents import Handover, Patch
+from arraygrad._core.value import Value, device_of
+from arraygrad._ops.indexing import accumulate
+from arraygrad._ops.kinds import full
+from arraygrad._ops.reductions import fit
+from arraygrad._ops.shapes import copy
+
+_ndarray = np.ndarray
+
+
+def _is_fresh(cotangent: Value, source: Value) -> bool:
+    """Whether a rule's result is a new array. Rules never return a saved value as it is."""
+    return cotangent is not source and type(cotangent) is _ndarray and cotangent.base is None
+
+
+class _Sweep:
+    """The cotangents on their way, as ``[node, value, owned]``. Owned ones may be updated."""
+
+    def __init__(self) -> None:
+        self.pending: dict[int, list[Any]] = {}
+        self.heap: list[int] = []
+
+    def _start(self, node: Node, value: Value, owned: bool) -> list[Any]:
+        entry = self.pending[node.key] = [node, value, owned]
+        heappush(self.heap, node.key)
+        return entry
+
+    def add(self, node: Node, value: Value, owned: bool) -> None:
+        entry = self.pending.get(node.key)
+        if entry is None:
+            self._start(node, value, owned)
+        elif entry[2] and type(entry[1]) is _ndarray and type(value) is _ndarray:
+            entry[1] += value
+        elif owned and type(entry[1]) is _ndarray and type(value) is _ndarray:
+            value += entry[1]
+            entry[1:] = value, True
+        else:
+            entry[1] = entry[1] + value
+            entry[2] = type(entry[1]) is _ndarray
+
+    def _accumulator(self, node: Node, source: Value) -> list[Any]:
+        """The entry of `node`, with a value that may be updated."""
+        entry = self.pending.get(node.key)
+        if entry is None:
+            return self._start(node, full(node.shape, 0, node.dtype, device_of(source)), True)
+        if not entry[2]:
+            entry[1:] = copy(entry[1]), True
+        return entry
+
+    def add_element(self, node: Node, position: int, value: Value) -> None:
+        entry = self._accumulator(node, value)
+        if type(entry[1]) is _ndarray and type(value) in PLAIN_TYPES:
+            entry[1][position] += value
+        else:
+            entry[1] = accumulate(entry[1], value, key=(position,), inplace=True)
+
+    def receive(self, node: Node, result: Any, source: Value, source_owned: bool) -> None:
+        """Take in whatever a rule returned for `node`, given the cotangent `source`."""
+        kind = type(result)
+        entry = self.pending.get(node.key)
+        if kind is Patch:
+            entry = self._accumulator(node, source)
+            entry[1] = result.add_to(entry[1])
+        elif kind is Handover:
+            if result.change is not None:
+                source = result.change(source if source_owned else copy(source))
+            self.add(node, source, source_owned or result.change is not None)
+        elif kind is Component:
+            entry = entry or self._start(node, [None] * result.count, False)
+            entry[1][result.position] = result.value
+        elif result is None:
+            return
+        elif node.shape is None:
+            self._start(node, result, False)
+        else:
+            fitted = fit(result, node.shape, node.dtype)
+            self.add(node, fitted, fitted is not result and _is_fresh(fitted, source))
+
+
+def sweep(
+    seeds: Iterable[tuple[Node, Value]], targets: Collection[Node] | None, *, retain: bool
+) -> dict[Node, Value]:
+    """The cotangents of `targets`, or of all leaves, as arrays that nothing else refers to.
+
+    Nodes that no cotangent reaches are left out. Unless `retain`, each saved value is freed as
+    the sweep passes it.
+    """
+    state = _Sweep()
+    pending, heap = state.pending, state.heap
+    results = {}
+    watched = {node for node in targets or () if node.edges != ()}
+    last = max((node.key for node in targets), default=None) if targets is not None else None
+    with np.errstate(all="ignore"):
+        for node, seed in seeds:
+            state.add(node, seed, False)
+        while heap:
+            node, g, owned = pending.pop(heappop(heap))
+            if node.hooks is not None:
+                owned = False
+                for hook in list(node.hooks.values()):
+                    g = hook(g)
+            edges = node.edges
+            if not edges or (watched and node in watched):
+                if targets is None or node in watched or node in targets:
+                    results[node] = g if (owned and not edges) or np.isscalar(g) else copy(g)
+                if node.key == last:
+                    break
+                if edges is None:
+                    raise RuntimeError(
+                        "the saved values of this graph were freed by an earlier backward pass. "
+                        "Call backward(retain_graph=True) to differentiate it more than once."
+                    )
+            for parent, rule, saved in edges:
+                if rule is None:
+                    result = g
+                elif saved:
+                    if not retain:
+                        node.edges = None
+                    result = rule(g, saved[0]) if len(saved) == 1 else rule(g, *saved)
+                elif type(rule) is int:
+                    state.add_element(parent, rule, g)
+                    continue
+                else:
+                    result = rule(g)
+                if not (
+                    type(result) in PLAIN_TYPES
+                    and result.shape == parent.shape
+                    and result.dtype is parent.dtype
+                ):
+                    state.receive(parent, result, g, owned)
+                    continue
+                # What follows is `_Sweep.add` for the usual case, without its call.
+                fresh = result is not g and type(result) is _ndarray and result.base is None
+                entry = pending.get(parent.key)
+                if entry is None:
+                    fresh = (fresh and node.shape is not None) or (
+                        owned and result is g and len(edges) == 1
+                    )
+                    pending[parent.key] = [parent, result, fresh]
+                    heappush(heap, parent.key)
+                elif type(result) is not _ndarray and type(entry[1]) is not _ndarray:
+                    entry[1] = entry[1] + result
+                    entry[2] = False
+                elif entry[2] and type(result) is _ndarray is type(entry[1]):
+                    entry[1] += result
+                else:
+                    state.add(parent, result, fresh and node.shape is not None)
+    return results

@@ -1,0 +1,161 @@
+"""Reverse mode's forward half: recording operations as a graph of nodes.
+
+There is no list of nodes. A result refers to its operands, so unused branches free themselves.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from arraygrad._core.pins import Pin, protect
+from arraygrad._core.primitive import OUTPUT, Primitive, Rule
+from arraygrad._core.value import DType, Level, Params, Tracer, Value, is_inexact
+from arraygrad._ops.kinds import identity
+
+#: A parent, the function from this node's cotangent to the parent's (None to pass it on
+#: unchanged, an int to add it to that element of a vector), and the saved values that follow the
+#: cotangent as the function's arguments.
+Edge: TypeAlias = tuple["Node", Any, tuple[Any, ...]]
+
+# Keys fall, so a heap of them yields each node after everything that was computed from it.
+next_key = itertools.count(-1, -1).__next__
+
+PLAIN_TYPES = frozenset({np.ndarray, np.float64, np.float32})
+
+
+class Node:
+    """A tracked value's place in the graph.
+
+    A node without a shape stands for a tuple: the results or the operands of one operation.
+    `edges` is empty for a leaf, and None once a sweep has freed the saved values.
+    """
+
+    __slots__ = ("dtype", "edges", "hooks", "key", "shape")
+    hooks: dict[Any, Callable[[Value], Value]] | None
+
+    def __init__(self, edges: Sequence[Edge], shape: Any, dtype: Any) -> None:
+        self.edges: Sequence[Edge] | None = edges
+        self.shape = shape
+        self.dtype: DType = dtype
+        self.key = next_key()
+        self.hooks = None
+
+
+class Component:
+    """The cotangent of one among the several results of an operation."""
+
+    __slots__ = ("count", "position", "value")
+
+    def __init__(self, position: int, count: int, value: Value) -> None:
+        self.position = position
+        self.count = count
+        self.value = value
+
+
+class Recorded(Tracer):
+    """A value with its node.
+
+    It is `private` if only the engine can reach its memory, so that it can be saved as it is,
+    and `plain` if it is also a real NumPy array or scalar, which the fast paths handle.
+    """
+
+    __slots__ = ("node", "plain", "primal", "private")
+
+    def __init__(self, level: Level, primal: Value, node: Node, private: bool) -> None:
+        self.level = level
+        self.primal = primal
+        self.node = node
+        self.shape = node.shape
+        self.dtype = node.dtype
+        self.private = private
+        self.plain = private and type(primal) in PLAIN_TYPES and self.dtype.kind == "f"
+
+    def parts(self) -> tuple[Value, ...]:
+        return (self.primal,)
+
+    def with_parts(self, *parts: Value) -> Recorded:
+        return Recorded(self.level, parts[0], self.node, self.private)
+
+
+def _with_pins(function: Callable[..., Any], g: Value, *saved: Any) -> Any:
+    return function(g, *(value.get() if type(value) is Pin else value for value in saved))
+
+
+class Tape(Level):
+    differentiates = True
+
+    def leaf(self, primal: Value, private: bool = False) -> Recorded:
+        return Recorded(self, primal, Node((), primal.shape, primal.dtype), private)
+
+    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        primals = list(args)
+        parents = []
+        for position, arg in enumerate(args):
+            if type(arg) is Recorded and arg.level is self:
+                primals[position] = arg.primal
+                parents.append((position, arg.node))
+        out = primitive(*primals, **params)
+        if not (any(map(is_inexact, out)) if primitive.multiple else out.dtype.kind in "fc"):
+            return out
+        private = not primitive.is_view or args[0].private or isinstance(out, np.generic)
+        edges = self._edges(primitive, args, primals, out, params, parents)
+        if not edges:
+            return out
+        if not primitive.multiple:
+            return Recorded(self, out, Node(edges, out.shape, out.dtype), private)
+        results = Node(edges, None, None)
+        return tuple(
+            self._project(results, position, len(out), value) if is_inexact(value) else value
+            for position, value in enumerate(out)
+        )
+
+    def _project(self, results: Node, position: int, count: int, value: Value) -> Recorded:
+        edge = (results, functools.partial(Component, position, count), ())
+        return Recorded(self, value, Node((edge,), value.shape, value.dtype), True)
+
+    def _edges(
+        self,
+        primitive: Primitive,
+        args: Sequence[Value],
+        primals: Sequence[Value],
+        out: Any,
+        params: Params,
+        parents: Sequence[tuple[int, Node]],
+    ) -> list[Edge]:
+        """The edges to `parents`, with that of the first operand last."""
+        kept: dict[int, Any] = {OUTPUT: out}
+
+        def edge(parent: Node, rule: Rule, params: Params) -> Edge:
+            function: Any = None if rule.function is identity else rule.function
+            if rule.keywords:
+                function = functools.partial(function, **rule.options(primals, params))
+            saved = []
+            pinned = False
+            for position in rule.positions(len(args)):
+                if position not in kept:
+                    arg, primal = args[position], primals[position]
+                    safe = type(arg) is Recorded and arg.private
+                    kept[position] = primal if safe else protect(primal)
+                saved.append(kept[position])
+                pinned = pinned or type(saved[-1]) is Pin
+            if pinned:
+                function = functools.partial(_with_pins, function)
+            return parent, function, tuple(saved)
+
+        if len(args) > 1:
+            wanted = tuple(map(operator.is_not, args, primals))
+            joint = primitive.joint_pullback(wanted, params)
+            if joint is not None:
+                picks = [(parent, operator.itemgetter(i), ()) for i, parent in parents]
+                return [edge(Node(picks, None, None), joint, {**params, "wanted": wanted})]
+        return [
+            edge(parent, rule, params)
+            for position, parent in reversed(parents)
+            if (rule := primitive.pullback(position, primals, params)) is not None
+        ]

@@ -1,0 +1,1 @@
+"""Values, levels and dispatch: what every transform is built on."""

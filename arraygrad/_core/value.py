@@ -1,0 +1,273 @@
+"""Values and the levels that interpret operations on them.
+
+A value is logically immutable. It is a bare NumPy array or scalar, a Python scalar, a `Buffer`
+of another back end, or a `Tracer` of a transform. The highest level among the operands of a
+primitive handles it, and with no level at all NumPy does.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from arraygrad._devices.base import Device
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._errors import EscapedValueError
+
+if TYPE_CHECKING:
+    from arraygrad._core.primitive import Primitive
+
+Value: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
+Params: TypeAlias = dict[str, Any]
+
+#: Compared with ``type(x) in``, because NumPy's float64 inherits from float.
+PYTHON_SCALARS = frozenset({bool, int, float, complex})
+
+#: Every primitive by name.
+PRIMITIVES: dict[str, Primitive] = {}
+
+#: The innermost running transform of this thread.
+innermost_level: ContextVar[Level | None] = ContextVar("innermost_level", default=None)
+
+# Transforms take even ranks. The rank above each belongs to an imperative tape begun inside it.
+next_rank = itertools.count(2, 2).__next__
+
+
+class Spec(NamedTuple):
+    """What is known of a value without its contents."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+class Level:
+    """An interpreter of primitives. Each call of a transform runs inside a new one."""
+
+    #: Whether the tracers of this level carry derivatives.
+    differentiates = False
+
+    def __init__(self, name: str, rank: int | None = None) -> None:
+        self.name = name
+        self.rank = next_rank() if rank is None else rank
+        self.alive = True
+        #: An error that must surface on exit even if foreign code swallowed it.
+        self.failure: Exception | None = None
+        #: The imperative tape begun inside this transform, if any.
+        self.tape: Level | None = None
+        self.on_exit: list[Callable[[], None]] = []
+
+    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        raise NotImplementedError
+
+    def escaped(self) -> EscapedValueError:
+        return EscapedValueError(
+            f"this value escaped from {self.name}, which has returned. Return it from the "
+            "function (has_aux=True carries extra results) instead of storing it outside, or "
+            "store ag.stop_gradient(x) or x.item()."
+        )
+
+    def __enter__(self) -> Self:
+        self._token = innermost_level.set(self)
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        innermost_level.reset(self._token)
+        del self._token
+        try:
+            for level in filter(None, (self.tape, self)):
+                while level.on_exit:
+                    level.on_exit.pop()()
+                level.alive = False
+        finally:
+            self.alive = False
+        failure, self.failure = self.failure, None
+        if failure and failure is not error and (error is None or isinstance(error, Exception)):
+            raise failure from None
+
+
+def _operator(name: str) -> Callable[[Value, Value], Value]:
+    return lambda x, y: PRIMITIVES[name](x, y)
+
+
+def _reflected(name: str) -> Callable[[Value, Value], Value]:
+    return lambda x, y: PRIMITIVES[name](y, x)
+
+
+class Boxed:
+    """A value that belongs to a level. Its operators are those that rules may use.
+
+    They do not promote: operands have one dtype, or are Python scalars.
+    """
+
+    __slots__ = ("dtype", "level", "shape")
+    __array_ufunc__ = None
+    dtype: DType
+    level: Any
+    shape: Shape
+
+    @property
+    def device(self) -> Device:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("subtract"), _reflected("subtract")
+    __mul__, __rmul__ = _operator("multiply"), _reflected("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _reflected("divide")
+    __and__, __rand__ = _operator("bitwise_and"), _reflected("bitwise_and")
+    __or__, __ror__ = _operator("bitwise_or"), _reflected("bitwise_or")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Value:
+        return PRIMITIVES["negative"](self)
+
+    def __invert__(self) -> Value:
+        return PRIMITIVES["bitwise_invert"](self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("rules must not branch on values; use where")
+
+
+class Tracer(Boxed):
+    """A value with what a transform adds to it."""
+
+    __slots__ = ()
+    #: True for a stand-in for a Python float, which takes the dtype of the other operands.
+    weak: bool = False
+
+    def parts(self) -> tuple[Value, ...]:
+        """The values of lower levels inside this one, the primal first."""
+        raise NotImplementedError
+
+    def with_parts(self, *parts: Value) -> Tracer:
+        raise NotImplementedError
+
+    @property
+    def device(self) -> Device:
+        return device_of(self.parts()[0])
+
+    def stopped(self) -> Value:
+        """This value without derivatives."""
+        return stop_gradient(self.parts()[0])
+
+    def concrete(self, purpose: str) -> Value:
+        """The value one level down, for a read of the contents; `purpose` words the refusal."""
+        return self.parts()[0]
+
+
+class Buffer(Boxed):
+    """A raw array of a back end other than NumPy."""
+
+    __slots__ = ("_device", "raw")
+
+    def __init__(self, raw: Any, device: Device) -> None:
+        self.raw = raw
+        self._device = device
+        self.level = _BUFFERS
+        self.shape = tuple(raw.shape)
+        self.dtype = device._backend.numpy_dtype(raw.dtype)
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+
+class _BufferLevel(Level):
+    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        device = next(arg._device for arg in args if type(arg) is Buffer)
+        return primitive.run_on(device, args, params)
+
+
+_BUFFERS = _BufferLevel("a back end", rank=0)
+
+
+def box(raw: Any, device: Device) -> Value:
+    return raw if device is CPU else Buffer(raw, device)
+
+
+def unbox(value: Value) -> Any:
+    """The raw array of a value that is no tracer."""
+    return value.raw if type(value) is Buffer else value
+
+
+def device_of(value: Value) -> Device:
+    return value.device if isinstance(value, Boxed) else CPU
+
+
+def shape_of(value: Value) -> Shape:
+    return getattr(value, "shape", ())
+
+
+def is_inexact(value: Value) -> bool:
+    return value.dtype.kind in "fc"
+
+
+def is_complex(value: Value) -> bool:
+    return type(value) is complex or (type(value) not in PYTHON_SCALARS and value.dtype.kind == "c")
+
+
+def real_dtype(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def layers(value: Value) -> Iterator[Tracer]:
+    """The tracers around the primal of `value`, from the outside in."""
+    while isinstance(value, Tracer):
+        if not value.level.alive:
+            raise value.level.escaped()
+        yield value
+        parts = value.parts()
+        value = parts[0] if parts else None
+
+
+def is_tracked(value: Value) -> bool:
+    return any(layer.level.differentiates for layer in layers(value))
+
+
+def stop_gradient(value: Value) -> Value:
+    if not isinstance(value, Tracer):
+        return value
+    if not value.level.alive:
+        raise value.level.escaped()
+    return value.stopped()
+
+
+def concrete(value: Value, purpose: str) -> Value:
+    """The contents of `value`, without any tracer. Refused under vmap and for inputs of jit."""
+    while isinstance(value, Tracer):
+        if not value.level.alive:
+            raise value.level.escaped()
+        value = value.concrete(purpose)
+    return value
+
+
+def to_host(value: Value, purpose: str) -> np.ndarray[Any, Any]:
+    """The contents of `value` as a NumPy array."""
+    value = concrete(value, purpose)
+    if type(value) is Buffer:
+        return value.device._backend.to_host(value.raw)
+    return np.asarray(value)

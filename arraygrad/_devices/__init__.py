@@ -1,0 +1,1 @@
+"""One adapter per back end: raw operations, writes, moves and capabilities."""

@@ -1,0 +1,242 @@
+"""The adapter for any array API namespace. Known back ends refine it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+DTYPE_NAMES = (
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float32", "float64", "complex64", "complex128",
+)  # fmt: skip
+
+_NARROWER = {
+    "float16": "float32",
+    "float64": "float32",
+    "complex128": "complex64",
+    "int64": "int32",
+    "uint64": "uint32",
+}
+
+
+class Device:
+    """Where an array lives: a back end and one of its devices. There is one object for each."""
+
+    def __init__(self, name: str, backend: Backend, native: Any) -> None:
+        self.name = name
+        self._backend = backend
+        self._native = native
+
+    def __repr__(self) -> str:
+        return f"device({self.name!r})"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _find_device, (self._backend, self.name)
+
+
+def _find_device(backend: Backend, name: str) -> Device:
+    return backend.device_named(name)
+
+
+class Backend:
+    """Raw operations, writes, moves and capabilities of one array library.
+
+    A primitive brings a portable implementation over `xp`. An entry of `overrides`, keyed by the
+    primitive's name and called as ``(backend, *raw_operands, **params)``, replaces it.
+    """
+
+    overrides: ClassVar[dict[str, Callable[..., Any]]] = {}
+    #: Whether raw arrays can be written to, by us or behind our back.
+    mutable = True
+    #: Whether ``raw * Array`` hands over to the Array instead of raising.
+    defers_to_arrays = False
+    #: Whether elementwise functions take Python scalars.
+    takes_scalars = False
+
+    def __init__(self, xp: Any, name: str) -> None:
+        self.xp = xp
+        self.name = name
+        self._devices: dict[str, Device] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from arraygrad._devices.registry import backend_named
+
+        return backend_named, (self.name,)
+
+    # Dtypes
+
+    @cached_property
+    def _native_dtypes(self) -> dict[np.dtype[Any], Any]:
+        return {np.dtype(n): getattr(self.xp, n) for n in DTYPE_NAMES if hasattr(self.xp, n)}
+
+    def native_dtype(self, dtype: np.dtype[Any]) -> Any:
+        try:
+            return self._native_dtypes[dtype]
+        except KeyError:
+            raise TypeError(f"{self.name} has no dtype {dtype}; cast to another first") from None
+
+    def numpy_dtype(self, native: Any) -> np.dtype[Any]:
+        if isinstance(native, np.dtype):
+            return native
+        for dtype, candidate in self._native_dtypes.items():
+            if candidate == native:
+                return dtype
+        raise TypeError(f"arraygrad does not support the dtype {native} of {self.name}")
+
+    def offers(self, dtype: np.dtype[Any], device: Device) -> bool:
+        return dtype in self._native_dtypes
+
+    def narrow(self, dtype: np.dtype[Any], device: Device) -> np.dtype[Any]:
+        """`dtype`, or the nearest one that `device` offers."""
+        if self.offers(dtype, device):
+            return dtype
+        return np.dtype(_NARROWER.get(dtype.name, dtype))
+
+    # Devices
+
+    def device(self, native: Any) -> Device:
+        name = self.device_name(native)
+        return self._devices.get(name) or self._devices.setdefault(name, Device(name, self, native))
+
+    def device_name(self, native: Any) -> str:
+        return f"{self.name}:{native}"
+
+    def device_named(self, name: str) -> Device:
+        devices = self.devices()
+        for device in devices:
+            if device.name == name:
+                return device
+        known = ", ".join(repr(device.name) for device in devices)
+        raise ValueError(f"{self.name} has no device {name!r}; choose one of {known}")
+
+    def device_of(self, raw: Any) -> Device:
+        return self.device(raw.device)
+
+    def default_device(self) -> Device:
+        return self.device_of(self.xp.asarray(0))
+
+    def devices(self) -> tuple[Device, ...]:
+        if not hasattr(self.xp, "__array_namespace_info__"):
+            return (self.default_device(),)
+        return tuple(map(self.device, self.xp.__array_namespace_info__().devices()))
+
+    def placement(self, device: Device) -> Any:
+        """What the library's creation functions take as ``device=``."""
+        return device._native
+
+    # Moves
+
+    def from_host(self, array: Any, device: Device) -> Any:
+        """A NumPy array or scalar as a raw array on `device`."""
+        array = np.asarray(array)
+        dtype = self.native_dtype(self.narrow(array.dtype, device))
+        return self.xp.asarray(array, dtype=dtype, device=self.placement(device))
+
+    def to_host(self, raw: Any) -> np.ndarray[Any, Any]:
+        return np.asarray(raw)
+
+    def move(self, raw: Any, device: Device) -> Any:
+        """`raw` on another device of this back end."""
+        return raw.to_device(device._native)
+
+    # Memory
+
+    def copy(self, raw: Any) -> Any:
+        return self.xp.asarray(raw, copy=True)
+
+    def memory_key(self, raw: Any) -> Hashable:
+        """Equal for arrays that may share memory. Without knowledge, all of them may."""
+        return self.name
+
+    def host_view(self, raw: Any) -> np.ndarray[Any, Any] | None:
+        """The memory of `raw` as a NumPy array, where that costs no copy and no wait."""
+        return None
+
+    # Reads and writes by index. A write may reuse the memory of `target`, and returns the result.
+
+    def read_slice(self, source: Any, key: tuple[Any, ...]) -> Any:
+        return source[(*key, ...)]
+
+    def write_slice(self, target: Any, key: tuple[Any, ...], value: Any) -> Any:
+        if None in key:
+            key = tuple(part for part in key if part is not None)
+            value = self.xp.reshape(value, self.read_slice(target, key).shape)
+        target[(*key, ...)] = value
+        return target
+
+    def add_to_slice(self, target: Any, key: tuple[Any, ...], value: Any) -> Any:
+        return self.write_slice(target, key, self.read_slice(target, key) + value)
+
+    def check_indices(self, indices: Sequence[Any], shape: Sequence[int], axis: int) -> None:
+        """Raise as NumPy does for an index out of range, which some libraries clamp or wrap."""
+        for k, index in enumerate(indices, axis):
+            if math.prod(index.shape):
+                for extreme in int(self.xp.min(index)), int(self.xp.max(index)):
+                    if not -shape[k] <= extreme < shape[k]:
+                        raise index_error(extreme, k, shape[k])
+
+    def gather(self, source: Any, indices: Sequence[Any], axis: int) -> Any:
+        """Index the axes from `axis` on with integer arrays of one shape."""
+        xp = self.xp
+        flat, positions = self._flatten(source, indices, axis)
+        shape = (*source.shape[:axis], *indices[0].shape, *source.shape[axis + len(indices) :])
+        return xp.reshape(xp.take(flat, positions, axis=axis), shape)
+
+    def scatter(self, target: Any, indices: Sequence[Any], axis: int, value: Any) -> Any:
+        """Write where `gather` reads. Repeated indices bring equal values."""
+        return self._scatter_by_sorting(target, indices, axis, value, add=False)
+
+    def scatter_add(self, target: Any, indices: Sequence[Any], axis: int, value: Any) -> Any:
+        return self._scatter_by_sorting(target, indices, axis, value, add=True)
+
+    def flat_positions(self, shape: Sequence[int], indices: Sequence[Any], axis: int) -> Any:
+        """Where `indices` point if the axes that they index are merged, as a vector."""
+        positions = 0
+        for index, size in zip(indices, shape[axis:]):
+            positions = positions * size + index % max(size, 1)
+        return self.xp.reshape(positions, (math.prod(indices[0].shape),))
+
+    def _flatten(self, array: Any, indices: Sequence[Any], axis: int) -> tuple[Any, Any]:
+        end = axis + len(indices)
+        shape = (*array.shape[:axis], math.prod(array.shape[axis:end]), *array.shape[end:])
+        return self.xp.reshape(array, shape), self.flat_positions(array.shape, indices, axis)
+
+    def _scatter_by_sorting(
+        self, target: Any, indices: Sequence[Any], axis: int, value: Any, *, add: bool
+    ) -> Any:
+        """The standard cannot write through index arrays, so each slot looks up its value."""
+        xp = self.xp
+        flat, positions = self._flatten(target, indices, axis)
+        count = positions.shape[0]
+        if not count:
+            return target
+        column = (-1,) + (1,) * (flat.ndim - axis - 1)
+        order = xp.argsort(positions)
+        positions = xp.take(positions, order)
+        value = xp.reshape(value, (*flat.shape[:axis], count, *flat.shape[axis + 1 :]))
+        value = xp.take(value, order, axis=axis)
+        ranks = xp.arange(count, device=positions.device)
+        reach = 1
+        while add and reach < count:  # Doubling sums each run of equal positions into its first.
+            ahead = xp.clip(ranks + reach, max=count - 1)
+            same = (xp.take(positions, ahead) == positions) & (ranks + reach < count)
+            summed = value + xp.take(value, ahead, axis=axis)
+            value = xp.where(xp.reshape(same, column), summed, value)
+            reach *= 2
+        slots = xp.arange(flat.shape[axis], dtype=positions.dtype, device=positions.device)
+        first = xp.clip(xp.searchsorted(positions, slots), max=count - 1)
+        found = xp.take(value, first, axis=axis)
+        hit = xp.reshape(xp.take(positions, first) == slots, column)
+        merged = xp.where(hit, flat + found if add else found, flat)
+        return self.write_slice(target, (), xp.reshape(merged, target.shape))
+
+
+def index_error(index: int, axis: int, size: int) -> IndexError:
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")

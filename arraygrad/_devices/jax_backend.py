@@ -1,0 +1,104 @@
+"""JAX, whose arrays are immutable and whose widest dtypes depend on a global switch."""
+
+import functools
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arraygrad._devices.base import Backend, Device
+
+#: Inside ``jax.jit`` nothing can raise, so index checks queue (low, high, axis, size) here.
+deferred_index_checks: ContextVar[list[tuple[Any, Any, int, int]]] = ContextVar("index_checks")
+
+
+@functools.partial(jax.jit, static_argnames="add", donate_argnums=0)
+def _update_block(target: Any, starts: Any, block: Any, *, add: bool) -> Any:
+    starts = list(starts)
+    if add:
+        block = block + jax.lax.dynamic_slice(target, starts, block.shape)
+    return jax.lax.dynamic_update_slice(target, block, starts)
+
+
+def _update_slice(target: Any, key: tuple[Any, ...], value: Any, *, add: bool) -> Any:
+    """A write that donates `target` where it can, so that it costs the size of the slice."""
+    parts = [slice(p, p + 1, 1) if isinstance(p, int) else p for p in key if p is not None]
+    traced = isinstance(target, jax.core.Tracer) or isinstance(value, jax.core.Tracer)
+    if traced or not parts or not value.size or any(part.step != 1 for part in parts):
+        return target.at[key].add(value) if add else target.at[key].set(value)
+    block = value.reshape([part.stop - part.start for part in parts])
+    return _update_block(target, np.array([part.start for part in parts]), block, add=add)
+
+
+class JaxBackend(Backend):
+    mutable = False
+    defers_to_arrays = True
+    takes_scalars = True
+
+    def __init__(self) -> None:
+        super().__init__(jnp, "jax")
+
+    def native_dtype(self, dtype: np.dtype[Any]) -> Any:
+        return dtype
+
+    def offers(self, dtype: np.dtype[Any], device: Device) -> bool:
+        return jax.dtypes.canonicalize_dtype(dtype) == dtype
+
+    def device_name(self, native: Any) -> str:
+        return f"jax:{native.platform}:{native.id}"
+
+    def device_of(self, raw: Any) -> Device:
+        if isinstance(raw, jax.core.Tracer):
+            return self.default_device()
+        return self.device(min(raw.devices(), key=lambda native: native.id))
+
+    def default_device(self) -> Device:
+        return self.device(jax.devices()[0])
+
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(map(self.device, dict.fromkeys([*jax.devices(), *jax.devices("cpu")])))
+
+    def placement(self, device: Device) -> Any:
+        # Arrays that are not committed to a device follow the other operands, sharded ones too.
+        return None if device is self.default_device() else device._native
+
+    def from_host(self, array: Any, device: Device) -> Any:
+        # Copied first: JAX may adopt aligned host memory, and then assumes that it never changes.
+        array = np.array(array, dtype=self.narrow(np.result_type(array), device))
+        return jnp.asarray(array, device=self.placement(device))
+
+    def move(self, raw: Any, device: Device) -> Any:
+        return jax.device_put(raw, device._native)
+
+    def copy(self, raw: Any) -> Any:
+        return jnp.array(raw, copy=True)
+
+    def read_slice(self, source: Any, key: tuple[Any, ...]) -> Any:
+        return source[key]
+
+    def write_slice(self, target: Any, key: tuple[Any, ...], value: Any) -> Any:
+        return _update_slice(target, key, value, add=False)
+
+    def add_to_slice(self, target: Any, key: tuple[Any, ...], value: Any) -> Any:
+        return _update_slice(target, key, value, add=True)
+
+    def check_indices(self, indices: Sequence[Any], shape: Sequence[int], axis: int) -> None:
+        queue = deferred_index_checks.get(None)
+        if queue is None:
+            super().check_indices(indices, shape, axis)
+            return
+        for k, index in enumerate(indices, axis):
+            if index.size:
+                queue.append((index.min(), index.max(), k, shape[k]))
+
+    def gather(self, source: Any, indices: Sequence[Any], axis: int) -> Any:
+        return source[(slice(None),) * axis + tuple(indices)]
+
+    def scatter(self, target: Any, indices: Sequence[Any], axis: int, value: Any) -> Any:
+        return target.at[(slice(None),) * axis + tuple(indices)].set(value)
+
+    def scatter_add(self, target: Any, indices: Sequence[Any], axis: int, value: Any) -> Any:
+        return target.at[(slice(None),) * axis + tuple(indices)].add(value)

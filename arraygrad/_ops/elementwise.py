@@ -1,0 +1,286 @@
+"""The standard's elementwise functions and their partial derivatives."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from arraygrad._core.value import PYTHON_SCALARS, DType, Value, is_complex, real_dtype
+from arraygrad._devices.base import Backend
+from arraygrad._ops.guarded import compact, scale, unscale
+from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, promote_kinds
+
+
+def _unchanged(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
+    return (promote_kinds(kinds),) * 2
+
+
+def _to_real(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
+    dtype = promote_kinds(kinds)
+    return dtype, real_dtype(dtype)
+
+
+def _negated(t: Value) -> Value:
+    if type(t) is np.ndarray and t.size > 4096 and 0 in t.strides:
+        return np.broadcast_to(-compact(t), t.shape)
+    return -t
+
+
+# Comparisons, logic and bits
+
+equal = Elementwise("equal", np.equal)
+not_equal = Elementwise("not_equal", np.not_equal)
+less = Elementwise("less", np.less)
+less_equal = Elementwise("less_equal", np.less_equal)
+greater = Elementwise("greater", np.greater)
+greater_equal = Elementwise("greater_equal", np.greater_equal)
+isfinite = Elementwise("isfinite", np.isfinite)
+isinf = Elementwise("isinf", np.isinf)
+isnan = Elementwise("isnan", np.isnan)
+signbit = Elementwise("signbit", np.signbit)
+
+
+def _logical(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
+    return (np.dtype(bool),) * (len(kinds) + 1)
+
+
+logical_and = Elementwise("logical_and", np.logical_and, signature=_logical)
+logical_or = Elementwise("logical_or", np.logical_or, signature=_logical)
+logical_xor = Elementwise("logical_xor", np.logical_xor, signature=_logical)
+logical_not = Elementwise("logical_not", np.logical_not, signature=_logical)
+bitwise_and = Elementwise("bitwise_and", np.bitwise_and)
+bitwise_or = Elementwise("bitwise_or", np.bitwise_or)
+bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor)
+bitwise_invert = Elementwise("bitwise_invert", np.invert)
+bitwise_left_shift = Elementwise("bitwise_left_shift", np.left_shift)
+bitwise_right_shift = Elementwise("bitwise_right_shift", np.right_shift)
+
+# Selection. Its rules select too, so an unselected NaN stays out in both modes.
+
+where: Elementwise = Elementwise(
+    "where",
+    np.where,
+    None,
+    lambda t, x: where(x, t, 0.0),
+    lambda t, x: where(x, 0.0, t),
+    signature=lambda kinds: (np.dtype(bool), *(promote_kinds(kinds[1:]),) * 3),
+)
+
+
+def _unless(loses: Value, ties: Value, t: Value) -> Value:
+    return where(loses, 0.0, where(ties, t * 0.5, t))
+
+
+maximum = Elementwise(
+    "maximum",
+    np.maximum,
+    lambda t, x, y: _unless(x < y, x == y, t),
+    lambda t, x, y: _unless(y < x, x == y, t),
+)
+minimum = Elementwise(
+    "minimum",
+    np.minimum,
+    lambda t, x, y: _unless(x > y, x == y, t),
+    lambda t, x, y: _unless(y > x, x == y, t),
+)
+
+# Rounding
+
+ceil = Elementwise("ceil", np.ceil, None)
+floor = Elementwise("floor", np.floor, None)
+trunc = Elementwise("trunc", np.trunc, None)
+round = Elementwise("round", np.rint, None)
+floor_divide = Elementwise("floor_divide", np.floor_divide, None, None)
+remainder = Elementwise(
+    "remainder", np.remainder, identity, lambda t, x, y: scale(t, -floor_divide(x, y))
+)
+nextafter = Elementwise("nextafter", np.nextafter, identity, None)
+
+# Complex parts, and functions that are not holomorphic
+
+real: Elementwise = Elementwise(
+    "real", lambda x: np.array(np.real(x)), identity, signature=_to_real
+)
+imag: Elementwise = Elementwise(
+    "imag", lambda x: np.array(np.imag(x)), lambda t: t * -1j, signature=_to_real
+)
+conj: Elementwise = Elementwise("conj", np.conj, lambda t: conj(t), signature=_unchanged)
+
+
+def conjugate(x: Value) -> Value:
+    return conj(x) if is_complex(x) else x
+
+
+def nonzero_or_one(x: Value) -> Value:
+    """A safe divisor for a quotient that is to be 0 where `x` is."""
+    return where(x == 0, 1.0, x)
+
+
+class _Sign(Elementwise):
+    """Piecewise constant for real numbers, and ``z / |z|`` for complex ones."""
+
+    def jvp(self, tangents: Any, args: Any, out: Any, params: Any) -> Any:
+        return super().jvp(tangents, args, out, params) if is_complex(out) else None
+
+    def pullback(self, position: int, args: Any, params: Any) -> Any:
+        return super().pullback(position, args, params) if is_complex(args[0]) else None
+
+
+sign = _Sign(
+    "sign",
+    np.sign,
+    lambda t, x, out: scale(imag(t * conj(out)), 1j * out / nonzero_or_one(abs(x))),
+    transposes=[lambda g, x, out: scale(imag(g * out), 1j * conj(out) / nonzero_or_one(abs(x)))],
+)
+abs: Elementwise = Elementwise("abs", np.abs, lambda t, x: scale(t, conjugate(sign(x))))
+copysign = Elementwise("copysign", np.copysign, lambda t, x, out: t * (sign(x) * sign(out)), None)
+
+# Arithmetic
+
+positive = Elementwise("positive", np.positive, identity)
+negative = Elementwise("negative", np.negative, _negated)
+add = Elementwise("add", np.add, identity, identity)
+subtract = Elementwise("subtract", np.subtract, identity, _negated)
+multiply = Elementwise("multiply", np.multiply, lambda t, y: scale(t, y), lambda t, x: scale(t, x))
+divide = Elementwise(
+    "divide", np.divide, lambda t, y: unscale(t, y), lambda t, y, out: scale(_negated(t), out / y)
+)
+reciprocal = Elementwise(
+    "reciprocal", np.reciprocal, lambda t, out: scale(scale(_negated(t), out), out)
+)
+square = Elementwise("square", np.square, lambda t, x: scale(scale(t, 2.0), x))
+sqrt = Elementwise("sqrt", np.sqrt, lambda t, out: unscale(scale(t, 0.5), out))
+hypot: Elementwise = Elementwise(
+    "hypot",
+    np.hypot,
+    lambda t, x, out: scale(t, x / nonzero_or_one(out)),
+    lambda t, y, out: scale(t, y / nonzero_or_one(out)),
+)
+
+
+def power(x: Value, y: Value) -> Value:
+    """``x ** y``, with NumPy's short cut for squares."""
+    if type(y) in (int, float) and y == 2 and type(x) not in PYTHON_SCALARS:
+        if x.dtype.kind in "fc":
+            return square(x)
+    return pow(x, y)
+
+
+def _base_partial(t: Value, x: Value, y: Value) -> Value:
+    if type(y) not in PYTHON_SCALARS:
+        return scale(t, scale(y, pow(x, y - 1)))  # x ** 0 is flat, also at x == 0.
+    if y == 0:
+        return where(False, t, 0.0)
+    return scale(t, y) if y == 1 else scale(scale(t, y), x if y == 2 else power(x, y - 1))
+
+
+def _exponent_partial(t: Value, x: Value, out: Value) -> Value:
+    logarithm = np.log(out.dtype.type(x)) if type(x) in PYTHON_SCALARS else log(x)
+    return scale(t, scale(out, logarithm))  # 0 ** y is flat for y > 0.
+
+
+pow: Elementwise = Elementwise("pow", np.power, _base_partial, _exponent_partial)
+
+# Exponentials and logarithms
+
+exp: Elementwise = Elementwise("exp", np.exp, lambda t, out: scale(t, out))
+expm1 = Elementwise("expm1", np.expm1, lambda t, x: scale(t, exp(x)))
+log: Elementwise = Elementwise("log", np.log, lambda t, x: unscale(t, x))
+log1p = Elementwise("log1p", np.log1p, lambda t, x: unscale(t, 1 + x))
+log2 = Elementwise("log2", np.log2, lambda t, x: unscale(scale(t, 1 / math.log(2)), x))
+log10 = Elementwise("log10", np.log10, lambda t, x: unscale(scale(t, 1 / math.log(10)), x))
+
+
+def _logistic(xp: Any, x: Any) -> Any:
+    small = xp.exp(-xp.abs(x))
+    return xp.where(x < 0, small, xp.ones_like(small)) / (1 + small)
+
+
+#: ``1 / (1 + exp(-x))`` for real `x`.
+logistic: Elementwise = Elementwise(
+    "logistic",
+    lambda x: _logistic(np, x),
+    lambda t, x, out: scale(t, out * logistic(-x)),
+    signature=floating,
+    portable=lambda backend, x: _logistic(backend.xp, x),
+)
+
+
+def _share(x: Value, y: Value) -> Value:
+    """The share of ``exp(x)`` in ``exp(x) + exp(y)``; a half for equal infinities."""
+    gap = x - y
+    return logistic(where(isnan(gap) & (x == y), 0.0, gap))
+
+
+logaddexp = Elementwise(
+    "logaddexp",
+    np.logaddexp,
+    lambda t, x, y: scale(t, _share(x, y)),
+    lambda t, x, y: scale(t, _share(y, x)),
+)
+
+# Circular and hyperbolic functions. Roots are taken factor by factor, which cannot overflow,
+# does not cancel near 1 and keeps the branch cuts.
+
+sin: Elementwise = Elementwise("sin", np.sin, lambda t, x: scale(t, cos(x)))
+cos: Elementwise = Elementwise("cos", np.cos, lambda t, x: scale(_negated(t), sin(x)))
+tan = Elementwise(
+    "tan", np.tan, lambda t, out, x: scale(t, sech2(1j * x) if is_complex(x) else 1 + square(out))
+)
+asin = Elementwise("asin", np.arcsin, lambda t, x: unscale(t, _cathetus(x)))
+acos = Elementwise("acos", np.arccos, lambda t, x: unscale(_negated(t), _cathetus(x)))
+atan = Elementwise("atan", np.arctan, lambda t, x: _over_one_plus_square(t, x))
+atan2 = Elementwise(
+    "atan2",
+    np.arctan2,
+    lambda t, x, y: scale(t, _over_squared_radius(y, hypot(x, y))),
+    lambda t, x, y: scale(t, _over_squared_radius(-x, hypot(x, y))),
+)
+sinh: Elementwise = Elementwise("sinh", np.sinh, lambda t, x: scale(t, cosh(x)))
+cosh: Elementwise = Elementwise("cosh", np.cosh, lambda t, x: scale(t, sinh(x)))
+tanh: Elementwise = Elementwise("tanh", np.tanh, lambda t, x: scale(t, sech2(x)))
+asinh = Elementwise("asinh", np.arcsinh, lambda t, x: unscale(t, _hypotenuse(x)))
+acosh = Elementwise("acosh", np.arccosh, lambda t, x: unscale(t, sqrt(x - 1) * sqrt(x + 1)))
+atanh = Elementwise("atanh", np.arctanh, lambda t, x: unscale(unscale(t, 1 - x), 1 + x))
+
+
+def _cathetus(x: Value) -> Value:
+    return sqrt(-(x - 1)) * sqrt(1 + x)
+
+
+def _hypotenuse(x: Value) -> Value:
+    return _cathetus(1j * x) if is_complex(x) else hypot(x, 1.0)
+
+
+def _over_one_plus_square(t: Value, x: Value) -> Value:
+    if is_complex(x):
+        return unscale(unscale(t, x + 1j), x - 1j)
+    return unscale(t, 1 + square(x))
+
+
+def _over_squared_radius(side: Value, radius: Value) -> Value:
+    return side / radius / radius
+
+
+def _numpy_sech2(x: Any) -> Any:
+    if np.iscomplexobj(x):
+        small = np.exp(-2 * np.where(np.real(x) < 0, -x, x))
+        return 4 * small / (1 + small) ** 2
+    return (1 / np.cosh(x)) ** 2
+
+
+def _portable_sech2(backend: Backend, x: Any) -> Any:
+    xp = backend.xp
+    part = xp.real(x) if backend.numpy_dtype(x.dtype).kind == "c" else x
+    small = xp.exp(-2 * xp.where(part < 0, -x, x))
+    return 4 * small / (1 + small) ** 2
+
+
+#: The slope of tanh, which ``1 - tanh(x) ** 2`` loses in the tails.
+sech2: Elementwise = Elementwise(
+    "sech2",
+    _numpy_sech2,
+    lambda t, x, out: scale(t, -2 * tanh(x) * out),
+    signature=floating,
+    portable=_portable_sech2,
+)

@@ -1,0 +1,267 @@
+"""Primitives that read and write by index.
+
+A write takes ``inplace``: the caller's promise that nothing else refers to the target, so that
+its memory may be reused. The value written has the target's dtype and broadcasts to the region.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._core import keys
+from arraygrad._core.cotangents import Handover, Patch
+from arraygrad._core.keys import Key
+from arraygrad._core.primitive import Function, like_first
+from arraygrad._core.value import Shape, Spec, Value
+from arraygrad._devices.base import Backend
+from arraygrad._ops.elementwise import remainder, where
+from arraygrad._ops.kinds import General, Linear, align_batch, batch_all, batch_size, expand
+from arraygrad._ops.shapes import constant, copy, move_axis, reshaped
+
+
+def _writable(x: Any, inplace: bool) -> Any:
+    return x if inplace and type(x) is np.ndarray else copy.numpy(x)
+
+
+def _zero(like: Value) -> Value:
+    return np.zeros((), like.dtype)
+
+
+def _with_batch_axis(target: Value, batched: bool, size: int, inplace: bool) -> tuple[Value, bool]:
+    return (target, inplace) if batched else (expand(target, (size, *target.shape)), False)
+
+
+# Basic indices
+
+index: Linear = Linear(
+    "index",
+    lambda x, *, key: x[key],
+    portable=lambda backend, x, *, key: backend.read_slice(x, key),
+    infer=lambda x, *, key: Spec(keys.result_shape(key), x.dtype),
+    transposes=[lambda g, *, key: Patch(lambda sum: accumulate(sum, g, key=key, inplace=True))],
+    batch=lambda args, batched, *, key: index(*args, key=(*keys.whole(args[0].shape[:1]), *key)),
+    is_view=True,
+)
+
+
+def take_slice(x: Value, axis: int, part: int | slice) -> Value:
+    """``x[..., part, ...]`` along a non-negative axis."""
+    return index(x, key=keys.along(x.shape, axis, part))
+
+
+def _copy_of_slice(g: Value, *, key: Key) -> Value:
+    part = index(g, key=key)
+    return part if isinstance(part, np.generic) else copy(part)
+
+
+def _numpy_assign(x: Any, value: Any, *, key: Key, inplace: bool = False) -> Any:
+    x = _writable(x, inplace)
+    x[key] = value
+    return x
+
+
+def _numpy_accumulate(x: Any, value: Any, *, key: Key, inplace: bool = False) -> Any:
+    x = _writable(x, inplace)
+    x[key] += value
+    return x
+
+
+def _slice_write(name: str, numpy: Function, method: str, target_rule: Function) -> Linear:
+    def portable(backend: Backend, x: Any, value: Any, *, key: Key, inplace: bool = False) -> Any:
+        value = backend.xp.broadcast_to(value, keys.result_shape(key))
+        return getattr(backend, method)(x if inplace else backend.copy(x), key, value)
+
+    def batch(
+        args: Sequence[Value], batched: Sequence[bool], *, key: Key, inplace: bool = False
+    ) -> Value:
+        size = batch_size(args, batched)
+        x, inplace = _with_batch_axis(args[0], batched[0], size, inplace)
+        value = align_batch(args[1], len(keys.result_shape(key))) if batched[1] else args[1]
+        return primitive(x, value, key=(*keys.whole((size,)), *key), inplace=inplace)
+
+    rules = [target_rule, _copy_of_slice]
+    primitive = Linear(
+        name, numpy, portable=portable, infer=like_first, transposes=rules, batch=batch
+    )
+    return primitive
+
+
+assign: Linear = _slice_write(
+    "assign",
+    _numpy_assign,
+    "write_slice",
+    lambda g, *, key: Handover(lambda own: assign(own, _zero(own), key=key, inplace=True)),
+)
+accumulate: Linear = _slice_write(
+    "accumulate", _numpy_accumulate, "add_to_slice", lambda g: Handover()
+)
+
+# Integer arrays. They have one shape and index consecutive axes, starting at `axis`.
+
+
+def gathered_shape(shape: Shape, indices: Sequence[Value], axis: int) -> Shape:
+    return (*shape[:axis], *indices[0].shape, *shape[axis + len(indices) :])
+
+
+def _numpy_key(indices: Sequence[Any], axis: int) -> tuple[Any, ...]:
+    return (*(slice(None),) * axis, *map(np.asarray, indices))
+
+
+def _numpy_gather(x: Any, *indices: Any, axis: int) -> Any:
+    if len(indices) == 1 and x.flags.c_contiguous and x.size:
+        return x.take(indices[0], axis)
+    result = x[_numpy_key(indices, axis)]
+    return result if indices[0].ndim else result.copy()
+
+
+def _portable_gather(backend: Backend, x: Any, *indices: Any, axis: int) -> Any:
+    backend.check_indices(indices, x.shape, axis)
+    return backend.gather(x, indices, axis)
+
+
+def _batch_indices(indices: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
+    """Batched indices, behind one more that picks each example's own part of the array."""
+    indices = batch_all(indices, batched)
+    shape = indices[0].shape
+    rows = constant(np.arange(shape[0]), like=indices[0])
+    return [expand(align_batch(rows, len(shape) - 1), shape), *indices]
+
+
+def _batch_gather(args: Sequence[Value], batched: Sequence[bool], *, axis: int) -> Value:
+    x, *indices = args
+    if not any(batched[1:]):
+        return gather(x, *indices, axis=axis + 1)
+    if batched[0]:
+        x, indices = move_axis(x, 0, axis), _batch_indices(indices, batched[1:])
+    else:
+        indices = batch_all(indices, batched[1:])
+    return move_axis(gather(x, *indices, axis=axis), axis, 0)
+
+
+gather: Linear = Linear(
+    "gather",
+    _numpy_gather,
+    portable=_portable_gather,
+    infer=lambda x, *indices, axis: Spec(gathered_shape(x.shape, indices, axis), x.dtype),
+    transposes=[
+        lambda g, *rest, axis: Patch(
+            lambda sum: scatter_add(sum, g, *rest, axis=axis, inplace=True)
+        )
+    ],
+    batch=_batch_gather,
+)
+
+
+def _last_occurrence(xp: Any, positions: Any) -> Any:
+    order = xp.argsort(positions, stable=True)
+    return xp.take(order, xp.searchsorted(xp.take(positions, order), positions, side="right") - 1)
+
+
+def _batch_last_occurrence(args: Sequence[Value], batched: Sequence[bool], *, size: int) -> Value:
+    rows, count = args[0].shape
+    row = constant(np.arange(rows)[:, None], like=args[0])
+    flat = last_occurrence(reshaped(args[0] + row * size, (rows * count,)), size=rows * size)
+    return reshaped(flat, (rows, count)) - row * count
+
+
+#: For each entry of a vector of positions below `size`, where that position last occurs.
+last_occurrence: General = General(
+    "last_occurrence",
+    lambda positions, *, size: _last_occurrence(np, positions),
+    portable=lambda backend, positions, *, size: backend.xp.astype(
+        _last_occurrence(backend.xp, positions), positions.dtype
+    ),
+    infer=like_first,
+    batch=_batch_last_occurrence,
+)
+
+
+def _surviving_cotangent(g: Value, *rest: Value, axis: int) -> Value:
+    """The cotangent of a scattered value: of writes to one place, only the last has any effect."""
+    picked = gather(g, *rest, axis=axis)
+    count = rest[0].size
+    if count < 2:
+        return picked
+    positions, size = 0, 1
+    for indices, length in zip(rest, g.shape[axis:]):
+        positions, size = remainder(indices, length) + positions * length, size * length
+    last = last_occurrence(reshaped(positions, (count,)), size=size)
+    survives = last == constant(np.arange(count), like=g)
+    trailing = (1,) * (g.ndim - axis - len(rest))
+    return where(reshaped(survives, (*rest[0].shape, *trailing)), picked, 0.0)
+
+
+def _numpy_scatter(x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False) -> Any:
+    x = _writable(x, inplace)
+    # NumPy writes in the memory order of the indices, and the last write has to win.
+    x[_numpy_key([np.array(i, order="C", copy=None) for i in indices], axis)] = value
+    return x
+
+
+def _numpy_scatter_add(x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False) -> Any:
+    x = _writable(x, inplace)
+    value = np.broadcast_to(value, gathered_shape(x.shape, indices, axis))
+    np.add.at(x, _numpy_key(indices, axis), value)
+    return x
+
+
+def _winning_values(backend: Backend, x: Any, value: Any, indices: Sequence[Any], axis: int) -> Any:
+    """`value` with every write to one place bringing the last of them."""
+    xp = backend.xp
+    positions = backend.flat_positions(x.shape, indices, axis)
+    if positions.shape[0] < 2:
+        return value
+    flat = xp.reshape(value, (*x.shape[:axis], positions.shape[0], *x.shape[axis + len(indices) :]))
+    return xp.reshape(xp.take(flat, _last_occurrence(xp, positions), axis=axis), value.shape)
+
+
+def _array_write(name: str, numpy: Function, transposes: list[Function]) -> Linear:
+    def portable(
+        backend: Backend, x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False
+    ) -> Any:
+        backend.check_indices(indices, x.shape, axis)
+        value = backend.xp.broadcast_to(value, gathered_shape(x.shape, indices, axis))
+        if name == "scatter":
+            value = _winning_values(backend, x, value, indices, axis)
+        return getattr(backend, name)(x if inplace else backend.copy(x), indices, axis, value)
+
+    def batch(
+        args: Sequence[Value], batched: Sequence[bool], *, axis: int, inplace: bool = False
+    ) -> Value:
+        size = batch_size(args, batched)
+        x, inplace = _with_batch_axis(args[0], batched[0], size, inplace)
+        value, *indices = args[1:]
+        ndim = x.ndim - 1 - len(indices) + indices[0].ndim - batched[2]
+        if batched[1]:
+            value = align_batch(value, ndim)
+        if not any(batched[2:]):
+            return primitive(x, value, *indices, axis=axis + 1, inplace=inplace)
+        x, indices = move_axis(x, 0, axis), _batch_indices(indices, batched[2:])
+        value = move_axis(reshaped(value, (1,) * (ndim + 1 - value.ndim) + value.shape), 0, axis)
+        return move_axis(primitive(x, value, *indices, axis=axis, inplace=inplace), axis, 0)
+
+    primitive = Linear(
+        name, numpy, portable=portable, infer=like_first, transposes=transposes, batch=batch
+    )
+    return primitive
+
+
+scatter: Linear = _array_write(
+    "scatter",
+    _numpy_scatter,
+    [
+        lambda g, *rest, axis: Handover(
+            lambda own: scatter(own, _zero(own), *rest, axis=axis, inplace=True)
+        ),
+        _surviving_cotangent,
+    ],
+)
+scatter_add: Linear = _array_write(
+    "scatter_add",
+    _numpy_scatter_add,
+    [lambda g: Handover(), lambda g, *rest, axis: gather(g, *rest, axis=axis)],
+)
+
+#: The primitives that take ``inplace``.
+WRITES = frozenset({assign, accumulate, scatter, scatter_add})

@@ -1,0 +1,306 @@
+"""The kinds of primitive, and what each derives from its declaration."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from arraygrad._core.mode import current_trace
+from arraygrad._core.primitive import Function, Primitive, Rule
+from arraygrad._core.value import (
+    PRIMITIVES,
+    PYTHON_SCALARS,
+    Buffer,
+    DType,
+    Params,
+    Shape,
+    Spec,
+    Value,
+    device_of,
+    shape_of,
+)
+from arraygrad._devices.base import Device
+from arraygrad._devices.numpy_backend import CPU
+
+#: A dtype, or the type of a Python scalar.
+Kind: TypeAlias = DType | type
+#: From the kinds of the operands to the dtypes they are computed in, then that of the result.
+Signature: TypeAlias = Callable[[tuple[Kind, ...]], tuple[DType, ...]]
+
+#: In place of a partial derivative that is not available. None means that it is zero.
+NO_DERIVATIVE: Any = object()
+
+
+def kind_of(value: Value) -> Kind:
+    kind = type(value)
+    if kind is bool:
+        return np.dtype(bool)
+    return kind if kind in PYTHON_SCALARS else value.dtype
+
+
+def promote_kinds(kinds: Sequence[Kind]) -> DType:
+    return np.result_type(*(kind() if isinstance(kind, type) else kind for kind in kinds))
+
+
+def floating(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
+    """The signature of a function that computes in one floating dtype."""
+    dtype = promote_kinds(kinds)
+    return (dtype if dtype.kind in "fc" else np.dtype(float),) * (len(kinds) + 1)
+
+
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    widest: Shape = ()
+    for shape in shapes:
+        if shape and shape != widest:
+            if widest:
+                return np.broadcast_shapes(*shapes)
+            widest = shape
+    return widest
+
+
+def full(shape: Shape, fill: complex, dtype: DType, device: Device) -> Value:
+    """A new array of one Python scalar. Under jit it is part of the graph."""
+    primitive = PRIMITIVES["full"]
+    params: Params = {"shape": shape, "fill": fill, "dtype": dtype, "device": device}
+    if (trace := current_trace()) is not None:
+        return trace.process(primitive, (), params)
+    return primitive.numpy(**params) if device is CPU else primitive.run_on(device, (), params)
+
+
+def zeros_like(value: Value) -> Value:
+    return full(value.shape, 0, value.dtype, device_of(value))
+
+
+def cast(value: Value, dtype: DType) -> Value:
+    """`value` as `dtype`; the real part if that is real."""
+    if value.dtype.kind == "c" and dtype.kind not in "cb":
+        value = PRIMITIVES["real"](value)
+    return value if value.dtype == dtype else PRIMITIVES["astype"](value, dtype=dtype)
+
+
+def expand(value: Value, shape: Shape) -> Value:
+    return value if value.shape == shape else PRIMITIVES["broadcast_to"](value, shape=shape)
+
+
+def total(terms: Sequence[Value]) -> Value:
+    """The sum of the terms that are not None; None if all are."""
+    present = [term for term in terms if term is not None]
+    return functools.reduce(operator.add, present) if present else None
+
+
+def batch_size(args: Sequence[Value], batched: Sequence[bool]) -> int:
+    return next(arg.shape[0] for arg, flag in zip(args, batched) if flag)
+
+
+def batch_all(args: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
+    """The operands, each with the batch axis."""
+    size = batch_size(args, batched)
+    return [arg if flag else expand(arg, (size, *arg.shape)) for arg, flag in zip(args, batched)]
+
+
+def align_batch(value: Value, ndim: int) -> Value:
+    """A batched value with room for its examples to broadcast against `ndim` axes."""
+    missing = ndim + 1 - value.ndim
+    if not missing:
+        return value
+    return PRIMITIVES["reshape"](value, shape=(value.shape[0], *(1,) * missing, *value.shape[1:]))
+
+
+def batch_broadcasting(args: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
+    """The operands of an operation that broadcasts them, arranged so that batch axes meet."""
+    ndim = max(len(shape_of(arg)) - flag for arg, flag in zip(args, batched))
+    return [align_batch(arg, ndim) if flag else arg for arg, flag in zip(args, batched)]
+
+
+def identity(t: Value) -> Value:
+    return t
+
+
+def _rules(functions: Sequence[Any], rest_from: int = 0) -> tuple[Any, ...]:
+    return tuple(Rule(f, rest_from) if callable(f) else f for f in functions)
+
+
+class Elementwise(Primitive):
+    """A function applied to each element, with broadcasting. Operands may be Python scalars.
+
+    Parameters
+    ----------
+    partials : for each operand, a `Rule` function that multiplies its first argument by the
+        partial derivative, None if that is zero, or `NO_DERIVATIVE`. It serves both modes. A real
+        result takes the real part of what it returns.
+    transposes : the reverse rules, only for functions that are not holomorphic.
+    signature : the dtypes, if `numpy` is not a ufunc.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        numpy: Function,
+        *partials: Function | None,
+        transposes: Sequence[Function | None] | None = None,
+        signature: Signature | None = None,
+        portable: Function | None = None,
+    ) -> None:
+        super().__init__(name, numpy, infer=self._infer, portable=portable)
+        self.partials = _rules(partials)
+        self.transposes = self.partials if transposes is None else _rules(transposes)
+        self._signature = signature or self._ufunc_signature
+        self._signatures: dict[tuple[Any, ...], tuple[DType, ...]] = {}
+
+    def _ufunc_signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
+        ufunc: Any = self.numpy
+        if all(isinstance(kind, type) for kind in kinds):
+            kinds = tuple(map(np.dtype, kinds))
+        return ufunc.resolve_dtypes((*kinds, None))
+
+    def signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
+        # A dtype equals the Python type of the same name, so the key tells them apart.
+        key = (*kinds, *map(type, kinds))
+        if key not in self._signatures:
+            self._signatures[key] = self._signature(kinds)
+        return self._signatures[key]
+
+    def signature_on(self, device: Device, kinds: tuple[Kind, ...]) -> Sequence[DType]:
+        dtypes = self.signature(kinds)
+        return dtypes if device is CPU else [device._backend.narrow(d, device) for d in dtypes]
+
+    def _infer(self, *args: Value, **params: Any) -> Spec:
+        devices = (getattr(arg, "device", CPU) for arg in args)
+        device = next((d for d in devices if type(d) is Device and d is not CPU), CPU)
+        dtype = self.signature_on(device, tuple(map(kind_of, args)))[-1]
+        return Spec(broadcast_shapes([shape_of(arg) for arg in args]), dtype)
+
+    def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
+        *dtypes, result = self.signature_on(device, tuple(map(kind_of, args)))
+        keep_scalars = device._backend.takes_scalars and self.portable is None
+        operands = [
+            (arg if arg.dtype == dtype else PRIMITIVES["astype"](arg, dtype=dtype))
+            if type(arg) is Buffer
+            else arg
+            if keep_scalars and type(arg) is float
+            else np.asarray(arg, dtype=dtype)
+            for arg, dtype in zip(args, dtypes)
+        ]
+        return cast(super().run_on(device, operands, params), result)
+
+    def jvp(
+        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+    ) -> Any:
+        terms = []
+        for position, tangent in enumerate(tangents):
+            if tangent is not None:
+                rule = self.partials[position] if self.partials else NO_DERIVATIVE
+                if rule is NO_DERIVATIVE:
+                    raise self.not_differentiable()
+                terms.append(rule and rule(tangent, args, out, params))
+        result = total(terms)
+        return None if result is None else expand(cast(result, out.dtype), out.shape)
+
+    def pullback(self, position: int, args: Sequence[Value], params: Params) -> Rule | None:
+        rule = self.transposes[position] if self.transposes else NO_DERIVATIVE
+        return super().pullback(position, args, params) if rule is NO_DERIVATIVE else rule
+
+    def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
+        return self(*batch_broadcasting(args, batched), **params)
+
+
+class Linear(Primitive):
+    """A function that is linear in its leading operands; any others are indices.
+
+    Parameters
+    ----------
+    transposes : a `Rule` function for each linear operand, whose ``*rest`` are the indices. For
+        any number of operands, a function ``(position, args, params)`` that makes one.
+    batch : ``(args, batched, **params)``, see `Primitive.batch`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        numpy: Function,
+        *,
+        infer: Function,
+        transposes: Sequence[Function] | Function,
+        batch: Function,
+        portable: Function | None = None,
+        is_view: bool = False,
+    ) -> None:
+        super().__init__(name, numpy, infer=infer, portable=portable)
+        self._transposes = (
+            transposes if callable(transposes) else _rules(transposes, len(transposes))
+        )
+        self._batch = batch
+        self.is_view = is_view
+
+    def jvp(
+        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+    ) -> Any:
+        count = len(args if callable(self._transposes) else self._transposes)
+        device = next(device_of(t) for t in tangents if t is not None)
+        filled = [
+            full(arg.shape, 0, arg.dtype, device) if t is None else t
+            for t, arg in zip(tangents[:count], args)
+        ]
+        return self(*filled, *args[count:], **params)
+
+    def pullback(self, position: int, args: Sequence[Value], params: Params) -> Rule | None:
+        if callable(self._transposes):
+            return Rule(self._transposes(position, args, params))
+        return self._transposes[position]
+
+    def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
+        return self._batch(args, batched, **params)
+
+
+class General(Primitive):
+    """Any other function. By default it acts on trailing axes, and operands share leading ones.
+
+    Parameters
+    ----------
+    jvp : a `Rule` function. It gets the tangent, or with several operands a tuple in which None
+        is zero, and returns the tangent, or with `multiple` a tuple of them.
+    vjp : a `Rule` function, the other way round. It may take the keyword ``wanted``, which says
+        for each operand whether its cotangent is needed.
+    batch : ``(args, batched, **params)``, where adding a leading axis to all operands will not do.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        numpy: Function,
+        *,
+        infer: Function,
+        jvp: Function | None = None,
+        vjp: Function | None = None,
+        batch: Function | None = None,
+        portable: Function | None = None,
+        multiple: bool = False,
+    ) -> None:
+        super().__init__(name, numpy, infer=infer, portable=portable, multiple=multiple)
+        self._jvp, self._vjp = _rules((jvp, vjp))
+        self._batch = batch
+
+    def jvp(
+        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+    ) -> Any:
+        if self._jvp is None:
+            raise self.not_differentiable()
+        result = self._jvp(tangents[0] if len(args) == 1 else tuple(tangents), args, out, params)
+        pairs = zip(result, out) if self.multiple else [(result, out)]
+        fitted = [None if t is None else expand(cast(t, o.dtype), o.shape) for t, o in pairs]
+        return tuple(fitted) if self.multiple else fitted[0]
+
+    def pullback(self, position: int, args: Sequence[Value], params: Params) -> Rule | None:
+        return self._vjp or super().pullback(position, args, params)
+
+    def joint_pullback(self, wanted: tuple[bool, ...], params: Params) -> Rule | None:
+        return self._vjp if len(wanted) > 1 else None
+
+    def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
+        if self._batch is not None:
+            return self._batch(args, batched, **params)
+        return self(*batch_all(args, batched), **params)

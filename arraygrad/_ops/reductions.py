@@ -1,0 +1,121 @@
+"""Reductions. `axes` is a sorted tuple of non-negative axes, and the dtype never changes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from arraygrad._core.primitive import Function
+from arraygrad._core.value import DType, Shape, Spec, Value
+from arraygrad._devices.base import Backend
+from arraygrad._ops.elementwise import greater, less, where
+from arraygrad._ops.kinds import General, cast, expand
+from arraygrad._ops.shapes import reshaped
+
+Axes = tuple[int, ...]
+
+
+def reduced_shape(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
+    if keepdims:
+        return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    return tuple(size for axis, size in enumerate(shape) if axis not in axes)
+
+
+def with_reduced_axes(result: Value, shape: Shape, axes: Axes) -> Value:
+    """The result of a reduction, shaped to broadcast against its operand."""
+    return reshaped(result, reduced_shape(shape, axes, True)) if result.ndim else result
+
+
+def reduction(
+    name: str, numpy: Function, jvp: Function | None = None, vjp: Function | None = None
+) -> General:
+    """Declare the reduction that the standard calls `name`."""
+
+    def portable(backend: Backend, x: Any, *, axes: Axes, keepdims: bool) -> Any:
+        if not axes:
+            return backend.copy(x)
+        result = getattr(backend.xp, name)(x, axis=axes, keepdims=keepdims)
+        return result if result.dtype == x.dtype else backend.xp.astype(result, x.dtype)
+
+    def infer(x: Value, *, axes: Axes, keepdims: bool) -> Spec:
+        if name in ("max", "min") and not math.prod(x.shape[axis] for axis in axes):
+            raise ValueError(f"cannot take the {name} over an axis of length 0")
+        return Spec(reduced_shape(x.shape, axes, keepdims), x.dtype)
+
+    primitive: General = General(
+        name,
+        numpy,
+        portable=portable,
+        infer=infer,
+        jvp=jvp,
+        vjp=vjp,
+        batch=lambda args, batched, *, axes, keepdims: primitive(
+            *args, axes=tuple(axis + 1 for axis in axes), keepdims=keepdims
+        ),
+    )
+    return primitive
+
+
+def reducer(ufunc: np.ufunc) -> Function:
+    return lambda x, *, axes, keepdims: ufunc.reduce(x, axes, x.dtype, keepdims=keepdims)
+
+
+def _numpy_sum(x: Any, *, axes: Axes, keepdims: bool) -> Any:
+    if x.size >= 4096 and x.dtype.char in "fd" and x.flags.c_contiguous and 0 < len(axes) < x.ndim:
+        # NumPy starts its inner loop anew for each short row, which costs more than the sum.
+        shape = reduced_shape(x.shape, axes, keepdims)
+        first, last = axes[0], axes[-1] + 1
+        count, inner = math.prod(x.shape[first:last]), math.prod(x.shape[last:])
+        if len(axes) == last - first and (count <= 32 if inner == 1 else inner <= 32):
+            ones = np.ones(count, x.dtype)
+            if inner == 1:
+                return (x.reshape(-1, count) @ ones).reshape(shape)
+            return (ones @ x.reshape(-1, count, inner)).reshape(shape)
+    return np.add.reduce(x, axes, x.dtype, keepdims=keepdims)
+
+
+def _sum_jvp(t: Value, *, axes: Axes, keepdims: bool) -> Value:
+    return sum(t, axes=axes, keepdims=keepdims)
+
+
+sum: General = reduction(
+    "sum",
+    _numpy_sum,
+    jvp=_sum_jvp,
+    vjp=lambda g, *, axes, x_shape: expand(with_reduced_axes(g, x_shape, axes), x_shape),
+)
+
+
+def _extremum(name: str, ufunc: np.ufunc, loses: Function) -> General:
+    def winners(x: Value, out: Value, axes: Axes) -> tuple[Value, Value]:
+        """Which entries attain the extremum, and how many share it."""
+        attains = ~loses(x, with_reduced_axes(out, x.shape, axes))
+        return attains, sum(cast(attains, x.dtype), axes=axes, keepdims=True)
+
+    def jvp(t: Value, x: Value, out: Value, *, axes: Axes) -> Value:
+        attains, count = winners(x, out, axes)
+        return reshaped(sum(where(attains, t, 0.0), axes=axes, keepdims=True) / count, out.shape)
+
+    def vjp(g: Value, x: Value, out: Value, *, axes: Axes) -> Value:
+        attains, count = winners(x, out, axes)
+        return where(attains, with_reduced_axes(g, x.shape, axes) / count, 0.0)
+
+    return reduction(name, reducer(ufunc), jvp, vjp)
+
+
+max = _extremum("max", np.maximum, less)
+min = _extremum("min", np.minimum, greater)
+any = reduction("any", reducer(np.logical_or))
+all = reduction("all", reducer(np.logical_and))
+
+
+def fit(cotangent: Value, shape: Shape, dtype: DType) -> Value:
+    """`cotangent` summed over the axes that broadcasting added to `shape`, as `dtype`."""
+    if cotangent.shape != shape:
+        added = cotangent.ndim - len(shape)
+        stretched = [
+            a + added for a, size in enumerate(shape) if size != cotangent.shape[a + added]
+        ]
+        axes = (*range(added), *stretched)
+        cotangent = reshaped(sum(cotangent, axes=axes, keepdims=not added), shape)
+    return cast(cotangent, dtype)
