@@ -1,0 +1,45 @@
+"""Automatic differentiation for NumPy, CuPy, JAX and any array API namespace."""
+
+from arraygrad._array.array import Array, unwrap
+from arraygrad._devices.registry import device
+from arraygrad._errors import (
+    EscapedValueError,
+    GradientLostError,
+    JitFallbackError,
+    JitFallbackWarning,
+    NotDifferentiableError,
+)
+from arraygrad._namespace import namespace
+from arraygrad._transforms.check import check_grads
+from arraygrad._transforms.derivatives import grad, hvp, jvp, value_and_grad, vjp
+from arraygrad._transforms.imperative import gradients, no_grad, stop_gradient
+from arraygrad._transforms.jacobians import hessian, jacobian
+from arraygrad._transforms.jit.call import jit
+from arraygrad._transforms.vmap import vmap
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "EscapedValueError",
+    "GradientLostError",
+    "JitFallbackError",
+    "JitFallbackWarning",
+    "NotDifferentiableError",
+    "check_grads",
+    "device",
+    "grad",
+    "gradients",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jit",
+    "jvp",
+    "namespace",
+    "no_grad",
+    "stop_gradient",
+    "unwrap",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

@@ -1,0 +1,1 @@
+"""The standard's functions, a file per section of the standard."""

@@ -1,0 +1,1 @@
+"""The user's Array: a mutable handle to a logically immutable value."""

@@ -1,0 +1,445 @@
+"""The Array class and its operators."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from arraygrad._array import arithmetic, export, indexing, tracking
+from arraygrad._array.handle import (
+    Handle,
+    Storage,
+    View,
+    displaced,
+    is_writable_buffer,
+    make_view,
+    may_overlap,
+    peek,
+    read,
+    shape_of_handle,
+)
+from arraygrad._array.operands import apply_elementwise, is_operand, raw_value
+from arraygrad._array.steps import Permute
+from arraygrad._autograd import fast
+from arraygrad._autograd.imperative import is_leaf
+from arraygrad._autograd.tape import Recorded
+from arraygrad._core.mode import current_mode, current_trace
+from arraygrad._core.value import (
+    PYTHON_SCALARS,
+    Buffer,
+    Tracer,
+    Value,
+    concrete,
+    device_of,
+    is_tracked,
+    stop_gradient,
+    to_host,
+    unbox,
+)
+from arraygrad._devices import registry
+from arraygrad._devices.base import Device
+from arraygrad._ops import elementwise as ops
+from arraygrad._ops.kinds import Elementwise
+from arraygrad._ops.shapes import copy, to_device
+
+if TYPE_CHECKING:
+    from arraygrad._namespace import Namespace
+
+#: An Array, a raw array of the back end, or a Python or NumPy scalar.
+ArrayLike: TypeAlias = Any
+
+_PICKLE_VERSION = 1
+_new = object.__new__
+
+
+def wrap(value: Value, *sources: Value) -> Array:
+    """A new Array for a result. Name as `sources` the operands that it might be a view of."""
+    if isinstance(value, Tracer):
+        if sources and not getattr(value, "private", True):
+            value = copy(value)
+    elif (trace := current_trace()) is not None:
+        value = trace.literal(value)
+    elif is_writable_buffer(value) and (
+        any(may_overlap(value, source) for source in sources)
+        or (type(value) is np.ndarray and not value.flags.writeable)
+    ):
+        value = copy(value)
+    result = _new(Array)
+    result._value = value
+    result._link = None
+    return result
+
+
+def new_array(value: Value) -> Array:
+    """As `wrap`, for creation functions: ``+=`` changes even a 0-d result in place."""
+    result = wrap(np.asarray(value) if isinstance(value, np.generic) else value)
+    if not value.ndim:
+        result._link = Storage()
+    return result
+
+
+def borrow(raw: Any) -> Array:
+    """An Array on the memory of a raw array."""
+    value = raw_value(raw)
+    if (trace := current_trace()) is not None:
+        return trace.borrow(value)
+    return Array._of(value, None if isinstance(value, np.generic) else Storage(borrowed=True))
+
+
+def _stays_weak(result: Value, *sources: Any) -> Value:
+    """Under jit, arithmetic among Python floats has to give a Python float's stand-in."""
+    if result.dtype.kind == "f" and all(
+        type(s) in PYTHON_SCALARS or (type(s) is Array and getattr(peek(s), "weak", False))
+        for s in sources
+    ):
+        return result.as_weak()
+    return result
+
+
+def unary(primitive: Elementwise, *, is_operator: bool = False) -> Callable[[Any], Array]:
+    """The function that applies `primitive` to whatever users may pass."""
+    record = fast.unary_recorder(primitive)
+
+    def apply(x: Any) -> Array:
+        if type(x) is Array and current_mode() is None:
+            value = x._value if x._link is None else x._link.read(x)
+            if type(value) is Recorded and (out := record(value)) is not None:
+                result = _new(Array)
+                result._value = out
+                result._link = None
+                return result
+        value = apply_elementwise(primitive, x)
+        return wrap(_stays_weak(value, x) if is_operator else value)
+
+    return apply
+
+
+def binary(primitive: Elementwise, *, is_operator: bool = False) -> Callable[[Any, Any], Array]:
+    """As `unary`, for two operands."""
+    record = fast.binary_recorder(primitive)
+
+    def apply(a: Any, b: Any) -> Array:
+        if current_mode() is None:
+            x = (a._value if a._link is None else a._link.read(a)) if type(a) is Array else a
+            y = (b._value if b._link is None else b._link.read(b)) if type(b) is Array else b
+            if type(x) is Recorded or type(y) is Recorded:
+                # A raw operand may have been displaced, which only the general path checks.
+                raw = displaced and (type(a) is np.ndarray or type(b) is np.ndarray)
+                if not raw and (out := record(x, y)) is not None:
+                    result = _new(Array)
+                    result._value = out
+                    result._link = None
+                    return result
+        if not is_operator:
+            return wrap(apply_elementwise(primitive, a, b))
+        if not (is_operand(a) and is_operand(b)):
+            return NotImplemented
+        return wrap(_stays_weak(apply_elementwise(primitive, a, b), a, b))
+
+    return apply
+
+
+_Operator: TypeAlias = Callable[[Any, Any], "Array"]
+
+
+def _operators(
+    primitive: Elementwise | None, forward: _Operator | None = None
+) -> tuple[_Operator, _Operator, _Operator]:
+    """An operator's plain, reflected and in-place methods."""
+    apply = forward or binary(primitive, is_operator=True)  # type: ignore[arg-type]
+
+    def reflected(self: Array, other: Any) -> Array:
+        return apply(other, self)
+
+    def in_place(self: Array, other: Any) -> Array:
+        if self._link is None and not self._value.shape:
+            return apply(self, other)  # NumPy has a scalar here, which ``+=`` replaces.
+        if not is_operand(other):
+            return NotImplemented
+        if primitive is None or not arithmetic.update_with_numpy(primitive, self, other):
+            arithmetic.store_result(self, read(apply(self, other)))
+        return self
+
+    return apply, reflected, in_place
+
+
+_square = unary(ops.square, is_operator=True)
+_pow = binary(ops.pow, is_operator=True)
+
+
+def _power(a: Any, b: Any) -> Array:
+    return _square(a) if arithmetic.is_square(a, b) else _pow(a, b)
+
+
+def _matmul(a: Any, b: Any) -> Array:
+    if not (is_operand(a) and is_operand(b)):
+        return NotImplemented
+    return wrap(arithmetic.matrix_product(a, b))
+
+
+def _restore(version: int, state: dict[str, Any]) -> Array:
+    """Pickles name this function, so it has to stay here and read every version."""
+    if version > _PICKLE_VERSION:
+        raise ValueError(
+            f"this Array was pickled in format {version}, but this arraygrad reads up to "
+            f"{_PICKLE_VERSION}. Upgrade arraygrad."
+        )
+    return borrow(state["raw"])
+
+
+class Array(Handle):
+    """An array of any back end that follows NumPy's semantics and can be differentiated.
+
+    Make one with ``xp.asarray`` or another creation function.
+    """
+
+    __slots__ = ()
+    __module__ = "arraygrad"
+    __array_ufunc__ = None
+
+    def __init__(self) -> None:
+        raise TypeError("make an Array with xp.asarray(...), where xp = ag.namespace(numpy)")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        link = self._link
+        return link.shape if type(link) is View else self._value.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(shape_of_handle(self))
+
+    @property
+    def size(self) -> int:
+        return math.prod(shape_of_handle(self))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return peek(self).dtype
+
+    @property
+    def device(self) -> Device:
+        return device_of(peek(self))
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Namespace:
+        from arraygrad._namespace import namespace_of
+
+        return namespace_of(self.device._backend, api_version)
+
+    def to_device(self, device: Device | str, /, *, stream: Any = None) -> Array:
+        """This array on `device`. The gradient arrives back on the present one."""
+        if stream is not None:
+            raise ValueError("to_device takes no stream; the move uses the current one")
+        target = registry.device(device)
+        return self if target is self.device else wrap(to_device(read(self), target))
+
+    # Views
+
+    def _permuted(self, axes: tuple[int, ...]) -> Array:
+        shape = self.shape
+        return make_view(self, Permute(axes, tuple(shape[axis] for axis in axes)))
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes reversed."""
+        return self._permuted(tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes swapped."""
+        ndim = self.ndim
+        if ndim < 2:
+            raise ValueError(f"a matrix transpose needs at least two axes, not shape {self.shape}")
+        return self._permuted((*range(ndim - 2), ndim - 1, ndim - 2))
+
+    def __getitem__(self, key: Any, /) -> Array:
+        value = self._value
+        if type(key) is int and type(value) is Recorded and len(value.shape) == 1:
+            if current_mode() is None and (out := fast.record_element(value, key)) is not None:
+                result = _new(Array)
+                result._value = out
+                result._link = None
+                return result
+        item = indexing.get_item(self, key)
+        return item if type(item) is Array else wrap(item)
+
+    def __setitem__(self, key: Any, value: ArrayLike, /) -> None:
+        link = self._link
+        if type(key) is int and type(link) is Storage and type(value) is Array:
+            if type(self._value) is Recorded and value._link is None and link.owned:
+                if current_mode() is None:
+                    new = fast.record_element_write(self._value, key, value._value)
+                    if new is not None:
+                        self._value = new
+                        return
+        indexing.set_item(self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(self.shape[0]))
+
+    # Operators
+
+    __add__, __radd__, __iadd__ = _operators(ops.add)
+    __sub__, __rsub__, __isub__ = _operators(ops.subtract)
+    __mul__, __rmul__, __imul__ = _operators(ops.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(ops.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(ops.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(ops.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(ops.pow, _power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(None, _matmul)
+    __and__, __rand__, __iand__ = _operators(ops.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(ops.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(ops.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(ops.bitwise_left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(ops.bitwise_right_shift)
+    __lt__ = binary(ops.less, is_operator=True)
+    __le__ = binary(ops.less_equal, is_operator=True)
+    __gt__ = binary(ops.greater, is_operator=True)
+    __ge__ = binary(ops.greater_equal, is_operator=True)
+    __eq__: Any = binary(ops.equal, is_operator=True)
+    __ne__: Any = binary(ops.not_equal, is_operator=True)
+    __hash__: Any = None
+    __neg__ = unary(ops.negative, is_operator=True)
+    __pos__ = unary(ops.positive, is_operator=True)
+    __abs__ = unary(ops.abs, is_operator=True)
+    __invert__ = unary(ops.bitwise_invert)
+
+    # Reads that keep the gradient, because they make no number that it could flow through
+
+    def item(self, *index: int) -> Any:
+        """One element as a Python number. It is a constant: no gradient flows through it."""
+        return to_host(read(self), "x.item()").item(*index)
+
+    def __bool__(self) -> bool:
+        return bool(to_host(read(self), "a Python condition"))
+
+    def __int__(self) -> int:
+        return int(to_host(read(self), "int(x)"))
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.shape:
+            raise TypeError("only 0-d integer arrays can be used as an integer")
+        return operator.index(to_host(read(self), "using an array as an integer"))
+
+    def _host_copy_for_printing(self) -> np.ndarray[Any, Any] | None:
+        value = read(self)
+        while isinstance(value, Tracer) and value.level.alive and value.level.differentiates:
+            value = value.parts()[0]
+        return None if isinstance(value, Tracer) else to_host(value, "printing")
+
+    def __repr__(self) -> str:
+        details = f"dtype={self.dtype}"
+        if self.device.name != "cpu":
+            details += f", device={self.device.name!r}"
+        value = peek(self)
+        escaped = isinstance(value, Tracer) and not value.level.alive
+        host = None if escaped else self._host_copy_for_printing()
+        if host is None:
+            level = (value if escaped else read(self)).level.name
+            state = f"escaped from {level}" if escaped else f"inside {level}"
+            return f"Array(<{state}>, shape={self.shape}, {details})"
+        text = np.array2string(host, separator=", ", prefix="Array(")
+        return f"Array({text}, {details}{', tracked' if is_tracked(value) else ''})"
+
+    def __str__(self) -> str:
+        host = self._host_copy_for_printing()
+        return repr(self) if host is None else str(host)
+
+    def __format__(self, spec: str) -> str:
+        return format(to_host(read(self), "formatting a value"), spec) if spec else str(self)
+
+    # Exports, which refuse tracked values
+
+    def _exported_to_host(self, action: str) -> np.ndarray[Any, Any]:
+        return to_host(export.exported(self, action), action)
+
+    def __float__(self) -> float:
+        return float(self._exported_to_host("float(x)"))
+
+    def __complex__(self) -> complex:
+        return complex(self._exported_to_host("complex(x)"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self._exported_to_host("converting to a NumPy array"), dtype, copy=copy)
+
+    def _exported_array(self, action: str) -> Any:
+        value = export.exported(self, action)
+        return value.raw if type(value) is Buffer else np.asarray(value)
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        return self._exported_array("DLPack export").__dlpack__(**options)
+
+    def __dlpack_device__(self, /) -> tuple[Any, int]:
+        value = concrete(peek(self), "DLPack export")
+        return (value.raw if type(value) is Buffer else np.asarray(value)).__dlpack_device__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (_PICKLE_VERSION, {"raw": unbox(export.exported(self, "pickling"))})
+
+    def __copy__(self) -> Array:
+        return new_array(copy(read(self)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+        if not is_leaf(self._value):
+            return self.__copy__()
+        twin = new_array(copy(stop_gradient(self._value)))
+        tracking.start_tracking(twin)
+        return twin
+
+    # The imperative tape
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether a derivative may still be asked of this array."""
+        return is_tracked(peek(self))
+
+    @property
+    def grad(self) -> Array | None:
+        """What `backward` has summed up for an array made with ``requires_grad=True``."""
+        leaf = tracking.leaf_of(self)
+        return None if leaf is None else leaf.grad
+
+    @grad.setter
+    def grad(self, gradient: ArrayLike | None) -> None:
+        leaf = tracking.leaf_of(self)
+        if leaf is not None:
+            value = (
+                None if gradient is None else tracking.matching(gradient, self._value, "gradient")
+            )
+            leaf.grad = None if value is None else wrap(stop_gradient(value), value)
+        elif gradient is not None:
+            raise AttributeError("only an array made with requires_grad=True has a .grad")
+
+    def backward(self, cotangent: ArrayLike | None = None, retain_graph: bool = False) -> None:
+        """Add the gradient of this array to the ``.grad`` of every leaf that it depends on.
+
+        An array that is not a real scalar needs a `cotangent` of its own shape. Saved values are
+        freed on the way, unless `retain_graph`.
+        """
+        tracking.backward(self, cotangent, retain_graph)
+
+    def detach(self) -> Array:
+        """This array without its history. On the imperative tape the two share memory."""
+        return export.detached(self)
+
+
+def unwrap(x: Any) -> Any:
+    """The back end's own array, without a copy. Anything else passes through.
+
+    Raises `GradientLostError` for a tracked array.
+
+    >>> ag.unwrap(xp.ones(2))
+    array([1., 1.])
+    """
+    return unbox(export.exported(x, "ag.unwrap")) if isinstance(x, Array) else x

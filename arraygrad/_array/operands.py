@@ -1,0 +1,178 @@
+"""Turning what users pass into values: conversion, devices and promotion."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._array.handle import Handle, displaced, displacing_root, read
+from arraygrad._core.mode import current_trace
+from arraygrad._core.value import (
+    PYTHON_SCALARS,
+    Boxed,
+    Buffer,
+    DType,
+    Tracer,
+    Value,
+    device_of,
+    is_tracked,
+)
+from arraygrad._devices.base import Device
+from arraygrad._devices.numpy_backend import CPU, NUMPY
+from arraygrad._devices.registry import backend_of_array
+from arraygrad._ops.joining import stack
+from arraygrad._ops.kinds import Elementwise, Kind, cast, full, kind_of, promote_kinds
+from arraygrad._ops.shapes import to_device
+
+
+def is_operand(x: object) -> bool:
+    return (
+        isinstance(x, Handle | bool | int | float | complex | list | tuple | range)
+        or backend_of_array(x) is not None
+    )
+
+
+def is_array(x: object) -> bool:
+    """Whether `x` is an Array, or a raw array or NumPy scalar that holds numbers."""
+    if isinstance(x, np.ndarray | np.generic):
+        return x.dtype.kind in "biufc"
+    return isinstance(x, Handle) or backend_of_array(x) is not None
+
+
+def raw_value(raw: Any) -> Value:
+    """A raw array as a value, without a copy."""
+    backend = backend_of_array(raw)
+    if backend is None:
+        raise TypeError(
+            f"expected an array or a number, not {type(raw).__name__}; convert it with xp.asarray"
+        )
+    if backend is not NUMPY:
+        return Buffer(raw, backend.device_of(raw))
+    if raw.dtype.kind not in "biufc":
+        raise TypeError(f"arrays of dtype {raw.dtype} are not supported; convert them to numbers")
+    if type(raw) is not np.ndarray and isinstance(raw, np.ndarray):
+        if hasattr(raw, "mask"):
+            raise TypeError("masked arrays are not supported; use .filled() and xp.where")
+        raw = np.asarray(raw)
+    return raw if raw.dtype.isnative else raw.astype(raw.dtype.newbyteorder())
+
+
+def operand(x: Any) -> Value:
+    """The value of `x`. A Python scalar stays one, so that it can take the dtype of others."""
+    if isinstance(x, Handle):
+        return read(x)
+    if type(x) in PYTHON_SCALARS or isinstance(x, Boxed):
+        return x
+    if isinstance(x, list | tuple | range):
+        return from_nested(x)
+    if isinstance(x, int | float) and not isinstance(x, np.generic):
+        return int(x) if isinstance(x, int) else float(x)
+    value = raw_value(x)
+    if displaced and (root := displacing_root(value)) is not None:
+        return read(root)
+    trace = current_trace()
+    return value if trace is None else trace.capture(value)
+
+
+def array_operand(x: Any) -> Value:
+    """The value of `x`, with a shape and a dtype."""
+    value = operand(x)
+    return raw_value(np.asarray(value))[()] if type(value) in PYTHON_SCALARS else value
+
+
+def _holds_arrays(nested: Any) -> bool:
+    kinds = set(map(type, nested))
+    if kinds <= PYTHON_SCALARS:
+        return False
+    return any(
+        _holds_arrays(item)
+        if isinstance(item, list | tuple)
+        else is_array(item) and not isinstance(item, np.generic)
+        for item in nested
+    )
+
+
+def from_nested(nested: Sequence[Any], dtype: DType | None = None) -> Value:
+    """The value of nested sequences, which may hold arrays."""
+    if not _holds_arrays(nested):
+        return raw_value(np.array(nested, dtype))
+    items = promoted(*(from_nested(i, dtype) if isinstance(i, list | tuple) else i for i in nested))
+    if any(item.shape != items[0].shape for item in items):
+        shapes = ", ".join(map(str, dict.fromkeys(item.shape for item in items)))
+        raise ValueError(f"cannot make one array from items with the shapes {shapes}")
+    return stack(*items, axis=0)
+
+
+def _is_portable(source: Any, value: Value) -> bool:
+    """Whether a value on the host is a number or a list, which suits any device."""
+    if isinstance(value, np.generic):
+        return True
+    if isinstance(source, list | tuple | range):
+        return not isinstance(value, Tracer) or not is_tracked(value)
+    return isinstance(value, Tracer) and not value.ndim
+
+
+def common_device(sources: Sequence[Any], values: list[Value]) -> Device:
+    """The one device of the operands. Numbers and lists among `values` are moved there."""
+    devices = [device_of(value) for value in values]
+    device = next((d for d in devices if d is not CPU), CPU)
+    if device is not CPU:
+        for position, (source, value) in enumerate(zip(sources, values)):
+            if type(value) in PYTHON_SCALARS or devices[position] is device:
+                continue
+            if devices[position] is not CPU or not _is_portable(source, value):
+                raise ValueError(
+                    f"operands are on two devices, {device} and {devices[position]}. Move one "
+                    f"with xp.asarray(x, device={device.name!r}) or x.to_device."
+                )
+            values[position] = to_device(value, device)
+    return device
+
+
+def _is_weak(value: Value) -> bool:
+    return isinstance(value, Tracer) and value.weak
+
+
+def promotion_kind(value: Value) -> Kind:
+    return float if _is_weak(value) else kind_of(value)
+
+
+def operands(*sources: Any) -> list[Value]:
+    """Array values on one device, with their own dtypes."""
+    values = list(map(array_operand, sources))
+    common_device(sources, values)
+    return values
+
+
+def as_dtype(value: Value, dtype: DType, device: Device) -> Value:
+    """An array value or Python scalar as an array of `dtype` on `device`."""
+    if type(value) in PYTHON_SCALARS:
+        scalar = np.asarray(value, dtype)[()]
+        return (
+            to_device(scalar, device) if current_trace() is None else full((), value, dtype, device)
+        )
+    return cast(value, dtype)
+
+
+def promoted(*sources: Any, floating: bool = False) -> list[Value]:
+    """Array values on one device with one dtype; with `floating`, not an integer one."""
+    values = list(map(operand, sources))
+    first = values[0]
+    if all(getattr(v, "plain", False) and v.dtype is first.dtype for v in values):
+        return values
+    kinds = list(map(promotion_kind, values))
+    device = common_device(sources, values)
+    dtype = promote_kinds([*kinds, float] if floating else kinds)
+    dtype = device._backend.narrow(dtype, device)
+    return [as_dtype(value, dtype, device) for value in values]
+
+
+def apply_elementwise(primitive: Elementwise, *sources: Any) -> Value:
+    values = list(map(operand, sources))
+    if not any(isinstance(value, Boxed) for value in values):
+        return primitive(*values)
+    kinds = tuple(map(promotion_kind, values))
+    dtypes = primitive.signature_on(common_device(sources, values), kinds)
+    return primitive(
+        *(v if type(v) in PYTHON_SCALARS else cast(v, d) for v, d in zip(values, dtypes))
+    )

@@ -1,0 +1,213 @@
+"""The steps that lead from an array to a view of it. Each can be read and written through."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from arraygrad._core import keys
+from arraygrad._core.value import Shape, Tracer, Value
+from arraygrad._ops import indexing, shapes
+from arraygrad._ops.kinds import expand
+
+
+class Step:
+    #: The shape of the view.
+    shape: Shape
+
+    def read(self, x: Value) -> Value:
+        raise NotImplementedError
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        """`x` with `value`, which broadcasts to the view, written into it."""
+        raise NotImplementedError
+
+
+Path: TypeAlias = tuple[Step, ...]
+
+
+def _overwrite(x: Value, value: Value, inplace: bool) -> Value:
+    return indexing.assign(x, value, key=keys.whole(x.shape), inplace=inplace)
+
+
+@dataclass(slots=True)
+class Slice(Step):
+    key: keys.Key
+    shape: Shape
+
+    @staticmethod
+    def of(key: keys.Key) -> Slice:
+        return Slice(key, keys.result_shape(key))
+
+    def read(self, x: Value) -> Value:
+        return indexing.index(x, key=self.key)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        return indexing.assign(x, value, key=self.key, inplace=inplace)
+
+
+@dataclass(slots=True)
+class Permute(Step):
+    axes: tuple[int, ...]
+    shape: Shape
+
+    def read(self, x: Value) -> Value:
+        return shapes.permute(x, axes=self.axes)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        axes = shapes.inverse_permutation(self.axes)
+        return _overwrite(x, shapes.permute(expand(value, self.shape), axes=axes), inplace)
+
+
+@dataclass(slots=True)
+class Reshape(Step):
+    shape: Shape
+
+    def read(self, x: Value) -> Value:
+        return shapes.reshape(x, shape=self.shape)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        return _overwrite(x, shapes.reshaped(expand(value, self.shape), x.shape), inplace)
+
+
+@dataclass(slots=True)
+class Broadcast(Step):
+    """Read-only, as in NumPy."""
+
+    shape: Shape
+
+    def read(self, x: Value) -> Value:
+        return shapes.broadcast_to(x, shape=self.shape)
+
+
+@dataclass(slots=True, eq=False)
+class Gather(Step):
+    """Integer arrays of one shape, on consecutive axes. `shape` may add axes of length 1."""
+
+    indices: Sequence[Value]
+    axis: int
+    shape: Shape
+
+    def read(self, x: Value) -> Value:
+        return shapes.reshaped(indexing.gather(x, *self.indices, axis=self.axis), self.shape)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        gathered = indexing.gathered_shape(x.shape, self.indices, self.axis)
+        if gathered != self.shape and value.ndim:
+            value = shapes.reshaped(expand(value, self.shape), gathered)
+        return indexing.scatter(x, value, *self.indices, axis=self.axis, inplace=inplace)
+
+
+@dataclass(slots=True)
+class Strided(Step):
+    """Any regular pattern over the elements in row-major order. The maker checks the bounds."""
+
+    offset: int
+    strides: tuple[int, ...]
+    shape: Shape
+
+    def as_gather(self, source: Shape) -> Gather:
+        positions = np.full(self.shape, self.offset)
+        for axis, (size, stride) in enumerate(zip(self.shape, self.strides)):
+            positions += stride * np.arange(size).reshape(
+                size, *(1,) * (len(self.shape) - axis - 1)
+            )
+        indices = []
+        for size in reversed(source):
+            positions, index = np.divmod(positions, max(size, 1))
+            indices.append(index)
+        return Gather(indices[::-1], 0, self.shape)
+
+    def read(self, x: Value) -> Value:
+        if type(x) is np.ndarray and x.flags.c_contiguous:
+            strides = [stride * x.itemsize for stride in self.strides]
+            return as_strided(x.reshape(-1)[self.offset :], self.shape, strides)
+        return self.as_gather(x.shape).read(x)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        return self.as_gather(x.shape).write(x, value, inplace)
+
+
+def extend(path: Path, step: Step) -> Path:
+    """`path`, then `step`, merged with the last step where both are of one kind."""
+    last = path[-1] if path else None
+    if type(step) is Slice and type(last) is Slice:
+        key = keys.compose(last.key, step.key)
+        if key is not None:
+            return (*path[:-1], Slice(key, step.shape))
+    if type(step) is Permute and type(last) is Permute:
+        return (*path[:-1], Permute(tuple(last.axes[axis] for axis in step.axes), step.shape))
+    if type(step) is Reshape and type(last) is Reshape:
+        return (*path[:-1], step)
+    return (*path, step)
+
+
+def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+_BYTE = np.empty(1, np.uint8)
+
+
+def _follow(shape: Shape, strides: Sequence[int], path: Path) -> Any:
+    """Walk a path with an array of bytes that owns no memory. None if NumPy would copy."""
+    ghost = as_strided(_BYTE, shape, strides)
+    for step in path:
+        if type(step) is Reshape:
+            try:
+                ghost = np.reshape(ghost, step.shape, copy=False)
+            except ValueError:
+                return None
+        elif type(step) is Slice:
+            ghost = ghost[(*step.key, ...)]
+        elif type(step) is Gather:
+            ghost = as_strided(_BYTE, step.shape, row_major_strides(step.shape))
+        elif type(step) is Strided and not ghost.flags.c_contiguous:
+            return None
+        else:
+            ghost = step.read(ghost)
+    return ghost
+
+
+def layout_of(value: Value) -> tuple[int, ...] | None:
+    """The strides, in elements, of the NumPy memory behind `value`, unless it is row-major."""
+    ndim = value.ndim
+    while isinstance(value, Tracer) and value.parts():
+        value = value.parts()[0]
+    if type(value) is not np.ndarray:
+        return getattr(value, "layout", None) if value.ndim == ndim else None
+    if value.flags.c_contiguous or value.ndim != ndim:
+        return None
+    return tuple(stride // value.itemsize for stride in value.strides)
+
+
+def is_view_in_numpy(shape: Shape, layout: Sequence[int] | None, path: Path) -> bool:
+    """Whether NumPy follows `path` without a copy. Only reshapes can make it copy."""
+    if layout is None and len(path) == 1:
+        return True
+    return _follow(shape, layout or row_major_strides(shape), path) is not None
+
+
+def shortest(root: Shape, path: Path) -> Path:
+    """A path to the same elements that does not pass through much larger views.
+
+    Differentiating a step costs the size of its source, so a loop over small parts of a
+    transposed or reshaped array would otherwise be quadratic.
+    """
+    size = math.prod(root)
+    if len(path) < 2 or size < 1024 or any(type(step) is Gather for step in path):
+        return path
+    shape = path[-1].shape
+    largest = max(math.prod(step.shape) for step in path[:-1])
+    if not 0 < 64 * math.prod(shape) <= min(largest, size):
+        return path
+    ghost = _follow(root, row_major_strides(root), path)
+    if ghost is None:
+        return path
+    offset = ghost.__array_interface__["data"][0] - _BYTE.__array_interface__["data"][0]
+    return (Strided(offset, ghost.strides, shape).as_gather(root),)

@@ -1,0 +1,183 @@
+"""Writing through a handle, with NumPy's meaning on every back end and under every transform."""
+
+import functools
+import gc
+import weakref
+
+import numpy as np
+
+from arraygrad._array.handle import (
+    Handle,
+    displaced,
+    is_writable_buffer,
+    may_overlap,
+    memory_key,
+    resolve,
+    root_layout,
+    storage_of,
+)
+from arraygrad._array.steps import Broadcast, Gather, Path, Slice, Step, extend, shortest
+from arraygrad._autograd.imperative import is_imperative, is_leaf
+from arraygrad._core import keys, pins
+from arraygrad._core.mode import current_mode
+from arraygrad._core.value import Level, Shape, Tracer, Value, device_of
+from arraygrad._ops.kinds import cast, expand
+from arraygrad._ops.shapes import copy, reshaped, to_device
+
+
+def broadcastable(value: Value, shape: Shape) -> Value:
+    """`value` without spare leading axes, once it is known to broadcast to `shape`."""
+    given = value.shape
+    if given == shape or not given:
+        return value
+    spare = max(len(given) - len(shape), 0)
+    if any(size != 1 for size in given[:spare]) or any(
+        size not in (1, wanted) for size, wanted in zip(given[::-1], shape[::-1])
+    ):
+        raise ValueError(f"could not broadcast input array from shape {given} into shape {shape}")
+    return reshaped(value, given[spare:])
+
+
+def _put(x: Value, path: Path, value: Value, inplace: bool) -> Value:
+    step, rest = path[0], path[1:]
+    if rest:
+        inner = step.read(x)
+        if inplace and type(x) is np.ndarray and np.may_share_memory(inner, x):
+            _put(inner, rest, value, True)
+            return x
+        value = _put(inner, rest, value, False)
+    return step.write(x, value, inplace)
+
+
+def _put_in_place(buffer: Value, path: Path, value: Value) -> None:
+    pins.release(buffer)
+    if type(buffer) is not np.ndarray and may_overlap(buffer, value):
+        value = copy(value)  # NumPy alone copes with overlapping operands.
+    _put(buffer, path or (Slice.of(keys.whole(buffer.shape)),), value, True)
+
+
+def _has_traced_index(path: Path) -> bool:
+    return any(type(s) is Gather and any(isinstance(i, Tracer) for i in s.indices) for s in path)
+
+
+def _is_whole(path: Path, shape: Shape) -> bool:
+    if len(path) != 1:
+        return not path
+    step = path[0]
+    return type(step) is Slice and step.shape == shape and step.key == keys.whole(shape)
+
+
+def write(handle: Handle, value: Value, step: Step | None = None) -> None:
+    """Write an array value into `handle`, or into the part of it that `step` leads to."""
+    root, path = resolve(handle)
+    old = root._value
+    if any(type(s) is Broadcast for s in path) or (
+        type(old) is np.ndarray and not old.flags.writeable
+    ):
+        raise ValueError("assignment destination is read-only; write to a copy instead")
+    if step is not None:
+        path = extend(path, step)
+    value = broadcastable(value, path[-1].shape if path else old.shape)
+    value = cast(value, old.dtype)
+    if is_writable_buffer(old) and not isinstance(value, Tracer) and not _has_traced_index(path):
+        _put_in_place(old, path, value)
+        return
+    mode = current_mode()
+    if mode is not None and mode.trace is not None and not isinstance(value, Tracer):
+        value = mode.trace.literal(value)
+    if mode is not None and mode.suspended_rank:
+        if is_imperative(old) and old.level.rank <= mode.suspended_rank:
+            _write_beneath(root, path, value)
+            return
+        if mode.trace is not None:
+            mode.trace.note_untracked_write(root)
+    elif is_leaf(old):
+        raise RuntimeError(
+            "cannot write in place to an array made with requires_grad=True, whose gradient "
+            "would be lost. Update it inside `with ag.no_grad():`, or write to a copy."
+        )
+    storage = storage_of(root)
+    if _is_whole(path, old.shape):
+        new = expand(to_device(value, device_of(old)), old.shape)
+        shareable = isinstance(new, Tracer) and getattr(new, "private", False)
+        _replace(root, new if shareable else copy(new), owned=not shareable)
+    else:
+        owned, storage.owned = storage.owned, False
+        _replace(root, _put(old, shortest(old.shape, path), value, owned), owned=True)
+
+
+def _write_beneath(root: Handle, path: Path, value: Value) -> None:
+    """Change the contents of a tracked root, and leave its place on the tape alone."""
+    old = root._value
+    if is_writable_buffer(old.primal) and not old.private and not isinstance(value, Tracer):
+        _put_in_place(old.primal, path, value)
+        root._value = old.with_parts(old.primal)  # Views notice the new object.
+    else:
+        path = path or (Slice.of(keys.whole(old.shape)),)
+        root._value = old.with_parts(_put(old.primal, path, value, False))
+
+
+def _replace(root: Handle, new: Value, *, owned: bool) -> None:
+    old, storage = root._value, storage_of(root)
+    storage.layout = root_layout(root)
+    if not isinstance(new, Tracer):
+        if storage.home is not None:
+            _put_in_place(storage.home, (), new)
+            new, storage.home = storage.home, None
+            _forget(memory_key(new), id(root))
+    else:
+        if storage.borrowed and is_writable_buffer(old):
+            storage.home = old
+            key = memory_key(old)
+            displaced.setdefault(key, weakref.WeakValueDictionary())[id(root)] = root
+            weakref.finalize(root, _forget, key, None)
+        _settle_on_exit(root, old, new)
+    root._value = new
+    storage.owned = owned and not is_writable_buffer(new)
+
+
+def _settle_on_exit(root: Handle, old: Value, new: Value) -> None:
+    """Have each transform that `root` has just entered give it back when it returns."""
+    rank = old.level.rank if isinstance(old, Tracer) else 0
+    while isinstance(new, Tracer) and new.parts():
+        level = new.level
+        if (
+            level.rank > 1
+            and not _has_level(old, level)
+            and (level.differentiates or level.rank > rank)
+        ):
+            before = None if level.differentiates else old
+            level.on_exit.append(functools.partial(_settle, weakref.ref(root), level, before))
+        new = new.parts()[0]
+
+
+def _has_level(value: Value, level: Level) -> bool:
+    while isinstance(value, Tracer) and value.level is not level and value.parts():
+        value = value.parts()[0]
+    return getattr(value, "level", None) is level
+
+
+def _forget(key: object, identity: int | None) -> None:
+    roots = displaced.get(key)
+    if roots is not None:
+        roots.pop(identity or 0, None)
+        if not list(roots.values()):
+            displaced.pop(key, None)
+
+
+def _settle(reference: "weakref.ref[Handle]", level: Level, before: Value) -> None:
+    """Leave plain contents in an array that outlives the transform that wrote into it."""
+    if before is not None and reference() is not None:
+        gc.collect()  # Garbage in a cycle must not be taken for such an array.
+    root = reference()
+    if root is None or getattr(root._value, "level", None) is not level:
+        return
+    if before is None:
+        primal = root._value.parts()[0]
+        _replace(root, primal if isinstance(primal, Tracer) else copy(primal), owned=False)
+        return
+    _replace(root, before, owned=False)
+    level.failure = level.failure or RuntimeError(
+        f"a value that differs between examples was written into an array that outlives "
+        f"{level.name}. Create that array inside the function, and return it."
+    )

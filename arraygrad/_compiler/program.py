@@ -1,0 +1,137 @@
+"""A graph as a primitive, so that transforms applied to a compiled function stay compiled."""
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+from arraygrad._autograd.forward import push_forward
+from arraygrad._autograd.reverse import linearize
+from arraygrad._batching import map_batch
+from arraygrad._compiler.executors import executor_for
+from arraygrad._compiler.graph import Graph
+from arraygrad._compiler.replay import Replay
+from arraygrad._compiler.tracing import trace_values
+from arraygrad._core.mode import current_trace
+from arraygrad._core.primitive import Primitive, Rule
+from arraygrad._core.value import Params, Spec, Value
+from arraygrad._devices.base import Device
+
+_MAX_DERIVED = 16
+
+
+def _present(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if value is not None]
+
+
+def _spread(values: Sequence[Value], present: Sequence[bool]) -> list[Value]:
+    remaining = iter(values)
+    return [next(remaining) if flag else None for flag in present]
+
+
+class Program:
+    """A traced graph, compiled when it first runs. Call it on values of any level."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        #: Running it twice is not the same as running it once.
+        self.impure = any(node.is_impure for node in graph.nodes)
+        self._derived: dict[Hashable, tuple[Program, list[bool]]] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def run(self) -> Callable[..., Sequence[Value]]:
+        """The compiled function, for values that are no tracers."""
+        return executor_for(self.graph)
+
+    @cached_property
+    def replay(self) -> Replay:
+        return Replay(self.graph)
+
+    def __call__(self, *values: Value) -> Sequence[Value]:
+        traced = any(hasattr(value, "parts") for value in values)
+        # The rules below run the graph again, and an enclosing jit fuses better across it.
+        if current_trace() is not None or (traced and self.impure):
+            return self.replay(*values)
+        return _call(*values, program=self) if traced else self.run(*values)
+
+    def derive(
+        self, key: Hashable, function: Callable[..., Any], values: list[Value]
+    ) -> list[Value]:
+        """``function(*values)``, compiled once for each `key`. Results may be None."""
+        with self._lock:
+            derived = self._derived.get(key)
+        if derived is None:
+            present: list[bool] = []
+
+            def traced(*inputs: Value) -> list[Value]:
+                results = function(*inputs)
+                present[:] = [result is not None for result in results]
+                return _present(results)
+
+            derived = Program(trace_values(traced, values)), present
+            with self._lock:
+                if len(self._derived) >= _MAX_DERIVED:
+                    del self._derived[next(iter(self._derived))]
+                self._derived[key] = derived
+        return _spread(derived[0](*values), derived[1])
+
+
+def _pull_back(
+    g: Sequence[Value], *rest: Value, program: Program, wanted: tuple[bool, ...]
+) -> list[Value]:
+    """The backward pass recomputes the forward one, fused with it, instead of keeping it."""
+    given = tuple(cotangent is not None for cotangent in g)
+    count = len(rest)
+
+    def backward(*values: Value) -> list[Value]:
+        def forward(*tracked: Value) -> list[Value]:
+            pairs = zip(_spread(tracked, wanted), values)
+            return program.replay(*(value if t is None else t for t, value in pairs))
+
+        pullback = linearize(forward, [v for v, flag in zip(values, wanted) if flag])[1]
+        return _spread(pullback(_spread(values[count:], given), retain=False), wanted)
+
+    return program.derive(("vjp", wanted, given), backward, [*rest, *_present(g)])
+
+
+class _Call(Primitive):
+    _joint = Rule(_pull_back)
+    _single = Rule(lambda g, x, *, program: _pull_back(g, x, program=program, wanted=(True,))[0])
+
+    def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
+        return self.numpy(*args, **params)
+
+    def result_devices(self, device: Device, count: int, params: Params) -> Sequence[Device]:
+        return [node.device for node in params["program"].graph.outputs]
+
+    def jvp(
+        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+    ) -> Any:
+        program = params["program"]
+        given = tuple(tangent is not None for tangent in tangents)
+        count = len(args)
+
+        def forward(*values: Value) -> list[Value]:
+            return push_forward(program.replay, values[:count], _spread(values[count:], given))[1]
+
+        return program.derive(("jvp", given), forward, [*args, *_present(tangents)])
+
+    def pullback(self, position: int, args: Sequence[Value], params: Params) -> Rule | None:
+        return self._single
+
+    def joint_pullback(self, wanted: tuple[bool, ...], params: Params) -> Rule | None:
+        return self._joint
+
+    def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
+        program = params["program"]
+        key = ("vmap", tuple(batched), tuple(arg.shape for arg in args))
+        return program.derive(key, lambda *v: map_batch(program.replay, v, batched), list(args))
+
+
+_call = _Call(
+    "call",
+    lambda *values, program: tuple(program.run(*values)),
+    infer=lambda *values, program: tuple(Spec(n.shape, n.dtype) for n in program.graph.outputs),
+    multiple=True,
+)

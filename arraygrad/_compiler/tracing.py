@@ -1,0 +1,165 @@
+"""The level that records operations into a graph instead of running them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from arraygrad._compiler.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node, ancestry
+from arraygrad._compiler.replay import evaluate
+from arraygrad._core.mode import changed_mode
+from arraygrad._core.pins import copy_buffer, map_buffers
+from arraygrad._core.primitive import Primitive
+from arraygrad._core.value import PYTHON_SCALARS, Level, Params, Tracer, Value, device_of
+from arraygrad._devices.base import Device
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._errors import JitFallbackError, user_line
+
+#: Compile time is linear in the graph, and past this it is no longer worth the wait.
+MAX_OPERATIONS = 500_000
+
+
+class Traced(Tracer):
+    """A node while its trace runs. `dynamic` means that it depends on arguments or on chance."""
+
+    __slots__ = ("dynamic", "layout", "node", "weak")
+
+    def __init__(self, level: GraphLevel, node: Node, dynamic: bool, weak: bool = False) -> None:
+        self.level = level
+        self.node = node
+        self.shape = node.shape
+        self.dtype = node.dtype
+        self.dynamic = dynamic
+        self.weak = weak
+        #: The strides of an input that is not row-major, which decide what reshapes are views.
+        self.layout: tuple[int, ...] | None = None
+
+    @property
+    def device(self) -> Device:
+        return self.node.device
+
+    def parts(self) -> tuple[Value, ...]:
+        return ()
+
+    def as_weak(self) -> Traced:
+        return Traced(self.level, self.node, self.dynamic, weak=True)
+
+    def stopped(self) -> Value:
+        node = self.level.add(STOP, (self.node,), {}, self, self.device)
+        return Traced(self.level, node, self.dynamic, self.weak)
+
+    def concrete(self, purpose: str) -> Value:
+        if self.dynamic:
+            self.level.refuse(f"{purpose} depends on the values of its arguments")
+        return self.level.evaluate_now(self.node, purpose)
+
+
+class GraphLevel(Level):
+    #: Whether an input is tracked by a level outside the trace.
+    tracks_inputs = False
+
+    def __init__(self, name: str = "jit") -> None:
+        super().__init__(name)
+        self.inputs: list[Node] = []
+        self.nodes: list[Node] = []
+        self._known: dict[Node, Value] = {}
+
+    def refuse(self, reason: str) -> NoReturn:
+        filename, line = user_line()
+        error = JitFallbackError(f"{reason}, at {filename}:{line}")
+        self.failure = self.failure or error
+        raise error
+
+    def add(
+        self, operation: Any, operands: tuple[Any, ...], params: Params, like: Any, device: Device
+    ) -> Node:
+        if len(self.nodes) >= MAX_OPERATIONS:
+            self.refuse(f"it has over {MAX_OPERATIONS:,} operations (ag.scan keeps a loop rolled)")
+        node = Node(operation, operands, params, like.shape, like.dtype, device)
+        self.nodes.append(node)
+        return node
+
+    def new_input(self, like: Any, device: Device, *, dynamic: bool = True) -> Traced:
+        self.inputs.append(Node(INPUT, (), {}, like.shape, like.dtype, device))
+        return Traced(self, self.inputs[-1], dynamic)
+
+    def literal(self, value: Value) -> Traced:
+        params = {"value": map_buffers(copy_buffer, value)}
+        return Traced(self, self.add(LITERAL, (), params, value, device_of(value)), False)
+
+    def lift(self, value: Value) -> Traced:
+        """Any array value as a tracer of this level."""
+        if not isinstance(value, Tracer):
+            return self.literal(value)
+        if not value.level.alive:
+            raise value.level.escaped()
+        if type(value) is Traced and value.level is self:
+            return value
+        return self.close_over(value)
+
+    def close_over(self, value: Tracer) -> Traced:
+        """Make a tracer of a level outside this one an input."""
+        self.refuse("it uses a tracked value that is not among its arguments")
+
+    # What `Mode.trace` does for arrays from outside. Graphs of values meet none.
+
+    def stand_in(self, root: Any) -> Any:
+        return root
+
+    def capture(self, value: Value) -> Value:
+        return self.literal(value)
+
+    def freeze(self, node: Node, purpose: str) -> Value:
+        """The present contents of an input, on which the trace depends from now on."""
+        self.refuse(f"{purpose} depends on values")
+
+    def evaluate_now(self, node: Node, purpose: str) -> Value:
+        """The contents of a node that depends on no argument."""
+        for step in ancestry([node], self._known):
+            if step.name == INPUT:
+                self._known[step] = self.freeze(step, purpose)
+                continue
+            args = [self._known[o] if type(o) is Node else o for o in step.operands]
+            with changed_mode(trace=None):
+                self._known[step] = evaluate(step, args)
+        return self._known[node]
+
+    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        if "inplace" in params:  # The executor works out for itself which writes are in place.
+            params = {name: value for name, value in params.items() if name != "inplace"}
+        operands = []
+        device, dynamic = CPU, primitive.impure
+        for arg in args:
+            if type(arg) not in PYTHON_SCALARS:
+                arg = arg if type(arg) is Traced and arg.level is self else self.lift(arg)
+                dynamic = dynamic or arg.dynamic
+                arg = arg.node
+                device = device if arg.device is CPU else arg.device
+            operands.append(arg)
+        result = primitive.infer(*operands, **params)
+        device = primitive.result_device(device, params)
+        if not primitive.multiple:
+            return Traced(
+                self, self.add(primitive, tuple(operands), params, result, device), dynamic
+            )
+        node = self.add(
+            primitive, tuple(operands), params, result[0] if result else np.True_, device
+        )
+        devices = primitive.result_devices(device, len(result), params)
+        return tuple(
+            Traced(self, self.add(PROJECT, (node,), {"position": k}, spec, devices[k]), dynamic)
+            for k, spec in enumerate(result)
+        )
+
+    def graph(self, outputs: Sequence[Value]) -> Graph:
+        nodes = [self.lift(output).node for output in outputs]
+        return Graph(self.inputs, self.nodes, nodes).pruned()
+
+
+def trace_values(function: Callable[..., Sequence[Value]], like: Sequence[Any]) -> Graph:
+    """The graph of a function of values, for arguments with the shapes and devices of `like`."""
+    with GraphLevel() as level, changed_mode(trace=level, suspended_rank=0):
+        inputs = [level.new_input(x, x.device if type(x) is Node else device_of(x)) for x in like]
+        return level.graph(function(*inputs))

@@ -1,0 +1,50 @@
+"""The differentiable namespace of a back end."""
+
+from typing import Any
+
+from arraygrad import linalg
+from arraygrad._api.standard import StandardFunctions
+from arraygrad._devices.base import Backend
+from arraygrad._devices.registry import backend_of_namespace
+
+_API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class Namespace(StandardFunctions):
+    """An array API namespace whose arrays are differentiable. Get one from `namespace`."""
+
+    __array_api_version__ = _API_VERSIONS[-1]
+    linalg = linalg
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self.__name__ = f"arraygrad.{backend.name}"
+
+    def __repr__(self) -> str:
+        return f"<arraygrad namespace over {self._backend.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return namespace_of, (self._backend,)
+
+
+_namespaces: dict[Backend, Namespace] = {}
+
+
+def namespace_of(backend: Backend, api_version: str | None = None) -> Namespace:
+    if api_version is not None and api_version not in _API_VERSIONS:
+        raise ValueError(f"unknown array API version {api_version!r}; use one of {_API_VERSIONS}")
+    return _namespaces.get(backend) or _namespaces.setdefault(backend, Namespace(backend))
+
+
+def namespace(backend: Any) -> Namespace:
+    """The differentiable namespace over an array API namespace, or its array-api-compat wrapper.
+
+    There is one for each back end, and it serves inside and outside transforms.
+
+    >>> import numpy
+    >>> ag.namespace(numpy)
+    <arraygrad namespace over numpy>
+    """
+    return (
+        backend if isinstance(backend, Namespace) else namespace_of(backend_of_namespace(backend))
+    )

@@ -1,0 +1,1 @@
+"""The public transforms: nested arguments in, values through a level, nested results out."""

@@ -1,0 +1,186 @@
+"""Where a user's function meets the engine: Arrays and nesting outside, flat values inside."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from arraygrad._array.array import Array, borrow, wrap
+from arraygrad._array.operands import array_operand, is_array
+from arraygrad._autograd.imperative import leave_scope
+from arraygrad._core.mode import current_trace
+from arraygrad._core.pins import copy_buffer, map_buffers
+from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, is_inexact, layers, unbox
+from arraygrad._devices.registry import backend_of_array
+from arraygrad._transforms import trees
+
+Function: TypeAlias = Callable[..., Any]
+Argnums: TypeAlias = int | Sequence[int]
+
+
+class Transformed:
+    """A function made by a transform: ``run(function, args, kwargs, *options)``.
+
+    Unlike a closure it can be pickled, and it binds as a method as a function does.
+    """
+
+    def __init__(self, run: Function, function: Function, *options: Any) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"a transform takes a function, not {type(function).__name__}: write "
+                "ag.grad(f)(x), not ag.grad(f(x))"
+            )
+        functools.update_wrapper(self, function, updated=())
+        self._run = run
+        self._function = function
+        self._options = options
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self._function, args, kwargs, *self._options)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._run, self._function, *self._options)
+
+    def __repr__(self) -> str:
+        return f"<{self._run.__name__.strip('_')} of {self._function!r}>"
+
+
+def is_numeric(leaf: Any) -> bool:
+    return type(leaf) in PYTHON_SCALARS or is_array(leaf)
+
+
+def holds_array(tree: Any) -> bool:
+    return Array in map(type, trees.flatten(tree)[0])
+
+
+def deliver(value: Value, raw: bool) -> Any:
+    """A result for the caller: raw if the arguments were, unless a transform still needs it."""
+    if raw and not isinstance(value, Tracer) and current_trace() is None:
+        return unbox(value)
+    return wrap(value)
+
+
+def own_copy(value: Value) -> Value:
+    """`value` in memory that the caller may write to, although a tape or an argument shares it."""
+    return value if isinstance(value, Tracer) else map_buffers(copy_buffer, value)
+
+
+def result_value(leaf: Any) -> Value:
+    """The value of an array that a user's function returned."""
+    value = array_operand(leaf)
+    next(layers(value), None)  # Raises if it escaped from an earlier transform.
+    return leave_scope(value)
+
+
+def usable(leaf: Any) -> Any:
+    """An argument that is passed through, wrapped if its own operators would refuse an Array."""
+    backend = backend_of_array(leaf) if type(leaf) is not Array else None
+    return leaf if backend is None or backend.defers_to_arrays else borrow(leaf)
+
+
+def pass_through(tree: Any) -> Any:
+    leaves, structure = trees.flatten(tree)
+    wrapped = list(map(usable, leaves))
+    return tree if all(map(operator.is_, leaves, wrapped)) else structure.unflatten(wrapped)
+
+
+def differentiable_value(leaf: Any, caller: str, position: int) -> Value:
+    value = array_operand(leaf) if is_numeric(leaf) else None
+    if value is None or not is_inexact(value):
+        found = (
+            type(leaf).__name__ if value is None else f"the integer or boolean dtype {value.dtype}"
+        )
+        raise TypeError(
+            f"{caller} needs floating arrays or floats, but argument {position} holds {found}. "
+            "Convert it to float (write 1.0, not 1), or leave it out of argnums."
+        )
+    return value
+
+
+class FlatFunction:
+    """One call of a user's function, as a function from values to values.
+
+    After the call, `structure` is the nesting of the result, of which the first `count` values
+    are the leaves. The arrays of the auxiliary result follow them.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Argnums,
+        caller: str,
+        has_aux: bool = False,
+    ) -> None:
+        self._single = not isinstance(argnums, Sequence)
+        numbers = list(map(operator.index, argnums if isinstance(argnums, Sequence) else [argnums]))
+        if any(not -len(args) <= number < len(args) for number in numbers):
+            raise TypeError(
+                f"{caller} has argnums={argnums}, but got {len(args)} positional arguments. Pass "
+                "the arguments to differentiate by position."
+            )
+        self._positions = [number % len(args) for number in numbers]
+        if len(set(self._positions)) < len(numbers):
+            raise ValueError(f"{caller} has argnums={argnums}, which names an argument twice")
+        self._function, self._args, self._kwargs = function, args, kwargs
+        self._caller, self._has_aux = caller, has_aux
+        self.raw = not holds_array((args, kwargs))
+        self.primals: list[Value] = []
+        self._structures = []
+        for position in self._positions:
+            leaves, structure = trees.flatten(args[position])
+            self.primals += [differentiable_value(leaf, caller, position) for leaf in leaves]
+            self._structures.append(structure)
+
+    def _nested(self, leaves: Sequence[Any]) -> list[Any]:
+        remaining = iter(leaves)
+        return [
+            s.unflatten([next(remaining) for _ in range(s.num_leaves)]) for s in self._structures
+        ]
+
+    def like_arguments(self, leaves: Sequence[Any]) -> Any:
+        """`leaves`, one for each primal, nested as the differentiated arguments are."""
+        nested = self._nested(leaves)
+        return nested[0] if self._single else tuple(nested)
+
+    def __call__(self, *values: Value) -> list[Value]:
+        # A primal that has no tracer must not expose the caller's array to writes.
+        chosen = dict(zip(self._positions, self._nested([wrap(own_copy(v)) for v in values])))
+        args = [chosen[k] if k in chosen else pass_through(a) for k, a in enumerate(self._args)]
+        result = self._function(*args, **(pass_through(self._kwargs) if self._kwargs else {}))
+        aux = None
+        if self._has_aux:
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                raise TypeError(
+                    f"with has_aux=True the function must return (value, aux), not "
+                    f"{type(result).__name__}"
+                )
+            result, aux = result
+        leaves, self.structure = trees.flatten(result)
+        self.count = len(leaves)
+        for leaf in leaves:
+            if not is_numeric(leaf):
+                raise TypeError(
+                    f"{self._caller} needs a function that returns arrays, not "
+                    f"{type(leaf).__name__}. Return other things as aux, with has_aux=True."
+                )
+        aux_leaves, self._aux_structure = trees.flatten(aux)
+        self._aux = [... if type(leaf) is Array else leaf for leaf in aux_leaves]
+        return [
+            *map(result_value, leaves),
+            *(result_value(a) for a in aux_leaves if type(a) is Array),
+        ]
+
+    def deliver(self, values: Sequence[Value]) -> list[Any]:
+        return [deliver(value, self.raw) for value in values]
+
+    def result(self, outputs: Sequence[Value]) -> Any:
+        return self.structure.unflatten(self.deliver(list(map(own_copy, outputs[: self.count]))))
+
+    def aux(self, outputs: Sequence[Value]) -> Any:
+        arrays = iter(self.deliver(list(map(own_copy, outputs[self.count :]))))
+        return self._aux_structure.unflatten([next(arrays) if a is ... else a for a in self._aux])

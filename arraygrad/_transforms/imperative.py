@@ -1,0 +1,49 @@
+"""The functions that go with the imperative tape, and `stop_gradient`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from arraygrad._array import export, tracking
+from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._core.mode import changed_mode
+from arraygrad._core.value import next_rank
+from arraygrad._transforms import trees
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """A block, or a decorator, in which tracked arrays act as constants and may be updated.
+
+    A transform that begins inside the block differentiates as usual.
+
+    >>> w = xp.asarray([1.0], requires_grad=True)
+    >>> with ag.no_grad():
+    ...     w -= 0.5
+    """
+    with changed_mode(suspended_rank=next_rank()):
+        yield
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, which may be nested, as a constant.
+
+    >>> ag.grad(lambda x: x * ag.stop_gradient(x))(3.0)
+    np.float64(3.0)
+    """
+    return trees.map_leaves(lambda leaf: export.snapshot(leaf) if type(leaf) is Array else leaf, x)
+
+
+def gradients(y: Array, sources: Any, cotangent: ArrayLike | None = None) -> Any:
+    """The gradients of `y` for leaves or intermediates, nested as `sources` is.
+
+    It touches no ``.grad`` and keeps the graph. A `y` that is no real scalar needs a `cotangent`.
+
+    >>> w = xp.asarray([1.0, 2.0], requires_grad=True)
+    >>> ag.gradients(xp.sum(w * w), [w])
+    [Array([2., 4.], dtype=float64)]
+    """
+    if type(y) is not Array:
+        raise TypeError(f"gradients needs a tracked Array, not {type(y).__name__}")
+    leaves, structure = trees.flatten(sources)
+    return structure.unflatten(map(wrap, tracking.gradient_values(y, leaves, cotangent)))

@@ -1,0 +1,1 @@
+"""``jit``: tracing a user's function, and knowing when that trace still holds."""

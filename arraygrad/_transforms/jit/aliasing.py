@@ -1,0 +1,76 @@
+"""Arguments that share memory. It matters only once a function writes to one of them."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._array.array import Array
+from arraygrad._array.handle import View, locate, may_overlap
+from arraygrad._array.steps import Gather, Path, Strided
+from arraygrad._core.value import Value
+from arraygrad._devices.numpy_backend import memory_owner
+
+#: For each source, the position of the root that it is a view of, and the path from there.
+Aliases = list[tuple[int, Path]]
+
+
+def _root(source: Any) -> Any:
+    return locate(source)[0] if type(source) is Array else source
+
+
+def _share(a: Any, b: Any, x: Value, y: Value) -> bool:
+    if type(x) is np.ndarray and type(y) is np.ndarray:
+        return may_overlap(x, y) and np.shares_memory(x, y)
+    return _root(a) is _root(b)
+
+
+def written_aliases(
+    written: Sequence[int], sources: Sequence[Any], values: Sequence[Value]
+) -> set[int]:
+    """The sources that share memory with another, where one of the two is written."""
+    pairs = [(i, k) for i in written for k in range(len(sources)) if i != k]
+    return {
+        n for i, k in pairs if _share(sources[i], sources[k], values[i], values[k]) for n in (i, k)
+    }
+
+
+def _as_part_of_memory(value: Any) -> tuple[Any, Hashable, Path] | None:
+    owner = memory_owner(value)
+    size = value.itemsize
+    offset = value.__array_interface__["data"][0] - owner.__array_interface__["data"][0]
+    if owner.dtype != value.dtype or not owner.flags.forc:
+        return None
+    if any(bytes_ % size for bytes_ in (offset, *value.strides)):
+        return None
+    step = Strided(offset // size, tuple(s // size for s in value.strides), value.shape)
+    return owner.ravel(order="K"), id(owner), (step,)
+
+
+def common_roots(
+    aliased: set[int], sources: Sequence[Any], values: Sequence[Value]
+) -> tuple[list[Any], Aliases] | None:
+    """Arrays that share no memory, and each source as a view of one; None if there are none."""
+    roots: list[Any] = []
+    positions: dict[Hashable, int] = {}
+    aliases: Aliases = []
+    for position, (source, value) in enumerate(zip(sources, values)):
+        part: Any = (source, ("alone", position), ())
+        if position in aliased and type(value) is np.ndarray:
+            part = _as_part_of_memory(value)
+        elif position in aliased and type(source) is Array:
+            root, path = locate(source)
+            part = None if any(type(step) is Gather for step in path) else (root, id(root), path)
+        if part is None:
+            return None
+        if positions.setdefault(part[1], len(roots)) == len(roots):
+            roots.append(part[0])
+        aliases.append((positions[part[1]], part[2]))
+    return roots, aliases
+
+
+def follow(root: Array, path: Path) -> Array:
+    if not path:
+        return root
+    base, prefix = locate(root)
+    return Array._of(None, View(base, (*prefix, *path)))

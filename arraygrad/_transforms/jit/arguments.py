@@ -1,0 +1,136 @@
+"""Splitting a call's arguments into run-time inputs and the key under which its trace is cached."""
+
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._array.array import Array
+from arraygrad._array.operands import is_array
+from arraygrad._array.steps import layout_of
+from arraygrad._core.mode import current_trace
+from arraygrad._core.value import Value, device_of
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._transforms import trees
+from arraygrad._transforms.jit.trace import source_value
+
+_FLAT = frozenset({np.ndarray, Array, float, int})
+_FLOAT64 = np.dtype(float)
+
+
+class _ByIdentity:
+    """A key for an object that cannot be hashed. The guards watch its attributes."""
+
+    def __init__(self, thing: Any) -> None:
+        self._thing = thing
+
+    def __hash__(self) -> int:
+        return id(self._thing)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _ByIdentity and other._thing is self._thing
+
+
+def _static_key(leaf: Any) -> object:
+    if isinstance(leaf, complex | slice | np.ndarray):  # Equality would mislead, or is lacking.
+        return type(leaf), repr(leaf.tolist() if isinstance(leaf, np.ndarray) else leaf)
+    if isinstance(leaf, set):
+        return set, frozenset(leaf)
+    try:
+        hash(leaf)
+    except TypeError:
+        return _ByIdentity(leaf)
+    return type(leaf), leaf
+
+
+def spec_of(value: Value) -> Hashable:
+    """What a trace assumes of an input."""
+    if type(value) is np.ndarray:
+        return value.shape, value.dtype, value.flags.c_contiguous or value.strides
+    device = device_of(value)
+    spec = value.shape, value.dtype, layout_of(value) or True
+    return spec if device is CPU else (spec, device, device._backend.narrow(_FLOAT64, device))
+
+
+class Arguments:
+    """`sources` are the distinct arrays and floats in a call, and `values` their values."""
+
+    __slots__ = (
+        "_leaves",
+        "_positions",
+        "_structure",
+        "key",
+        "raw",
+        "sources",
+        "statics",
+        "values",
+    )
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        leaves: Sequence[Any] = args
+        self._structure = None
+        if kwargs or not _FLAT.issuperset(map(type, args)):
+            leaves, self._structure = trees.flatten((args, kwargs))
+        self._leaves = leaves
+        self.raw = True
+        self.sources: list[Any] = []
+        self.values: list[Value] = []
+        self.statics: list[Any] = []
+        self._positions: list[int | None] = []
+        # Equal structures may order their keys differently, which a function can tell.
+        key: list[Any] = [self._structure and (self._structure, _key_order(args, kwargs))]
+        seen: dict[int, int] = {}
+        for leaf in leaves:
+            kind = type(leaf)
+            position = len(self.sources)
+            if kind is float:
+                value = np.float64(leaf)
+                key.append(float)
+            elif (kind is np.ndarray and leaf.dtype.kind in "biufc") or is_array(leaf):
+                if (first := seen.setdefault(id(leaf), position)) != position:
+                    self._positions.append(first)
+                    key.append(first)
+                    continue
+                value = source_value(leaf)
+                key.append(spec_of(value))
+                if kind is Array:
+                    self.raw = False
+                if not value.shape:  # In place, a scalar and a 0-d array behave differently.
+                    key.append(leaf._link is None if kind is Array else kind)
+            else:
+                self._positions.append(None)
+                self.statics.append(leaf)
+                key.append(_static_key(leaf))
+                continue
+            self._positions.append(position)
+            self.sources.append(leaf)
+            self.values.append(value)
+        self.key = tuple(key)
+
+    def call(self, function: Callable[..., Any], stand_ins: Sequence[Any]) -> Any:
+        """`function` on these arguments, with `stand_ins` in the place of the sources."""
+        leaves = [
+            leaf if k is None else stand_ins[k] for leaf, k in zip(self._leaves, self._positions)
+        ]
+        if self._structure is None:
+            return function(*leaves)
+        args, kwargs = self._structure.unflatten(leaves)
+        result = function(*args, **kwargs)
+        after, structure = trees.flatten((args, kwargs))
+        if structure != self._structure or not all(map(operator.is_, after, leaves)):
+            current_trace().refuse("it replaces items of a container among its arguments")
+        return result
+
+
+def _key_order(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Hashable:
+    order = [tuple(kwargs)]
+    stack = [*args, *kwargs.values()]
+    while stack:
+        part = stack.pop()
+        if isinstance(part, dict):
+            order.append(tuple(part))
+            stack += part.values()
+        elif isinstance(part, tuple | list):
+            stack += part
+    return tuple(order)

@@ -1,0 +1,219 @@
+"""Tracing one call of a user's function: what goes in, what comes out and what is written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from arraygrad._array.array import Array
+from arraygrad._array.handle import Handle, Storage, displaced, is_writable_buffer, read, resolve
+from arraygrad._array.operands import array_operand, is_array, raw_value
+from arraygrad._array.steps import Gather, Path, layout_of
+from arraygrad._compiler.graph import LITERAL, Graph, Node
+from arraygrad._compiler.tracing import GraphLevel, Traced
+from arraygrad._core.mode import changed_mode
+from arraygrad._core.pins import copy_buffer
+from arraygrad._core.value import Boxed, Tracer, Value, device_of, is_tracked, unbox
+from arraygrad._transforms import trees
+from arraygrad._transforms.boundary import result_value
+from arraygrad._transforms.jit.guards import Contents, Guards, Survey
+
+
+def source_value(source: Any) -> Value:
+    """The value of an argument or a captured array, outside any trace."""
+    if type(source) is np.ndarray and source.dtype.isnative and not displaced:
+        return source
+    return source if isinstance(source, Boxed) else array_operand(source)
+
+
+@dataclass(slots=True, eq=False)
+class _Input:
+    source: Any
+    tracer: Traced
+    stand_in: Array
+    #: For a raw array that the function made itself, a copy from when it was first used.
+    snapshot: Value = None
+    untracked_write: bool = False
+
+    @property
+    def is_written(self) -> bool:
+        return self.stand_in._value is not self.tracer
+
+
+@dataclass(slots=True)
+class Result:
+    """One array among the results: `path` into an input or into an output of the graph."""
+
+    from_input: bool
+    position: int
+    path: Path = ()
+    is_float: bool = False
+
+
+@dataclass
+class Specialization:
+    """Everything that a trace found out. Sources are the arguments, then the captured arrays."""
+
+    graph: Graph
+    guards: Guards
+    structure: trees.Structure
+    #: A `Result`, or whatever else the function returned there.
+    leaves: list[Any]
+    #: The source, the output that is its new value, and whether it was written under no_grad.
+    writes: list[tuple[int, int, bool]]
+    #: The sources whose contents the trace depends on.
+    frozen: dict[int, Contents] = field(default_factory=dict)
+    reusable: bool = True
+
+
+class Trace(GraphLevel):
+    def __init__(self, survey: Survey) -> None:
+        super().__init__()
+        self._survey = survey
+        self._inputs: list[_Input] = []
+        self._by_source: dict[int, _Input] = {}
+        self._by_stand_in: dict[int, _Input] = {}
+        self._frozen: dict[Node, Contents] = {}
+        self._derives_constants = False
+        self._reusable = True
+
+    def _add_input(self, source: Any, value: Value, *, dynamic: bool) -> _Input:
+        tracer = self.new_input(value, device_of(value), dynamic=dynamic)
+        tracer.weak = type(source) is float
+        tracer.layout = layout_of(value)
+        self.tracks_inputs = self.tracks_inputs or is_tracked(value)
+        is_scalar = source._link is None if type(source) is Array else np.isscalar(source)
+        entry = _Input(source, tracer, Array._of(tracer, None if is_scalar else Storage()))
+        self._inputs.append(entry)
+        self._by_stand_in[id(entry.stand_in)] = entry
+        return entry
+
+    def stand_in(self, root: Handle) -> Handle:
+        value = root._value
+        if isinstance(value, Tracer) and value.level.rank >= self.rank:
+            return root
+        if id(root) not in self._by_source:
+            self._by_source[id(root)] = self._add_input(
+                root, value, dynamic=isinstance(value, Tracer)
+            )
+        return self._by_source[id(root)].stand_in
+
+    def borrow(self, value: Value) -> Array:
+        """The stand-in for a raw array."""
+        if isinstance(value, np.generic):
+            self._derives_constants = True
+            return Array._of(self.literal(value))
+        raw = unbox(value)
+        entry = self._by_source.get(id(raw))
+        if entry is None or (entry.snapshot is not None and not _unchanged(entry)):
+            entry = self._by_source[id(raw)] = self._add_input(raw, value, dynamic=False)
+            if not self._survey.reaches(raw, value):
+                self._derives_constants = True
+                entry.snapshot = copy_buffer(value) if is_writable_buffer(value) else value
+        return entry.stand_in
+
+    def capture(self, value: Value) -> Value:
+        return read(self.borrow(value))
+
+    def close_over(self, value: Tracer) -> Traced:
+        self._reusable = False
+        if id(value) not in self._by_source:
+            self._by_source[id(value)] = self._add_input(value, value, dynamic=True)
+        return self._by_source[id(value)].tracer
+
+    def freeze(self, node: Node, purpose: str) -> Value:
+        entry = next(entry for entry in self._inputs if entry.tracer.node is node)
+        if entry.snapshot is not None:
+            return entry.snapshot
+        with changed_mode(trace=None):
+            value = source_value(entry.source)
+        self._frozen[node] = Contents(value, exact=True)
+        return value
+
+    def is_from_outside(self, root: Handle) -> bool:
+        return id(self.stand_in(root)) in self._by_stand_in
+
+    def note_untracked_write(self, root: Handle) -> None:
+        if id(root) in self._by_stand_in:
+            self._by_stand_in[id(root)].untracked_write = True
+
+    def run(
+        self, call: Callable[[list[Array]], Any], sources: Sequence[Any], values: Sequence[Value]
+    ) -> Specialization:
+        """Trace ``call(stand_ins)``, where the stand-ins take the place of `sources`."""
+        with self, changed_mode(trace=self, suspended_rank=0):
+            arguments = [self._add_input(s, v, dynamic=True) for s, v in zip(sources, values)]
+            leaves, structure = trees.flatten(call([entry.stand_in for entry in arguments]))
+            outputs: list[Value] = []
+            described = self._describe(leaves, outputs)
+            inputs = self._settle_own_arrays()
+            writes = []
+            for position, entry in enumerate(inputs):
+                if entry.is_written and not np.isscalar(entry.source):
+                    writes.append((position, len(outputs), entry.untracked_write))
+                    outputs.append(result_value(entry.stand_in))
+            graph = self.graph(outputs)
+            if effect := self._survey.effect():
+                self.refuse(effect)
+        positions = {entry: position for position, entry in enumerate(inputs)}
+        for result in described:
+            if type(result) is Result and result.from_input:
+                result.position = positions[self._inputs[result.position]]
+        captured = [entry.source for entry in inputs[len(sources) :]]
+        guards = self._survey.guards(captured, derives_constants=self._derives_constants)
+        nodes = [entry.tracer.node for entry in inputs]
+        frozen = {k: self._frozen[node] for k, node in enumerate(nodes) if node in self._frozen}
+        return Specialization(graph, guards, structure, described, writes, frozen, self._reusable)
+
+    def _describe(self, leaves: Sequence[Any], outputs: list[Value]) -> list[Any]:
+        """Say how to rebuild each result, so that results alias what they would eagerly."""
+        places = [resolve(leaf) if type(leaf) is Array else None for leaf in leaves]
+        roots = [id(place[0]) for place in places if place is not None]
+        shared: dict[int, int] = {}
+        described: list[Any] = []
+        for leaf, place in zip(leaves, places):
+            if place is None and not is_array(leaf):
+                if any(type(a) is Array for a in getattr(leaf, "__dict__", {}).values()):
+                    self.refuse(
+                        f"it returns arrays inside a {type(leaf).__name__} (use a dataclass)"
+                    )
+                described.append(leaf)
+                continue
+            if place is not None and not any(type(step) is Gather for step in place[1]):
+                root, path = place
+                entry = self._by_stand_in.get(id(root))
+                if entry is not None and entry.snapshot is None and not np.isscalar(entry.source):
+                    described.append(Result(True, self._inputs.index(entry), path))
+                    continue
+                if roots.count(id(root)) > 1 and not getattr(root._value, "weak", False):
+                    if shared.setdefault(id(root), len(outputs)) == len(outputs):
+                        outputs.append(result_value(root))
+                    described.append(Result(False, shared[id(root)], path))
+                    continue
+            outputs.append(result_value(leaf))
+            described.append(
+                Result(False, len(outputs) - 1, (), getattr(outputs[-1], "weak", False))
+            )
+        return described
+
+    def _settle_own_arrays(self) -> list[_Input]:
+        """The true inputs. Raw arrays that the function made and changed become constants."""
+        inputs, literals = [], []
+        for entry in self._inputs:
+            node = entry.tracer.node
+            if entry.snapshot is not None and (entry.is_written or not _unchanged(entry)):
+                node.name, node.params = LITERAL, {"value": entry.snapshot}
+                literals.append(node)
+            else:
+                inputs.append(entry)
+        self.inputs = [entry.tracer.node for entry in inputs]
+        self.nodes[:0] = literals
+        return inputs
+
+
+def _unchanged(entry: _Input) -> bool:
+    value = raw_value(entry.source)
+    return not is_writable_buffer(value) or Contents(entry.snapshot, exact=True).match(value)
