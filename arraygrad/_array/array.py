@@ -429,6 +429,13 @@ class Array(Handle):
         """
         tracking.backward(self, cotangent, retain_graph)
 
+    def register_hook(self, fn: Callable[[Array], ArrayLike | None]) -> Any:
+        """Call `fn` once with the summed cotangent of this array; what it returns replaces that.
+
+        Returns a handle whose ``remove()`` takes the hook off again.
+        """
+        return tracking.register_hook(self, fn)
+
     def detach(self) -> Array:
         """This array without its history. On the imperative tape the two share memory."""
         return export.detached(self)
