@@ -8,9 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from arraygrad._array.array import Array, ArrayLike, borrow, wrap
-from arraygrad._array.operands import array_operand, is_array
-from arraygrad._core.value import DType, Shape
+from arraygrad._array.operands import array_operand, common_device, is_array
+from arraygrad._core.value import DType, Shape, Value, device_of
 from arraygrad._devices.base import Device
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._ops.kinds import cast
+from arraygrad._ops.shapes import index_dtype, reshaped, to_device
 
 AxisLike: TypeAlias = int | Sequence[int] | None
 DTypeLike: TypeAlias = Any
@@ -31,6 +34,37 @@ def one_axis(axis: int, ndim: int) -> int:
 def axes_of(axis: AxisLike, ndim: int) -> tuple[int, ...]:
     """The sorted, non-negative axes of a reduction."""
     return tuple(range(ndim) if axis is None else sorted(normalize_axis_tuple(axis, ndim)))
+
+
+def only_axis(axis: int | None, ndim: int, function: str) -> int:
+    """The axis for a function that the standard lets go without one only for vectors."""
+    if axis is None and ndim > 1:
+        raise ValueError(f"{function} needs an axis for an array with {ndim} axes; pass axis=")
+    return one_axis(axis or 0, ndim)
+
+
+def flattened(value: Value) -> Value:
+    return reshaped(value, (value.size,))
+
+
+def index_operand(indices: ArrayLike, like: Value, role: str = "indices") -> Value:
+    """Integers as indices on the device of `like`. Those on the host suit any device."""
+    value, device = array_operand(indices), device_of(like)
+    is_empty_list = not value.size and isinstance(indices, list | tuple)
+    if value.dtype.kind not in "iub" and not is_empty_list:
+        raise TypeError(f"{role} must be integers, not {value.dtype}; convert with xp.astype")
+    if device_of(value) is not CPU:
+        common_device([None, None], [value, like])
+    return cast(to_device(value, device), index_dtype(device))
+
+
+def widened_if_needed(x: ArrayLike, other: ArrayLike) -> ArrayLike:
+    """`x`, ready to be compared with `other` even if it is an int beyond that one's dtype."""
+    dtype = getattr(other, "dtype", None)
+    if type(x) is int and isinstance(dtype, np.dtype) and dtype.kind in "iu":
+        if not np.iinfo(dtype).min <= x <= np.iinfo(dtype).max:
+            return np.asarray(x)[()]
+    return x
 
 
 def integers(values: int | Sequence[int]) -> tuple[int, ...]:

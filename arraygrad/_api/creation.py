@@ -9,7 +9,7 @@ from arraygrad._api._arguments import DeviceLike, DTypeLike, as_array, as_shape,
 from arraygrad._array import tracking
 from arraygrad._array.array import Array, ArrayLike, borrow, new_array
 from arraygrad._array.operands import array_operand, as_dtype, from_nested, is_array, operand
-from arraygrad._core.value import PYTHON_SCALARS, Shape
+from arraygrad._core.value import PYTHON_SCALARS, Shape, Tracer
 from arraygrad._devices import registry
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
@@ -69,6 +69,23 @@ class CreationFunctions:
         if requires_grad:
             tracking.start_tracking(source)
         return source
+
+    def from_dlpack(
+        self, x: Any, /, *, device: DeviceLike = None, copy: bool | None = None
+    ) -> Array:
+        """An Array on the memory of any object that supports DLPack.
+
+        >>> xp.from_dlpack(np.ones(2))
+        Array([1., 1.], dtype=float64)
+        """
+        if not hasattr(x, "__dlpack__"):
+            raise AttributeError(f"{type(x).__name__} does not support DLPack; use xp.asarray")
+        is_ours = is_array(x) and as_array(x).device._backend is self._backend
+        if is_ours or (isinstance(x, Array) and isinstance(operand(x), Tracer)):
+            return self.asarray(x, device=device, copy=copy)
+        options = {} if copy is None else {"copy": copy}
+        raw = self._backend.xp.from_dlpack(x, **options)
+        return self.asarray(raw, device=device, copy=False if copy is False else None)
 
     def _filled(self, shape: Shape, fill: ArrayLike, dtype: DTypeLike, device: Device) -> Array:
         value = operand(fill)

@@ -6,14 +6,28 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from arraygrad._api._arguments import AxisLike, as_array, as_shape, axes_of, integers, one_axis
+from arraygrad._api._arguments import (
+    AxisLike,
+    as_array,
+    as_shape,
+    axes_of,
+    flattened,
+    index_operand,
+    integers,
+    one_axis,
+)
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import locate, make_view, read, root_layout
-from arraygrad._array.operands import promoted
+from arraygrad._array.operands import array_operand, promoted
 from arraygrad._array.steps import Broadcast, Reshape, extend, is_view_in_numpy
 from arraygrad._autograd import fast
 from arraygrad._core.mode import current_mode
-from arraygrad._ops import joining, shapes
+from arraygrad._core.value import Shape, Value, concrete, device_of, to_host
+from arraygrad._ops import joining, reductions, shapes
+from arraygrad._ops.cumulative import cumulative_sum
+from arraygrad._ops.indexing import gather, take_slice
+from arraygrad._ops.kinds import expand
+from arraygrad._ops.ordering import searchsorted
 
 
 def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = None) -> Array:
@@ -49,6 +63,25 @@ def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
     if len(order) != x.ndim:
         raise ValueError(f"axes {tuple(axes)} do not name each of the {x.ndim} axes once")
     return x._permuted(order)
+
+
+def moveaxis(
+    x: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int], /
+) -> Array:
+    """A view with some axes moved, and the others in their old order.
+
+    >>> xp.moveaxis(xp.ones((2, 3, 4)), 0, -1).shape
+    (3, 4, 2)
+    """
+    x = as_array(x)
+    sources = normalize_axis_tuple(source, x.ndim, "source")
+    destinations = normalize_axis_tuple(destination, x.ndim, "destination")
+    if len(sources) != len(destinations):
+        raise ValueError(f"source {source} and destination {destination} differ in length")
+    order = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources)):
+        order.insert(place, axis)
+    return x._permuted(tuple(order))
 
 
 def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Array:
@@ -100,6 +133,37 @@ def broadcast_to(x: ArrayLike, /, shape: Sequence[int]) -> Array:
     return make_view(x, Broadcast(sizes))
 
 
+def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
+    """The shape that arrays of these shapes broadcast to.
+
+    >>> xp.broadcast_shapes((2, 1), (3,))
+    (2, 3)
+    """
+    return np.broadcast_shapes(*map(as_shape, shapes))
+
+
+def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
+    """Views of the arrays with one shape. Those that had to be repeated are read-only.
+
+    >>> [x.shape for x in xp.broadcast_arrays(xp.ones((2, 1)), xp.ones(3))]
+    [(2, 3), (2, 3)]
+    """
+    handles = list(map(as_array, arrays))
+    shape = np.broadcast_shapes(*(x.shape for x in handles))
+    return tuple(x if x.shape == shape else make_view(x, Broadcast(shape)) for x in handles)
+
+
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """The parts of `x` along an axis, as views.
+
+    >>> xp.unstack(xp.asarray([[1, 2], [3, 4]]))
+    (Array([1, 2], dtype=int64), Array([3, 4], dtype=int64))
+    """
+    x = as_array(x)
+    before = (slice(None),) * one_axis(axis, x.ndim)
+    return tuple(x[(*before, k)] if before else x[k] for k in range(x.shape[len(before)]))
+
+
 def stack(arrays: Sequence[ArrayLike], /, *, axis: int = 0) -> Array:
     """Join arrays of one shape along a new axis.
 
@@ -127,9 +191,83 @@ def concat(arrays: Sequence[ArrayLike], /, *, axis: int | None = 0) -> Array:
         raise ValueError("need at least one array to concatenate")
     values = promoted(*arrays)
     if axis is None:
-        values = [shapes.reshaped(value, (value.size,)) for value in values]
+        values = list(map(flattened, values))
     k = one_axis(axis or 0, values[0].ndim)
     if len({(value.ndim, value.shape[:k], value.shape[k + 1 :]) for value in values}) > 1:
         found = [value.shape for value in values]
         raise ValueError(f"the shapes {found} must match on every axis but {k} to be concatenated")
     return wrap(joining.concat(*values, axis=k))
+
+
+def roll(x: ArrayLike, /, shift: int | Sequence[int], *, axis: AxisLike = None) -> Array:
+    """`x` shifted cyclically along some axes; by default, as if it were flat.
+
+    >>> xp.roll(xp.asarray([1, 2, 3]), 1)
+    Array([3, 1, 2], dtype=int64)
+    """
+    source = array_operand(x)
+    value = start = flattened(source) if axis is None else source
+    axes = [one_axis(k, value.ndim) for k in integers(0 if axis is None else axis)]
+    shifts = integers(shift)
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"shift {shift} and axis {axis} differ in length")
+    for steps, k in zip(shifts * len(axes), axes * len(shifts) if len(axes) == 1 else axes):
+        if cut := -steps % max(value.shape[k], 1):
+            head, tail = take_slice(value, k, slice(cut)), take_slice(value, k, slice(cut, None))
+            value = joining.concat(tail, head, axis=k)
+    return wrap(shapes.reshaped(shapes.copy(value) if value is start else value, source.shape))
+
+
+def _spread(value: Value, narrow: Shape, wide: Shape, shape: Shape) -> Value:
+    """A copy of `value` that is repeated by broadcasting from `narrow` to `wide`."""
+    return shapes.reshaped(shapes.copy(expand(shapes.reshaped(value, narrow), wide)), shape)
+
+
+def tile(x: ArrayLike, repetitions: int | Sequence[int], /) -> Array:
+    """Whole copies of `x`, side by side. A short `repetitions` applies to the last axes.
+
+    >>> xp.tile(xp.asarray([1, 2]), (2,))
+    Array([1, 2, 1, 2], dtype=int64)
+    """
+    value, counts = array_operand(x), as_shape(repetitions)
+    ndim = max(value.ndim, len(counts))
+    sizes = (1,) * (ndim - value.ndim) + value.shape
+    pairs = list(zip((1,) * (ndim - len(counts)) + counts, sizes))
+    narrow = tuple(n for count, size in pairs for n in ((size,) if count == 1 else (1, size)))
+    wide = tuple(n for count, size in pairs for n in ((size,) if count == 1 else (count, size)))
+    return wrap(_spread(value, narrow, wide, tuple(count * size for count, size in pairs)))
+
+
+def repeat(x: ArrayLike, repeats: int | ArrayLike, /, *, axis: int | None = None) -> Array:
+    """Each entry along an axis repeated, by one count or by its own; by default `x` is flattened.
+
+    >>> xp.repeat(xp.asarray([1, 2]), xp.asarray([2, 1]))
+    Array([1, 1, 2], dtype=int64)
+    """
+    value = array_operand(x)
+    value = flattened(value) if axis is None or not value.ndim else value
+    k = one_axis(axis or 0, value.ndim)
+    before, length, after = value.shape[:k], value.shape[k], value.shape[k + 1 :]
+    purpose = "the length of a repeat"
+    if not isinstance(repeats, int | np.integer):
+        counts = concrete(index_operand(repeats, value, "repeats"), purpose)
+        if counts.shape not in ((), (1,), (length,)):
+            raise ValueError(f"repeats has shape {counts.shape}, but the axis has length {length}")
+        if counts.size != 1:
+            return wrap(gather(value, _repeated_positions(counts, purpose), axis=k))
+        repeats = to_host(counts, purpose).item()
+    (count,) = as_shape(repeats)
+    narrow, wide = (*before, length, 1, *after), (*before, length, count, *after)
+    return wrap(_spread(value, narrow, wide, (*before, length * count, *after)))
+
+
+def _repeated_positions(counts: Value, purpose: str) -> Value:
+    if type(counts) is np.ndarray:
+        return np.repeat(np.arange(counts.size), counts)
+    if not counts.size:
+        return counts
+    if to_host(reductions.min(counts, axes=(0,), keepdims=False), purpose) < 0:
+        raise ValueError("repeats may not contain negative values")
+    ends = cumulative_sum(counts, axis=0)
+    positions = shapes.iota(int(to_host(take_slice(ends, 0, -1), purpose)), device_of(counts))
+    return searchsorted(ends, positions, side="right")

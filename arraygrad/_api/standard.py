@@ -7,15 +7,23 @@ import numpy as np
 from arraygrad._api import (
     data_types,
     elementwise,
+    grids,
+    indexing,
     linear_algebra,
     manipulation,
     searching,
+    sets,
+    sorting,
     statistical,
+    utility,
 )
-from arraygrad._api.creation import CreationFunctions
+from arraygrad._api._arguments import DTypeLike
+from arraygrad._api.inspection import Info
+from arraygrad._array.array import ArrayLike
+from arraygrad._core.value import DType
 
 
-class StandardFunctions(CreationFunctions):
+class StandardFunctions(grids.GridFunctions):
     e = math.e
     inf = math.inf
     nan = math.nan
@@ -36,7 +44,31 @@ class StandardFunctions(CreationFunctions):
     complex64 = np.dtype(np.complex64)
     complex128 = np.dtype(np.complex128)
 
+    def __array_namespace_info__(self) -> Info:
+        """The capabilities, devices and dtypes of this namespace.
+
+        >>> xp.__array_namespace_info__().default_device()
+        device('cpu')
+        """
+        return Info(self._backend, self._device)
+
+    def result_type(self, *arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
+        """The dtype that arrays, dtypes and Python scalars are promoted to.
+
+        >>> xp.result_type(xp.float32, 1.0)
+        dtype('float32')
+        """
+        return data_types.promoted_dtype(arrays_and_dtypes, self._backend.default_device())
+
     astype = staticmethod(data_types.astype)
+    can_cast = staticmethod(data_types.can_cast)
+    finfo = staticmethod(data_types.finfo)
+    iinfo = staticmethod(data_types.iinfo)
+    isdtype = staticmethod(data_types.isdtype)
+
+    meshgrid = staticmethod(grids.meshgrid)
+    tril = staticmethod(grids.tril)
+    triu = staticmethod(grids.triu)
 
     abs = staticmethod(elementwise.abs)
     acos = staticmethod(elementwise.acos)
@@ -106,21 +138,56 @@ class StandardFunctions(CreationFunctions):
     tanh = staticmethod(elementwise.tanh)
     trunc = staticmethod(elementwise.trunc)
 
+    take = staticmethod(indexing.take)
+    take_along_axis = staticmethod(indexing.take_along_axis)
+
     matmul = staticmethod(linear_algebra.matmul)
     matrix_transpose = staticmethod(linear_algebra.matrix_transpose)
+    tensordot = staticmethod(linear_algebra.tensordot)
+    vecdot = staticmethod(linear_algebra.vecdot)
 
+    broadcast_arrays = staticmethod(manipulation.broadcast_arrays)
+    broadcast_shapes = staticmethod(manipulation.broadcast_shapes)
     broadcast_to = staticmethod(manipulation.broadcast_to)
     concat = staticmethod(manipulation.concat)
     expand_dims = staticmethod(manipulation.expand_dims)
     flip = staticmethod(manipulation.flip)
+    moveaxis = staticmethod(manipulation.moveaxis)
     permute_dims = staticmethod(manipulation.permute_dims)
+    repeat = staticmethod(manipulation.repeat)
     reshape = staticmethod(manipulation.reshape)
+    roll = staticmethod(manipulation.roll)
     squeeze = staticmethod(manipulation.squeeze)
     stack = staticmethod(manipulation.stack)
+    tile = staticmethod(manipulation.tile)
+    unstack = staticmethod(manipulation.unstack)
 
+    argmax = staticmethod(searching.argmax)
+    argmin = staticmethod(searching.argmin)
+    count_nonzero = staticmethod(searching.count_nonzero)
+    nonzero = staticmethod(searching.nonzero)
+    searchsorted = staticmethod(searching.searchsorted)
     where = staticmethod(searching.where)
 
+    isin = staticmethod(sets.isin)
+    unique_all = staticmethod(sets.unique_all)
+    unique_counts = staticmethod(sets.unique_counts)
+    unique_inverse = staticmethod(sets.unique_inverse)
+    unique_values = staticmethod(sets.unique_values)
+
+    argsort = staticmethod(sorting.argsort)
+    sort = staticmethod(sorting.sort)
+
+    cumulative_prod = staticmethod(statistical.cumulative_prod)
+    cumulative_sum = staticmethod(statistical.cumulative_sum)
     max = staticmethod(statistical.max)
     mean = staticmethod(statistical.mean)
     min = staticmethod(statistical.min)
+    prod = staticmethod(statistical.prod)
+    std = staticmethod(statistical.std)
     sum = staticmethod(statistical.sum)
+    var = staticmethod(statistical.var)
+
+    all = staticmethod(utility.all)
+    any = staticmethod(utility.any)
+    diff = staticmethod(utility.diff)

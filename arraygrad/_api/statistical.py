@@ -4,11 +4,15 @@ import math
 
 import numpy as np
 
-from arraygrad._api._arguments import AxisLike, DTypeLike, axes_of, dtype_on
+from arraygrad._api._arguments import AxisLike, DTypeLike, axes_of, dtype_on, flattened, only_axis
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand
-from arraygrad._core.value import Value, device_of
-from arraygrad._ops import reductions
+from arraygrad._core import keys
+from arraygrad._core.primitive import Primitive
+from arraygrad._core.value import DType, Value, device_of, is_complex, real_dtype, stop_gradient
+from arraygrad._ops import cumulative, reductions
+from arraygrad._ops import elementwise as ops
+from arraygrad._ops.indexing import index
 from arraygrad._ops.kinds import General, cast
 
 
@@ -37,17 +41,120 @@ def sum(
     return wrap(reduce(reductions.sum, accumulating(x, dtype), axis, keepdims))
 
 
+def prod(
+    x: ArrayLike, /, *, axis: AxisLike = None, dtype: DTypeLike = None, keepdims: bool = False
+) -> Array:
+    """The product over some axes. Its derivatives are right at zeros too.
+
+    >>> xp.prod(xp.asarray([2.0, 3.0]))
+    Array(6., dtype=float64)
+    """
+    return wrap(reduce(cumulative.prod, accumulating(x, dtype), axis, keepdims))
+
+
+def _running(primitive: Primitive, value: Value, axis: int | None, initial: int | None) -> Array:
+    value = value if value.ndim else flattened(value)
+    k = only_axis(axis, value.ndim, primitive.name)
+    result = primitive(value, axis=k)
+    return wrap(result if initial is None else cumulative.prepended(result, initial, k))
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike = None,
+    include_initial: bool = False,
+) -> Array:
+    """The running sum along an axis; with `include_initial`, starting from 0.
+
+    >>> xp.cumulative_sum(xp.asarray([1.0, 2.0]))
+    Array([1., 3.], dtype=float64)
+    """
+    initial = 0 if include_initial else None
+    return _running(cumulative.cumulative_sum, accumulating(x, dtype), axis, initial)
+
+
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike = None,
+    include_initial: bool = False,
+) -> Array:
+    """The running product along an axis; with `include_initial`, starting from 1.
+
+    >>> xp.cumulative_prod(xp.asarray([2.0, 3.0]))
+    Array([2., 6.], dtype=float64)
+    """
+    initial = 1 if include_initial else None
+    return _running(cumulative.cumulative_prod, accumulating(x, dtype), axis, initial)
+
+
+def _for_averaging(x: ArrayLike) -> tuple[Value, DType]:
+    """`x` in a dtype that can hold its sum, and the dtype of its mean."""
+    value = array_operand(x)
+    dtype = value.dtype if value.dtype.kind in "fc" else dtype_on(float, device_of(value))
+    return cast(value, np.dtype(np.float32) if dtype.itemsize < 4 else dtype), dtype
+
+
+def _mean(value: Value, axes: reductions.Axes, keepdims: bool) -> Value:
+    count = math.prod(value.shape[k] for k in axes)
+    return reductions.sum(value, axes=axes, keepdims=bool(keepdims)) / float(count)
+
+
+def _variance(value: Value, axes: reductions.Axes, correction: float, keepdims: bool) -> Value:
+    deviation = value - _mean(value, axes, True)
+    if is_complex(value):
+        squares = ops.square(ops.real(deviation)) + ops.square(ops.imag(deviation))
+    else:
+        squares = ops.square(deviation)
+    freedom = math.prod(value.shape[k] for k in axes) - float(correction)
+    total = reductions.sum(squares, axes=axes, keepdims=bool(keepdims))
+    return total / (freedom if freedom > 0 else math.nan)
+
+
 def mean(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Array:
     """The arithmetic mean over some axes.
 
     >>> xp.mean(xp.asarray([1.0, 2.0]))
     Array(1.5, dtype=float64)
     """
-    value = array_operand(x)
-    if value.dtype.kind not in "fc":
-        value = cast(value, dtype_on(float, device_of(value)))
-    count = math.prod(value.shape[k] for k in axes_of(axis, value.ndim))
-    return wrap(reduce(reductions.sum, value, axis, keepdims) / float(count))
+    value, dtype = _for_averaging(x)
+    return wrap(cast(_mean(value, axes_of(axis, value.ndim), keepdims), dtype))
+
+
+def var(
+    x: ArrayLike, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """The variance over some axes, with ``count - correction`` degrees of freedom.
+
+    >>> xp.var(xp.asarray([1.0, 3.0]), correction=1)
+    Array(2., dtype=float64)
+    """
+    value, dtype = _for_averaging(x)
+    variance = _variance(value, axes_of(axis, value.ndim), correction, keepdims)
+    return wrap(cast(variance, real_dtype(dtype)))
+
+
+def std(
+    x: ArrayLike, /, *, axis: AxisLike = None, correction: float = 0.0, keepdims: bool = False
+) -> Array:
+    """The standard deviation over some axes. Its slope at constant data is 0.
+
+    >>> xp.std(xp.asarray([1.0, 3.0]))
+    Array(1., dtype=float64)
+    """
+    value, dtype = _for_averaging(x)
+    axes = axes_of(axis, value.ndim)
+    if value.size and axes:
+        # The mean of constant data is rounded, but their distance from the first is exactly 0.
+        first = [slice(1) if k in axes else slice(None) for k in range(value.ndim)]
+        value = value - index(stop_gradient(value), key=keys.normalize(first, value.shape))
+    variance = _variance(value, axes, correction, keepdims)
+    return wrap(cast(ops.where(variance == 0, 0.0, ops.sqrt(variance)), real_dtype(dtype)))
 
 
 def max(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Array:

@@ -67,6 +67,17 @@ where: Elementwise = Elementwise(
 )
 
 
+#: The values of the first operand with the derivatives of the second, which has the same shape.
+with_slope_of = Elementwise(
+    "with_slope_of",
+    lambda x, y: np.array(x),
+    None,
+    identity,
+    signature=floating,
+    portable=lambda backend, x, y: backend.copy(x),
+)
+
+
 def _unless(loses: Value, ties: Value, t: Value) -> Value:
     return where(loses, 0.0, where(ties, t * 0.5, t))
 

@@ -13,11 +13,11 @@ from arraygrad._core import keys
 from arraygrad._core.cotangents import Handover, Patch
 from arraygrad._core.keys import Key
 from arraygrad._core.primitive import Function, like_first
-from arraygrad._core.value import Shape, Spec, Value
+from arraygrad._core.value import Shape, Spec, Value, device_of
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import remainder, where
 from arraygrad._ops.kinds import General, Linear, align_batch, batch_all, batch_size, expand
-from arraygrad._ops.shapes import constant, copy, move_axis, reshaped
+from arraygrad._ops.shapes import constant, copy, iota, move_axis, reshaped
 
 
 def _writable(x: Any, inplace: bool) -> Any:
@@ -48,6 +48,10 @@ index: Linear = Linear(
 def take_slice(x: Value, axis: int, part: int | slice) -> Value:
     """``x[..., part, ...]`` along a non-negative axis."""
     return index(x, key=keys.along(x.shape, axis, part))
+
+
+def flipped(x: Value, axis: int) -> Value:
+    return take_slice(x, axis, slice(None, None, -1))
 
 
 def _copy_of_slice(g: Value, *, key: Key) -> Value:
@@ -151,6 +155,20 @@ gather: Linear = Linear(
     ],
     batch=_batch_gather,
 )
+
+
+def along_axis(shape: Shape, indices: Value, axis: int) -> list[Value]:
+    """An index array for each axis of `shape`: `indices` on `axis`, every position elsewhere."""
+    grid = np.broadcast_shapes((*shape[:axis], 1, *shape[axis + 1 :]), indices.shape)
+    device = device_of(indices)
+    return [
+        expand(indices if k == axis else iota(size, device, len(shape) - k - 1), grid)
+        for k, size in enumerate(shape)
+    ]
+
+
+def take_along_axis(x: Value, indices: Value, axis: int) -> Value:
+    return gather(x, *along_axis(x.shape, indices, axis), axis=0)
 
 
 def _last_occurrence(xp: Any, positions: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.value import DType, Params, Shape, Spec, Value, box, device_of, unbox
 from arraygrad._devices.base import Backend, Device
@@ -110,6 +111,10 @@ def reshaped(x: Value, shape: Shape) -> Value:
     return x if x.shape == shape else reshape(x, shape=shape)
 
 
+def permuted(x: Value, axes: tuple[int, ...]) -> Value:
+    return x if axes == tuple(range(x.ndim)) else permute(x, axes=axes)
+
+
 def move_axis(x: Value, source: int, destination: int) -> Value:
     """`x` with one axis moved. Both positions are non-negative."""
     if source == destination:
@@ -158,3 +163,19 @@ def constant(array: Any, like: Value) -> Value:
     """A NumPy array, such as indices that a rule worked out, on the device of `like`."""
     device = device_of(like)
     return array if device is CPU else transfer(array, source=CPU, target=device)
+
+
+def index_dtype(device: Device | str) -> DType:
+    """The dtype of the indices that functions return. NumPy's arrays call their device "cpu"."""
+    dtype = np.dtype(np.intp)
+    return device._backend.narrow(dtype, device) if isinstance(device, Device) else dtype
+
+
+def iota(size: int, device: Device, trailing: int = 0) -> Value:
+    """The indices below `size`, made on `device`, followed by `trailing` axes of length 1."""
+    backend = device._backend
+    dtype = backend.native_dtype(index_dtype(device))
+    indices = box(backend.xp.arange(size, dtype=dtype, device=backend.placement(device)), device)
+    if (trace := current_trace()) is not None:
+        indices = trace.literal(indices)  # What is built from it is then fused, not stored.
+    return reshaped(indices, (size, *(1,) * trailing))

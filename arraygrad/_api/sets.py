@@ -1,0 +1,132 @@
+"""Set functions. Unique values come sorted, and each NaN counts as a value of its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from arraygrad._api._arguments import flattened, widened_if_needed
+from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.operands import array_operand, promoted
+from arraygrad._core.value import (
+    Boxed,
+    Tracer,
+    Value,
+    concrete,
+    device_of,
+    is_inexact,
+    stop_gradient,
+)
+from arraygrad._ops import ordering, reductions
+from arraygrad._ops.cumulative import cumulative_sum, prepended
+from arraygrad._ops.elementwise import minimum, with_slope_of
+from arraygrad._ops.indexing import gather, scatter, scatter_add, take_slice
+from arraygrad._ops.joining import concat
+from arraygrad._ops.kinds import cast, full, zeros_like
+from arraygrad._ops.shapes import reshaped
+
+_PURPOSE = "the number of unique values"
+_FEW = 16
+
+
+class UniqueAllResult(NamedTuple):
+    values: Array
+    indices: Array
+    inverse_indices: Array
+    counts: Array
+
+
+class UniqueCountsResult(NamedTuple):
+    values: Array
+    counts: Array
+
+
+class UniqueInverseResult(NamedTuple):
+    values: Array
+    inverse_indices: Array
+
+
+def _groups(vector: Value) -> tuple[Value, ...]:
+    """The first position of each distinct value, the group of each entry, and the groups' sizes."""
+    if type(vector) is np.ndarray:
+        return np.unique_all(vector)[1:]
+    order = ordering.argsort(vector, axis=0)
+    if not vector.size:
+        return order, zeros_like(order), zeros_like(order)
+    ordered = gather(vector, order, axis=0)
+    changes = take_slice(ordered, 0, slice(1, None)) != take_slice(ordered, 0, slice(-1))
+    is_first = prepended(changes, 1, 0)
+    (starts,) = ordering.nonzero(is_first, _PURPOSE)
+    end = full((1,), vector.size, starts.dtype, device_of(vector))
+    counts = concat(take_slice(starts, 0, slice(1, None)), end, axis=0) - starts
+    group = cumulative_sum(cast(is_first, order.dtype), axis=0) - 1
+    return gather(order, starts, axis=0), scatter(zeros_like(order), group, order, axis=0), counts
+
+
+def unique_all(x: ArrayLike, /) -> UniqueAllResult:
+    """The distinct values, where each first occurs, which one each entry is, and their counts.
+
+    Equal entries share the gradient of their value equally.
+
+    >>> xp.unique_all(xp.asarray([2, 1, 2])).indices
+    Array([1, 0], dtype=int64)
+    """
+    source = array_operand(x)
+    vector = flattened(source)
+    first, inverse, counts = _groups(concrete(vector, _PURPOSE))
+    values = gather(stop_gradient(vector), first, axis=0)
+    if isinstance(vector, Tracer) and is_inexact(vector):
+        sums = scatter_add(zeros_like(values), vector, inverse, axis=0)
+        values = with_slope_of(values, sums / cast(counts, sums.dtype))
+    return UniqueAllResult(*map(wrap, (values, first, reshaped(inverse, source.shape), counts)))
+
+
+def unique_counts(x: ArrayLike, /) -> UniqueCountsResult:
+    """The distinct values, and how often each occurs.
+
+    >>> xp.unique_counts(xp.asarray([2, 1, 2])).counts
+    Array([1, 2], dtype=int64)
+    """
+    found = unique_all(x)
+    return UniqueCountsResult(found.values, found.counts)
+
+
+def unique_inverse(x: ArrayLike, /) -> UniqueInverseResult:
+    """The distinct values, and the indices into them that rebuild `x`.
+
+    >>> xp.unique_inverse(xp.asarray([2, 1, 2])).inverse_indices
+    Array([1, 0, 1], dtype=int64)
+    """
+    found = unique_all(x)
+    return UniqueInverseResult(found.values, found.inverse_indices)
+
+
+def unique_values(x: ArrayLike, /) -> Array:
+    """The distinct values. Equal entries share the gradient of their value equally.
+
+    >>> xp.unique_values(xp.asarray([2, 1, 2]))
+    Array([1, 2], dtype=int64)
+    """
+    value = array_operand(x)
+    if isinstance(value, Boxed):
+        return unique_all(x).values
+    return wrap(np.unique(value, equal_nan=False))
+
+
+def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
+    """Whether each entry of `x1` occurs anywhere in `x2`; with `invert`, whether it does not.
+
+    >>> xp.isin(xp.asarray([1, 2, 3]), xp.asarray([3, 1]))
+    Array([ True, False,  True], dtype=bool)
+    """
+    pair = promoted(widened_if_needed(x1, x2), widened_if_needed(x2, x1))
+    entries, known = stop_gradient(pair[0]), flattened(stop_gradient(pair[1]))
+    if not isinstance(entries, Boxed) and not isinstance(known, Boxed):
+        return wrap(np.isin(entries, known, invert=invert))
+    if known.size <= _FEW or known.dtype.kind == "c":
+        matches = reshaped(entries, (*entries.shape, 1)) == known
+        found = reductions.any(matches, axes=(entries.ndim,), keepdims=False)
+    else:
+        table = ordering.sort(known, axis=0)
+        nearest = minimum(ordering.searchsorted(table, entries, side="left"), table.size - 1)
+        found = gather(table, nearest, axis=0) == entries
+    return wrap(~found if invert else found)
