@@ -1,13 +1,19 @@
-"""The adapter for any array API namespace. Known back ends refine it."""
+"""What the engine asks of a back end, in terms of the standard. Each adapter refines it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+
+from arraygrad._devices.checks import checks_enabled
+
+if TYPE_CHECKING:
+    from arraygrad._core.primitive import Primitive
 
 DTYPE_NAMES = (
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
@@ -20,7 +26,12 @@ _NARROWER = {
     "complex128": "complex64",
     "int64": "int32",
     "uint64": "uint32",
+    "float128": "float64",
+    "complex256": "complex128",
 }
+
+#: The standard lets these return their operand or a view of it, which a primitive must not.
+_MAY_ALIAS = frozenset({"real", "imag", "conj", "positive", "ceil", "floor", "trunc", "round"})
 
 
 class Device:
@@ -64,17 +75,55 @@ class Backend:
         self.xp = xp
         self.name = name
         self._devices: dict[str, Device] = {}
+        self._offered: dict[Device, frozenset[np.dtype[Any]]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         from arraygrad._devices.registry import backend_named
 
         return backend_named, (self.name,)
 
+    # Operations
+
+    def run(
+        self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
+    ) -> Any:
+        """The raw result of a primitive. NumPy operands are constants to upload."""
+        raws = [
+            self.from_host(x, device) if isinstance(x, np.ndarray | np.generic) else x
+            for x in operands
+        ]
+        function = self.overrides.get(primitive.name, primitive.portable)
+        if function is None:
+            out = getattr(self.xp, primitive.name)(*raws, **params)
+        else:
+            out = function(self, *raws, **params)
+        if primitive.name in _MAY_ALIAS and self.mutable:
+            if self.memory_key(out) == self.memory_key(raws[0]):
+                return self.copy(out)
+        return out
+
+    def run_on_host(
+        self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
+    ) -> Any:
+        """As `run`, through NumPy, for what the library cannot do."""
+        hosts = [
+            x if isinstance(x, np.ndarray | np.generic | int | float | complex) else self.to_host(x)
+            for x in operands
+        ]
+        inplace = params.get("inplace", False)
+        with np.errstate(all="ignore"):
+            out = primitive.numpy(*hosts, **({**params, "inplace": False} if inplace else params))
+        if primitive.multiple:
+            return tuple(self.from_host(part, device) for part in out)
+        out = self.from_host(out, device)
+        return self.write_slice(operands[0], (), out) if inplace else out
+
     # Dtypes
 
     @cached_property
     def _native_dtypes(self) -> dict[np.dtype[Any], Any]:
-        return {np.dtype(n): getattr(self.xp, n) for n in DTYPE_NAMES if hasattr(self.xp, n)}
+        names = (*DTYPE_NAMES, "float16")
+        return {np.dtype(n): getattr(self.xp, n) for n in names if hasattr(self.xp, n)}
 
     def native_dtype(self, dtype: np.dtype[Any]) -> Any:
         try:
@@ -91,13 +140,19 @@ class Backend:
         raise TypeError(f"arraygrad does not support the dtype {native} of {self.name}")
 
     def offers(self, dtype: np.dtype[Any], device: Device) -> bool:
-        return dtype in self._native_dtypes
+        if device not in self._offered:
+            offered = set(self._native_dtypes)
+            if hasattr(self.xp, "__array_namespace_info__"):
+                listed = self.xp.__array_namespace_info__().dtypes(device=device._native)
+                offered -= {np.dtype(name) for name in DTYPE_NAMES if name not in listed}
+            self._offered[device] = frozenset(offered)
+        return dtype in self._offered[device]
 
     def narrow(self, dtype: np.dtype[Any], device: Device) -> np.dtype[Any]:
         """`dtype`, or the nearest one that `device` offers."""
-        if self.offers(dtype, device):
-            return dtype
-        return np.dtype(_NARROWER.get(dtype.name, dtype))
+        while not self.offers(dtype, device) and dtype.name in _NARROWER:
+            dtype = np.dtype(_NARROWER[dtype.name])
+        return dtype
 
     # Devices
 
@@ -134,17 +189,42 @@ class Backend:
     # Moves
 
     def from_host(self, array: Any, device: Device) -> Any:
-        """A NumPy array or scalar as a raw array on `device`."""
-        array = np.asarray(array)
-        dtype = self.native_dtype(self.narrow(array.dtype, device))
+        """A NumPy array or scalar as a raw array on `device`, in memory of its own."""
+        array = self.staged(array, device)
+        dtype = self.native_dtype(array.dtype)
         return self.xp.asarray(array, dtype=dtype, device=self.placement(device))
 
+    def staged(self, array: Any, device: Device) -> np.ndarray[Any, Any]:
+        """A row-major copy of a NumPy array, in a dtype that `device` offers."""
+        array = np.asarray(array)
+        dtype = self.narrow(array.dtype, device)
+        if dtype != array.dtype and dtype.kind in "iu" and array.size:
+            for extreme in int(array.min()), int(array.max()):
+                if not np.iinfo(dtype).min <= extreme <= np.iinfo(dtype).max:
+                    raise OverflowError(
+                        f"{extreme} does not fit in {dtype}, the widest such dtype on {device}"
+                    )
+        # By name: libraries that know uint64 refuse its twin, ulonglong.
+        copy = np.empty(array.shape, dtype.name)
+        copy[...] = array
+        return copy
+
     def to_host(self, raw: Any) -> np.ndarray[Any, Any]:
+        """The contents of `raw` as a NumPy array, which may share its memory."""
         return np.asarray(raw)
 
     def move(self, raw: Any, device: Device) -> Any:
-        """`raw` on another device of this back end."""
-        return raw.to_device(device._native)
+        """`raw` on another device of this back end, in memory of its own."""
+        dtype = self.native_dtype(self.narrow(self.numpy_dtype(raw.dtype), device))
+        return self.xp.astype(raw, dtype).to_device(device._native)
+
+    def gpu_index(self, device: Device) -> int | None:
+        """The number of the CUDA GPU that `device` is, for exchanges through DLPack."""
+        return None
+
+    def from_gpu(self, foreign: Any, device: Device) -> Any:
+        """Another library's array on the GPU that `device` is, on the same memory."""
+        return self.xp.from_dlpack(foreign)
 
     # Memory
 
@@ -176,11 +256,15 @@ class Backend:
 
     def check_indices(self, indices: Sequence[Any], shape: Sequence[int], axis: int) -> None:
         """Raise as NumPy does for an index out of range, which some libraries clamp or wrap."""
-        for k, index in enumerate(indices, axis):
-            if math.prod(index.shape):
-                for extreme in int(self.xp.min(index)), int(self.xp.max(index)):
-                    if not -shape[k] <= extreme < shape[k]:
-                        raise index_error(extreme, k, shape[k])
+        if not checks_enabled() or not math.prod(indices[0].shape):
+            return
+        xp = self.xp
+        # All in one read, because each read waits for the device.
+        extremes = self.to_host(xp.stack([f(i) for i in indices for f in (xp.min, xp.max)]))
+        for position, extreme in enumerate(extremes.tolist()):
+            k = axis + position // 2
+            if not -shape[k] <= extreme < shape[k]:
+                raise index_error(extreme, k, shape[k])
 
     def gather(self, source: Any, indices: Sequence[Any], axis: int) -> Any:
         """Index the axes from `axis` on with integer arrays of one shape."""
@@ -222,7 +306,8 @@ class Backend:
         positions = xp.take(positions, order)
         value = xp.reshape(value, (*flat.shape[:axis], count, *flat.shape[axis + 1 :]))
         value = xp.take(value, order, axis=axis)
-        ranks = xp.arange(count, device=positions.device)
+        place = self.placement(self.device_of(positions))
+        ranks = xp.arange(count, device=place)
         reach = 1
         while add and reach < count:  # Doubling sums each run of equal positions into its first.
             ahead = xp.clip(ranks + reach, max=count - 1)
@@ -230,12 +315,38 @@ class Backend:
             summed = value + xp.take(value, ahead, axis=axis)
             value = xp.where(xp.reshape(same, column), summed, value)
             reach *= 2
-        slots = xp.arange(flat.shape[axis], dtype=positions.dtype, device=positions.device)
+        slots = xp.arange(flat.shape[axis], dtype=positions.dtype, device=place)
         first = xp.clip(xp.searchsorted(positions, slots), max=count - 1)
         found = xp.take(value, first, axis=axis)
         hit = xp.reshape(xp.take(positions, first) == slots, column)
         merged = xp.where(hit, flat + found if add else found, flat)
         return self.write_slice(target, (), xp.reshape(merged, target.shape))
+
+
+def array_key(
+    shape: Sequence[int], indices: Sequence[Any], axis: int
+) -> tuple[tuple[Any, ...], tuple[int, ...]]:
+    """The NumPy-style key for `Backend.gather`, and the shape of what it selects.
+
+    A 0-d index gets an axis, or libraries would read it as an integer: a wait, and a view.
+    """
+    if not indices[0].ndim:
+        indices = [index[None] for index in indices]
+    selected = (*shape[:axis], *indices[0].shape, *shape[axis + len(indices) :])
+    return (*(slice(None),) * axis, *indices), selected
+
+
+def gather_by_key(source: Any, indices: Sequence[Any], axis: int) -> Any:
+    """`Backend.gather` for libraries that index as NumPy does."""
+    picked = source[array_key(source.shape, indices, axis)[0]]
+    return picked if indices[0].ndim else picked.squeeze(axis)
+
+
+def patched(namespace: ModuleType, **functions: Any) -> ModuleType:
+    """A copy of `namespace` with some functions replaced, for every primitive that uses them."""
+    copy = ModuleType(namespace.__name__)
+    vars(copy).update(vars(namespace), **functions)
+    return copy
 
 
 def index_error(index: int, axis: int, size: int) -> IndexError:

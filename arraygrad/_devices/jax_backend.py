@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from arraygrad._devices.base import Backend, Device
+from arraygrad._devices.checks import DeviceError
 
 #: Inside ``jax.jit`` nothing can raise, so index checks queue (low, high, axis, size) here.
 deferred_index_checks: ContextVar[list[tuple[Any, Any, int, int]]] = ContextVar("index_checks")
@@ -42,10 +43,16 @@ class JaxBackend(Backend):
         super().__init__(jnp, "jax")
 
     def native_dtype(self, dtype: np.dtype[Any]) -> Any:
+        return jax.dtypes.canonicalize_dtype(dtype)
+
+    def numpy_dtype(self, native: Any) -> np.dtype[Any]:
+        dtype = np.dtype(native)
+        if dtype.kind not in "biufc":
+            raise TypeError(f"arraygrad does not support the dtype {dtype}; cast it to float32")
         return dtype
 
     def offers(self, dtype: np.dtype[Any], device: Device) -> bool:
-        return jax.dtypes.canonicalize_dtype(dtype) == dtype
+        return dtype in self._native_dtypes and jax.dtypes.canonicalize_dtype(dtype) == dtype
 
     def device_name(self, native: Any) -> str:
         return f"jax:{native.platform}:{native.id}"
@@ -56,7 +63,16 @@ class JaxBackend(Backend):
         return self.device(min(raw.devices(), key=lambda native: native.id))
 
     def default_device(self) -> Device:
-        return self.device(jax.devices()[0])
+        chosen = jax.config.jax_default_device  # A device, a platform's name or None.
+        return self.device(chosen if isinstance(chosen, jax.Device) else jax.devices(chosen)[0])
+
+    def device_named(self, name: str) -> Device:
+        if name.startswith("jax:gpu") and all(d.platform != "gpu" for d in jax.devices()):
+            raise DeviceError(
+                f"{name} is not available: JAX sees no GPU. It needs an NVIDIA driver and its "
+                'CUDA plugin: pip install "jax[cuda13]".'
+            )
+        return super().device_named(name)
 
     def devices(self) -> tuple[Device, ...]:
         return tuple(map(self.device, dict.fromkeys([*jax.devices(), *jax.devices("cpu")])))
@@ -67,11 +83,13 @@ class JaxBackend(Backend):
 
     def from_host(self, array: Any, device: Device) -> Any:
         # Copied first: JAX may adopt aligned host memory, and then assumes that it never changes.
-        array = np.array(array, dtype=self.narrow(np.result_type(array), device))
-        return jnp.asarray(array, device=self.placement(device))
+        return jax.device_put(self.staged(array, device), self.placement(device))
 
     def move(self, raw: Any, device: Device) -> Any:
-        return jax.device_put(raw, device._native)
+        return jax.device_put(raw, device._native, may_alias=False)
+
+    def gpu_index(self, device: Device) -> int | None:
+        return device._native.local_hardware_id if device._native.platform == "gpu" else None
 
     def copy(self, raw: Any) -> Any:
         return jnp.array(raw, copy=True)

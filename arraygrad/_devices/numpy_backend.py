@@ -30,6 +30,9 @@ class NumpyBackend(Backend):
     def devices(self) -> tuple[Device, ...]:
         return (CPU,)
 
+    def from_host(self, array: Any, device: Device) -> Any:
+        return np.array(array)
+
     def copy(self, raw: Any) -> Any:
         return np.array(raw)
 

@@ -2,20 +2,42 @@
 
 import importlib
 import threading
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from arraygrad._devices.base import Backend, Device
+from arraygrad._devices.checks import DeviceError
 from arraygrad._devices.numpy_backend import CPU, NUMPY
 
-#: The top-level package of a library, and the module and class of its adapter.
+
+class _Adapter(NamedTuple):
+    module: str
+    class_name: str
+    #: The library's name in prose, and how to install it.
+    title: str
+    installation: str
+
+
+#: By the top-level package of the library.
 _ADAPTERS = {
-    "jax": ("jax_backend", "JaxBackend"),
-    "array_api_strict": ("strict_backend", "StrictBackend"),
+    "array_api_strict": _Adapter(
+        "strict_backend", "StrictBackend", "array-api-strict", "pip install array-api-strict"
+    ),
+    "cupy": _Adapter(
+        "cupy_backend",
+        "CupyBackend",
+        "CuPy",
+        "pip install cupy-cuda13x (or cupy-cuda12x, for the CUDA version that nvidia-smi shows)",
+    ),
+    "jax": _Adapter("jax_backend", "JaxBackend", "JAX", "pip install jax"),
+    "torch": _Adapter("torch_backend", "TorchBackend", "PyTorch", "pip install torch"),
 }
-_OTHER_NAMES = {"jaxlib": "jax"}
-_REQUIRED = ("asarray", "zeros", "reshape", "broadcast_to", "add", "multiply", "sum", "float32")
+#: Other packages that hold a library's classes, and other first words of its devices' names.
+_OTHER_NAMES = {"jaxlib": "jax", "cuda": "cupy"}
+_REQUIRED = (
+    "asarray", "zeros", "ones", "reshape", "broadcast_to", "add", "multiply", "sum", "float32",
+)  # fmt: skip
 
 _backends: dict[str, Backend] = {"numpy": NUMPY}
 _by_type: dict[type, Backend | None] = {np.ndarray: NUMPY}
@@ -23,34 +45,65 @@ _lock = threading.RLock()
 
 
 def _library(module_name: str) -> str:
-    package = module_name.removeprefix("array_api_compat.").partition(".")[0]
+    # SciPy and scikit-learn have their own copies of array-api-compat.
+    package = module_name.rpartition("array_api_compat.")[2].partition(".")[0]
     return _OTHER_NAMES.get(package, package)
 
 
+def _load(name: str) -> Backend:
+    adapter = _ADAPTERS[name]
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == name
+        problem = "is not installed" if absent else f"cannot be imported ({error})"
+        raise DeviceError(
+            f"this device needs {adapter.title}, which {problem}. Run {adapter.installation}."
+        ) from error
+    return getattr(importlib.import_module(f"{__package__}.{adapter.module}"), adapter.class_name)()
+
+
 def backend_named(name: str) -> Backend:
-    with _lock:
-        if name not in _backends:
-            if name not in _ADAPTERS:
-                return backend_of_namespace(importlib.import_module(name))
-            module, adapter = _ADAPTERS[name]
-            _backends[name] = getattr(importlib.import_module(f"{__package__}.{module}"), adapter)()
-        return _backends[name]
+    """The back end with an adapter of its own, or one that is in use. Pickles name this."""
+    if name not in _backends:
+        with _lock:
+            if name not in _backends:
+                _backends[name] = _load(name)
+    return _backends[name]
+
+
+def _refuse_unless_namespace(namespace: Any, name: str) -> None:
+    missing = [function for function in _REQUIRED if not hasattr(namespace, function)]
+    if missing:
+        advice = "Pass a module such as numpy, cupy, jax.numpy, torch or dask.array."
+        if hasattr(namespace, "__array_namespace__"):
+            advice = "For the namespace of an array, pass x.__array_namespace__()."
+        elif isinstance(namespace, str):
+            name, advice = f"the string {namespace!r}", "Import the module, and pass that."
+        raise TypeError(
+            f"{name} is not an array API namespace: it lacks {', '.join(missing)}. {advice}"
+        )
 
 
 def backend_of_namespace(namespace: Any) -> Backend:
-    name = getattr(namespace, "__name__", type(namespace).__name__)
-    if _library(name) in ("numpy", *_ADAPTERS):
-        return backend_named(_library(name))
-    missing = [function for function in _REQUIRED if not hasattr(namespace, function)]
-    if missing:
-        raise TypeError(
-            f"{name} is not an array API namespace: it lacks {', '.join(missing)}. "
-            "Pass a module such as numpy, cupy, jax.numpy or dask.array."
-        )
+    name = str(getattr(namespace, "__name__", type(namespace).__name__))
+    if name not in _ADAPTERS:
+        _refuse_unless_namespace(namespace, name)
+    if (library := _library(name)) == "numpy" or library in _ADAPTERS:
+        return backend_named(library)
+    from arraygrad._devices.generic_backend import GenericBackend
+
+    # The arrays tell the back end, because one library may go by several namespaces or by none.
+    probe = namespace.zeros((1,), dtype=namespace.float32)
+    if not (hasattr(probe, "shape") and hasattr(probe, "dtype")):
+        raise TypeError(f"{name} is not an array API namespace: its arrays lack shape and dtype")
     with _lock:
-        while name in _backends and _backends[name].xp is not namespace:
-            name += "_"
-        return _backends.setdefault(name, Backend(namespace, name))
+        backend = _by_type.get(type(probe)) or _known_backend(probe)
+        if backend is None:
+            while name in _backends or name in _ADAPTERS:
+                name += "_"
+            backend = _backends[name] = _by_type[type(probe)] = GenericBackend(namespace, name)
+        return backend
 
 
 def backend_of_array(raw: Any) -> Backend | None:
@@ -61,30 +114,46 @@ def backend_of_array(raw: Any) -> Backend | None:
     return _by_type[kind]
 
 
-def _recognise(raw: Any) -> Backend | None:
+def _known_backend(raw: Any) -> Backend | None:
     if isinstance(raw, np.ndarray | np.generic):
         return NUMPY
-    if isinstance(raw, type) or not (hasattr(raw, "shape") and hasattr(raw, "dtype")):
-        return None
-    library = _library(type(raw).__module__)
-    if library in _ADAPTERS:
-        return backend_named(library)
-    if hasattr(raw, "__array_namespace__"):
-        return backend_of_namespace(raw.__array_namespace__())
+    for kind in type(raw).__mro__:  # Users subclass tensors.
+        library = _library(kind.__module__)
+        if library in _ADAPTERS:
+            return backend_named(library)
     return None
 
 
+def _recognise(raw: Any) -> Backend | None:
+    if isinstance(raw, type) or not (hasattr(raw, "shape") and hasattr(raw, "dtype")):
+        return None
+    backend = _known_backend(raw)
+    if backend is None and hasattr(raw, "__array_namespace__"):
+        return backend_of_namespace(raw.__array_namespace__())
+    return backend
+
+
 def device(name: str | Device) -> Device:
-    """The device called `name`: ``"cpu"``, ``"jax:cpu:0"`` and so on.
+    """The device called `name`: ``"cpu"`` (NumPy), ``"cuda:0"`` (CuPy), ``"jax:cpu:0"`` and so on.
+
+    A device object of CuPy, JAX or PyTorch also serves as a name. Raises `DeviceError` if the
+    library, the driver or the GPU is missing.
 
     >>> ag.device("cpu")
     device('cpu')
     """
     if isinstance(name, Device):
         return name
-    if name == "cpu":
-        return CPU
-    library = _library(name.partition(":")[0]) if isinstance(name, str) else None
-    if library not in _ADAPTERS and library not in _backends:
-        raise ValueError(f"unknown device {name!r}; names look like 'cpu' or 'jax:cpu:0'")
-    return backend_named(library).device_named(name)
+    if isinstance(name, str):
+        if name == "cpu":
+            return CPU
+        prefix = name.partition(":")[0]
+        library = _OTHER_NAMES.get(prefix, prefix)
+        if library in _ADAPTERS or library in _backends:
+            return backend_named(library).device_named(name)
+    elif type(name).__name__.lower() == "device":
+        if (library := _library(type(name).__module__)) in _ADAPTERS:
+            return backend_named(library).device(name)
+    raise ValueError(
+        f"unknown device {name!r}; names look like 'cpu', 'cuda:0', 'jax:cpu:0' or 'torch:cpu'"
+    )
