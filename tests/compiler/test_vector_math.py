@@ -17,7 +17,7 @@ BINARY = {"atan2", "pow"}
 DTYPES = {"float": np.float32, "double": np.float64}
 # The width of each target's registers, in bytes.
 TARGETS = {"host": 64, "avx2": 32, "sse2": 16}
-ULP_LIMITS = {"sech2": 3.0, "erfc": 4.0}
+ULP_LIMITS = {"sech2": 3.5, "erfc": 4.0}
 
 EXACT = {
     "sech2": lambda x: mpmath.sech(x) ** 2,

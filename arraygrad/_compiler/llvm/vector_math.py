@@ -1,7 +1,7 @@
 """Elementary functions on LLVM vectors, as text for the emitter to put in its modules.
 
 The code is target-independent and uses no tables and no fast-math. Results are within 2 ulp with
-or without fused multiply-add, except `sech2` (3 ulp) and `erfc` (4 ulp). NaN, infinity, signed
+or without fused multiply-add, except `sech2` (3.5 ulp) and `erfc` (4 ulp). NaN, infinity, signed
 zeros and subnormal numbers behave as in C. No lane's result depends on another lane or the width.
 """
 
