@@ -1,6 +1,7 @@
 """Automatic differentiation for NumPy, CuPy, JAX and any array API namespace."""
 
 from arraygrad._array.array import Array, unwrap
+from arraygrad._devices.checks import DeviceError, device_checks
 from arraygrad._devices.registry import device
 from arraygrad._errors import (
     EscapedValueError,
@@ -21,6 +22,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Array",
+    "DeviceError",
     "EscapedValueError",
     "GradientLostError",
     "JitFallbackError",
@@ -28,6 +30,7 @@ __all__ = [
     "NotDifferentiableError",
     "check_grads",
     "device",
+    "device_checks",
     "grad",
     "gradients",
     "hessian",

@@ -38,6 +38,12 @@ class Batched(Tracer):
 
 
 class Batch(Level):
+    #: The batch size, only for the user's vmap, whose examples each get their own random draws.
+    examples: int | None = None
+
+    def per_example(self, stacked: Value) -> Value:
+        return Batched(self, stacked)
+
     def owns(self, value: Value) -> bool:
         return type(value) is Batched and value.level is self
 

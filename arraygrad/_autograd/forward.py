@@ -41,6 +41,8 @@ class Forward(Level):
         return primal if tangent is None or not is_inexact(primal) else Dual(self, primal, tangent)
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        if primitive.has_own_rules:
+            return primitive.in_forward_mode(self, args, params)
         primals, tangents = zip(*map(self.split, args))
         out = primitive(*primals, **params)
         if not any(map(is_inexact, out if primitive.multiple else [out])):

@@ -13,13 +13,21 @@ class Mode(NamedTuple):
     trace: Any = None
     #: Levels up to this rank see constants (``no_grad``).
     suspended_rank: int = 0
-    #: Called as ``observer(primitive, args, result)`` after each primitive that a user's call runs.
-    observer: Callable[..., None] | None = None
+    #: The innermost `Observer`, which gets each call of a primitive before any level does.
+    observer: Any = None
+    #: The running memory profiles.
+    profiles: tuple[Any, ...] = ()
+    #: Inside ``detect_nans``, its detector. Compiled functions then run eagerly.
+    nan_detector: Any = None
 
 
 # None in the common case, so that fast paths need one test.
 _mode: ContextVar[Mode | None] = ContextVar("mode", default=None)
 current_mode = _mode.get
+_USUAL = Mode()
+
+#: The observers of all threads. While there is none, a primitive need not look at the mode.
+observers: list[Any] = []
 
 
 def current_trace() -> Any:
@@ -27,11 +35,65 @@ def current_trace() -> Any:
     return None if mode is None else mode.trace
 
 
+def current_observer() -> Any:
+    mode = current_mode()
+    return None if mode is None else mode.observer
+
+
 @contextmanager
 def changed_mode(**changes: Any) -> Iterator[None]:
-    mode = (current_mode() or Mode())._replace(**changes)
-    token = _mode.set(None if mode == Mode() else mode)
+    mode = (current_mode() or _USUAL)._replace(**changes)
+    token = _mode.set(None if mode == _USUAL else mode)
     try:
         yield
     finally:
         _mode.reset(token)
+
+
+class Observer:
+    """Inside its ``with`` block, it stands between each primitive and the level that runs it."""
+
+    outer: Observer | None = None
+
+    def process(self, primitive: Any, args: tuple[Any, ...], params: Any, top: Any) -> Any:
+        """The result of a call whose highest level is `top`."""
+        raise NotImplementedError
+
+    def proceed(self, primitive: Any, args: tuple[Any, ...], params: Any, top: Any) -> Any:
+        """What the call gives without this observer, which still sees the calls that it makes."""
+        if self.outer is not None:
+            return self.outer.process(primitive, args, params, top)
+        if top is None:
+            return primitive.numpy(*args, **params)
+        return top.process(primitive, args, params)
+
+    def unobserved(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call `function` out of this observer's sight."""
+        mode: Any = current_mode()
+        token = _mode.set(mode._replace(observer=self.outer))
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _mode.reset(token)
+
+    def note_reproducible(self, value: Any, remake: Callable[[], Any]) -> None:
+        if self.outer is not None:
+            self.outer.note_reproducible(value, remake)
+
+    def __enter__(self) -> Any:
+        mode = current_mode() or _USUAL
+        self.outer = mode.observer
+        self._token = _mode.set(mode._replace(observer=self))
+        observers.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        observers.remove(self)
+        _mode.reset(self._token)
+
+
+def reproducible(value: Any, remake: Callable[[], Any]) -> Any:
+    """`value`, a new array made without operands. A checkpoint keeps `remake` in its place."""
+    if observers and (observer := current_observer()) is not None:
+        observer.note_reproducible(value, remake)
+    return value

@@ -19,6 +19,9 @@ from arraygrad._core.value import Buffer, Tracer, Value, box, device_of, unbox
 COPY_LIMIT = 64 * 1024
 _SPOTS = 64
 
+#: How many writes to raw memory have gone through arraygrad.
+writes = 0
+
 
 def writable_buffers(value: Value) -> Iterator[Value]:
     """The arrays inside `value` that can be written to."""
@@ -118,6 +121,8 @@ def protect(value: Value) -> Value | Pin:
 
 def release(buffer: Value) -> None:
     """Give every pin on the memory of `buffer` its own copy, ahead of a write."""
+    global writes
+    writes += 1
     if not _groups:
         return
     with _lock:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
+from arraygrad._core.mode import current_observer, observers
 from arraygrad._core.value import (
     PRIMITIVES,
     Boxed,
@@ -84,6 +83,8 @@ class Primitive:
     impure = False
     #: Whether it runs code that is not ours, which may keep or change its operands.
     foreign = False
+    #: Whether `on_tape` and `in_forward_mode` make its results, in place of `pullback` and `jvp`.
+    has_own_rules = False
 
     def __init__(
         self,
@@ -111,28 +112,18 @@ class Primitive:
         for arg in args:
             if isinstance(arg, Boxed) and (top is None or arg.level.rank > top.rank):
                 top = arg.level
-        if top is None:
+        if top is None and not observers:
             return self.numpy(*args, **params)
-        if not top.alive:
+        if top is not None and not top.alive:
             raise top.escaped()
-        return top.process(self, args, params)
+        if observers and (observer := current_observer()) is not None:
+            return observer.process(self, args, params, top)
+        return self.numpy(*args, **params) if top is None else top.process(self, args, params)
 
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         """Evaluate on a back end other than NumPy. NumPy operands are constants to upload."""
-        backend = device._backend
-        raws = [
-            arg.raw
-            if type(arg) is Buffer
-            else backend.from_host(arg, device)
-            if isinstance(arg, np.ndarray | np.generic)
-            else arg
-            for arg in args
-        ]
-        function = backend.overrides.get(self.name, self.portable)
-        if function is None:
-            out = getattr(backend.xp, self.name)(*raws, **params)
-        else:
-            out = function(backend, *raws, **params)
+        raws = [arg.raw if type(arg) is Buffer else arg for arg in args]
+        out = device._backend.run(self, device, raws, params)
         if self.multiple:
             return tuple(Buffer(raw, device) for raw in out)
         return Buffer(out, device)
@@ -165,6 +156,14 @@ class Primitive:
     def joint_pullback(self, wanted: tuple[bool, ...], params: Params) -> Rule | None:
         """A rule that returns the cotangents of all operands at once, in place of `pullback`."""
         return None
+
+    def on_tape(self, tape: Any, args: Sequence[Value], params: Params) -> Any:
+        """With `has_own_rules`, the results for operands of which some belong to `tape`."""
+        raise NotImplementedError
+
+    def in_forward_mode(self, level: Any, args: Sequence[Value], params: Params) -> Any:
+        """With `has_own_rules`, the results for operands of which some belong to `level`."""
+        raise NotImplementedError
 
     def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
         """Evaluate where the operands marked `batched`, and all results, have a leading axis."""

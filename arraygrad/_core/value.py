@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
@@ -99,6 +99,14 @@ class Level:
             raise failure from None
 
 
+def running_levels() -> Iterator[Level]:
+    """The running transforms of this thread, from the innermost out."""
+    level = innermost_level.get()
+    while isinstance(level, Level) and level.alive:
+        yield level
+        level = level._token.old_value
+
+
 def _operator(name: str) -> Callable[[Value, Value], Value]:
     return lambda x, y: PRIMITIVES[name](x, y)
 
@@ -113,7 +121,7 @@ class Boxed:
     They do not promote: operands have one dtype, or are Python scalars.
     """
 
-    __slots__ = ("dtype", "level", "shape")
+    __slots__ = ("__weakref__", "dtype", "level", "shape")
     __array_ufunc__ = None
     dtype: DType
     level: Any
@@ -242,6 +250,12 @@ def layers(value: Value) -> Iterator[Tracer]:
         yield value
         parts = value.parts()
         value = parts[0] if parts else None
+
+
+def top_level(values: Iterable[Value]) -> Level | None:
+    """The level that would handle an operation on `values`, unless that is a back end."""
+    levels = (value.level for value in values if isinstance(value, Tracer))
+    return max(levels, key=lambda level: level.rank, default=None)
 
 
 def is_tracked(value: Value) -> bool:

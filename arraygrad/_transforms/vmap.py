@@ -67,6 +67,7 @@ def _vmap(f: Function, args: Any, kwargs: Any, in_axes: Any, out_axes: Any) -> A
     axes = {k: _mapped_axis(leaves[k], axis) for k, axis in enumerate(given) if axis is not None}
     size = _batch_size(leaves, axes)
     with Batch("vmap") as level:
+        level.examples = size
         tracers = {
             k: Batched(level, move_axis(array_operand(leaves[k]), a, 0)) for k, a in axes.items()
         }
