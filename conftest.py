@@ -5,13 +5,26 @@ import os
 os.environ["SCIPY_ARRAY_API"] = "1"
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 
 import numpy
 import pytest
 
 import arraygrad
 
+# Collecting doctests imports each module, and these import a library that may be missing.
+collect_ignore_glob = ["arraygrad/_devices/*_backend.py", "tests/cuda/fake_cupy"]
+
 
 @pytest.fixture(autouse=True)
 def _docstring_names(doctest_namespace):
     doctest_namespace.update(np=numpy, ag=arraygrad, xp=arraygrad.namespace(numpy))
+
+
+@pytest.fixture
+def cupy():
+    """The stand-in for CuPy, with two GPUs, for the length of one test."""
+    from tests.cuda import fake_cupy
+
+    with fake_cupy.installed() as module:
+        yield module
