@@ -1,10 +1,14 @@
 """Elementwise functions. Operands broadcast, and Python scalars take the dtype of arrays."""
 
+import numpy as np
+
 from arraygrad._api._arguments import as_array
 from arraygrad._array.arithmetic import power
 from arraygrad._array.array import Array, ArrayLike, binary, unary, wrap
-from arraygrad._array.operands import array_operand
+from arraygrad._array.operands import array_operand, is_array
+from arraygrad._core.value import is_complex
 from arraygrad._ops import elementwise as ops
+from arraygrad._ops.kinds import cast, zeros_like
 from arraygrad._ops.shapes import copy
 
 _abs = unary(ops.abs)
@@ -228,10 +232,18 @@ def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = 
     >>> xp.clip(xp.asarray([-1.0, 0.5, 2.0]), 0.0, 1.0)
     Array([0. , 0.5, 1. ], dtype=float64)
     """
+    dtype = as_array(x).dtype
+    if dtype.kind in "iu":  # A bound beyond the range of the dtype has no effect.
+        min = None if type(min) is int and min <= np.iinfo(dtype).min else min
+        max = None if type(max) is int and max >= np.iinfo(dtype).max else max
     if min is None and max is None:
         return wrap(copy(array_operand(x)))
     floored = x if min is None else _maximum(x, min)
-    return floored if max is None else _minimum(floored, max)
+    result = floored if max is None else _minimum(floored, max)
+    # Wider bounds do not widen the result, but those of another kind promote it, as in NumPy.
+    if result.dtype != dtype and result.dtype.kind == dtype.kind and is_array(x):
+        return wrap(cast(array_operand(result), dtype))
+    return result
 
 
 def conj(x: ArrayLike, /) -> Array:
@@ -357,7 +369,8 @@ def imag(x: ArrayLike, /) -> Array:
     >>> xp.imag(xp.asarray([(1+2j)]))
     Array([2.], dtype=float64)
     """
-    return _imag(x)
+    value = array_operand(x)
+    return _imag(x) if is_complex(value) else wrap(zeros_like(value))
 
 
 def isfinite(x: ArrayLike, /) -> Array:

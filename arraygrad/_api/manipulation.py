@@ -254,7 +254,7 @@ def repeat(x: ArrayLike, repeats: int | ArrayLike, /, *, axis: int | None = None
         if counts.shape not in ((), (1,), (length,)):
             raise ValueError(f"repeats has shape {counts.shape}, but the axis has length {length}")
         if counts.size != 1:
-            return wrap(gather(value, _repeated_positions(counts, purpose), axis=k))
+            return wrap(gather(value, _repeated_positions(counts, purpose), axis=k, checked=True))
         repeats = to_host(counts, purpose).item()
     (count,) = as_shape(repeats)
     narrow, wide = (*before, length, 1, *after), (*before, length, count, *after)

@@ -52,14 +52,18 @@ def _groups(vector: Value) -> tuple[Value, ...]:
     order = ordering.argsort(vector, axis=0)
     if not vector.size:
         return order, zeros_like(order), zeros_like(order)
-    ordered = gather(vector, order, axis=0)
+    ordered = gather(vector, order, axis=0, checked=True)
     changes = take_slice(ordered, 0, slice(1, None)) != take_slice(ordered, 0, slice(-1))
     is_first = prepended(changes, 1, 0)
     (starts,) = ordering.nonzero(is_first, _PURPOSE)
     end = full((1,), vector.size, starts.dtype, device_of(vector))
     counts = concat(take_slice(starts, 0, slice(1, None)), end, axis=0) - starts
     group = cumulative_sum(cast(is_first, order.dtype), axis=0) - 1
-    return gather(order, starts, axis=0), scatter(zeros_like(order), group, order, axis=0), counts
+    return (
+        gather(order, starts, axis=0, checked=True),
+        scatter(zeros_like(order), group, order, axis=0, checked=True),
+        counts,
+    )
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAllResult:
@@ -73,9 +77,9 @@ def unique_all(x: ArrayLike, /) -> UniqueAllResult:
     source = array_operand(x)
     vector = flattened(source)
     first, inverse, counts = _groups(concrete(vector, _PURPOSE))
-    values = gather(stop_gradient(vector), first, axis=0)
+    values = gather(stop_gradient(vector), first, axis=0, checked=True)
     if isinstance(vector, Tracer) and is_inexact(vector):
-        sums = scatter_add(zeros_like(values), vector, inverse, axis=0)
+        sums = scatter_add(zeros_like(values), vector, inverse, axis=0, checked=True)
         values = with_slope_of(values, sums / cast(counts, sums.dtype))
     return UniqueAllResult(*map(wrap, (values, first, reshaped(inverse, source.shape), counts)))
 
@@ -128,5 +132,5 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
     else:
         table = ordering.sort(known, axis=0)
         nearest = minimum(ordering.searchsorted(table, entries, side="left"), table.size - 1)
-        found = gather(table, nearest, axis=0) == entries
+        found = gather(table, nearest, axis=0, checked=True) == entries
     return wrap(~found if invert else found)

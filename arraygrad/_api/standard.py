@@ -30,19 +30,20 @@ class StandardFunctions(grids.GridFunctions):
     newaxis = None
     pi = math.pi
 
-    bool = np.dtype(np.bool)
-    int8 = np.dtype(np.int8)
-    int16 = np.dtype(np.int16)
-    int32 = np.dtype(np.int32)
-    int64 = np.dtype(np.int64)
-    uint8 = np.dtype(np.uint8)
-    uint16 = np.dtype(np.uint16)
-    uint32 = np.dtype(np.uint32)
-    uint64 = np.dtype(np.uint64)
-    float32 = np.dtype(np.float32)
-    float64 = np.dtype(np.float64)
-    complex64 = np.dtype(np.complex64)
-    complex128 = np.dtype(np.complex128)
+    # As in NumPy, these are the scalar types. The float64 dtype itself compares equal to None.
+    bool = np.bool
+    int8 = np.int8
+    int16 = np.int16
+    int32 = np.int32
+    int64 = np.int64
+    uint8 = np.uint8
+    uint16 = np.uint16
+    uint32 = np.uint32
+    uint64 = np.uint64
+    float32 = np.float32
+    float64 = np.float64
+    complex64 = np.complex64
+    complex128 = np.complex128
 
     def __array_namespace_info__(self) -> Info:
         """The capabilities, devices and dtypes of this namespace.

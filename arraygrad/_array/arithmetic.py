@@ -58,7 +58,7 @@ def update_with_numpy(primitive: Elementwise, target: Handle, other: Any) -> boo
     ):
         return False
     x, y = read(target), operand(other)
-    if type(x) is not np.ndarray or isinstance(y, Boxed):
+    if type(x) is not np.ndarray or not x.flags.writeable or isinstance(y, Boxed):
         return False
     pins.release(x)
     primitive.numpy(x, y, out=x)

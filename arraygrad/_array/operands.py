@@ -15,11 +15,13 @@ from arraygrad._core.value import (
     Tracer,
     Value,
     device_of,
+    is_complex,
     is_tracked,
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._devices.registry import backend_of_array
+from arraygrad._ops.elementwise import COMPLEX_FORMS
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import Elementwise, Kind, cast, full, kind_of, promote_kinds
 from arraygrad._ops.shapes import to_device
@@ -169,6 +171,8 @@ def promoted(*sources: Any, floating: bool = False) -> list[Value]:
 
 def apply_elementwise(primitive: Elementwise, *sources: Any) -> Value:
     values = list(map(operand, sources))
+    if primitive in COMPLEX_FORMS and is_complex(values[0]):
+        primitive = COMPLEX_FORMS[primitive]
     if not any(isinstance(value, Boxed) for value in values):
         return primitive(*values)
     kinds = tuple(map(promotion_kind, values))

@@ -21,6 +21,7 @@ from arraygrad._autograd.imperative import is_imperative, is_leaf
 from arraygrad._core import keys, pins
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Level, Shape, Tracer, Value, device_of
+from arraygrad._devices.transfer import is_lent
 from arraygrad._ops.kinds import cast, expand
 from arraygrad._ops.shapes import copy, reshaped, to_device
 
@@ -71,6 +72,8 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
     """Write an array value into `handle`, or into the part of it that `step` leads to."""
     root, path = resolve(handle)
     old = root._value
+    if type(old) is np.ndarray and not old.flags.writeable and is_lent(old):
+        old = root._value = np.array(old)
     if any(type(s) is Broadcast for s in path) or (
         type(old) is np.ndarray and not old.flags.writeable
     ):

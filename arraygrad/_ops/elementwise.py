@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core.value import PYTHON_SCALARS, DType, Value, is_complex, real_dtype
+from arraygrad._core.primitive import Function
+from arraygrad._core.value import PYTHON_SCALARS, DType, Value, is_complex, is_tracked, real_dtype
 from arraygrad._devices.base import Backend
+from arraygrad._ops import special_cases
 from arraygrad._ops.guarded import compact, scale, unscale
-from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, promote_kinds
+from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, like_ufunc, promote_kinds
 
 
 def _unchanged(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
@@ -101,7 +103,22 @@ ceil = Elementwise("ceil", np.ceil, None)
 floor = Elementwise("floor", np.floor, None)
 trunc = Elementwise("trunc", np.trunc, None)
 round = Elementwise("round", np.rint, None)
-floor_divide = Elementwise("floor_divide", np.floor_divide, None, None)
+
+
+def _portable_floor_divide(backend: Backend, x: Any, y: Any) -> Any:
+    if backend.numpy_dtype(x.dtype).kind == "f":
+        return special_cases.floor_divide(backend.xp, x, y)
+    return backend.xp.floor_divide(x, y)
+
+
+floor_divide = Elementwise(
+    "floor_divide",
+    special_cases.numpy_floor_divide,
+    None,
+    None,
+    signature=like_ufunc(np.floor_divide),
+    portable=_portable_floor_divide,
+)
 remainder = Elementwise(
     "remainder", np.remainder, identity, lambda t, x, y: scale(t, -floor_divide(x, y))
 )
@@ -252,11 +269,21 @@ cosh: Elementwise = Elementwise("cosh", np.cosh, lambda t, x: scale(t, sinh(x)))
 tanh: Elementwise = Elementwise("tanh", np.tanh, lambda t, x: scale(t, sech2(x)))
 asinh = Elementwise("asinh", np.arcsinh, lambda t, x: unscale(t, _hypotenuse(x)))
 acosh = Elementwise("acosh", np.arccosh, lambda t, x: unscale(t, sqrt(x - 1) * sqrt(x + 1)))
-atanh = Elementwise("atanh", np.arctanh, lambda t, x: unscale(unscale(t, 1 - x), 1 + x))
+atanh = Elementwise("atanh", np.arctanh, lambda t, x: _over_one_minus_square(t, x))
+
+
+def _one_minus_square(x: Value) -> Value:
+    """For real `x`. The product does not cancel near 1, but its derivative would near 0."""
+    product = (1 - x) * (1 + x)
+    return with_slope_of(product, -square(x)) if is_tracked(x) else product
 
 
 def _cathetus(x: Value) -> Value:
-    return sqrt(-(x - 1)) * sqrt(1 + x)
+    return sqrt(-(x - 1)) * sqrt(1 + x) if is_complex(x) else sqrt(_one_minus_square(x))
+
+
+def _over_one_minus_square(t: Value, x: Value) -> Value:
+    return unscale(unscale(t, 1 - x), 1 + x) if is_complex(x) else unscale(t, _one_minus_square(x))
 
 
 def _hypotenuse(x: Value) -> Value:
@@ -295,3 +322,20 @@ sech2: Elementwise = Elementwise(
     signature=floating,
     portable=_portable_sech2,
 )
+
+
+def _complex_form(primitive: Elementwise, function: Function) -> Elementwise:
+    return Elementwise(
+        f"complex_{primitive.name}",
+        lambda z: function(np, z)[()],
+        primitive.partials[0].function,
+        signature=floating,
+        portable=lambda backend, z: function(backend.xp, z),
+    )
+
+
+#: What stands in for a function where a user's operand is complex. Real ones keep the bare ufunc.
+COMPLEX_FORMS = {
+    expm1: _complex_form(expm1, special_cases.complex_expm1),
+    tanh: _complex_form(tanh, special_cases.complex_tanh),
+}

@@ -4,6 +4,7 @@ A write takes ``inplace``: the caller's promise that nothing else refers to the 
 its memory may be reused. The value written has the target's dtype and broadcasts to the region.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,12 @@ import numpy as np
 from arraygrad._core import keys
 from arraygrad._core.cotangents import Handover, Patch
 from arraygrad._core.keys import Key
-from arraygrad._core.primitive import Function, like_first
-from arraygrad._core.value import Shape, Spec, Value, device_of
-from arraygrad._devices.base import Backend
+from arraygrad._core.mode import current_trace
+from arraygrad._core.primitive import Function, Rule, like_first
+from arraygrad._core.value import Params, Shape, Spec, Value, device_of
+from arraygrad._devices.base import Backend, index_error
 from arraygrad._ops.elementwise import remainder, where
+from arraygrad._ops.guarded import compact
 from arraygrad._ops.kinds import General, Linear, align_batch, batch_all, batch_size, expand
 from arraygrad._ops.shapes import constant, copy, iota, move_axis, reshaped
 
@@ -101,7 +104,23 @@ accumulate: Linear = _slice_write(
     "accumulate", _numpy_accumulate, "add_to_slice", lambda g: Handover()
 )
 
-# Integer arrays. They have one shape and index consecutive axes, starting at `axis`.
+# Integer arrays. They have one shape and index consecutive axes, starting at `axis`. With
+# ``checked`` they are known to be in range, so that the host need not wait for a look at them.
+
+
+class _Indexed(Linear):
+    """A primitive with index arrays, whose `transposes` are made from the value of ``checked``."""
+
+    def __init__(self, name: str, numpy: Function, *, transposes: Function, **rest: Any) -> None:
+        super().__init__(name, numpy, transposes=transposes(False), **rest)
+        rules = transposes(True)
+        self._checked_transposes = [Rule(rule, len(rules)) for rule in rules]
+
+    def pullback(self, position: int, args: Sequence[Value], params: Params) -> Rule | None:
+        # The forward pass has looked at the indices, unless jit drops it for being unused.
+        if params.get("checked") or current_trace() is None:
+            return self._checked_transposes[position]
+        return super().pullback(position, args, params)
 
 
 def gathered_shape(shape: Shape, indices: Sequence[Value], axis: int) -> Shape:
@@ -112,15 +131,18 @@ def _numpy_key(indices: Sequence[Any], axis: int) -> tuple[Any, ...]:
     return (*(slice(None),) * axis, *map(np.asarray, indices))
 
 
-def _numpy_gather(x: Any, *indices: Any, axis: int) -> Any:
+def _numpy_gather(x: Any, *indices: Any, axis: int, checked: bool = False) -> Any:
     if len(indices) == 1 and x.flags.c_contiguous and x.size:
         return x.take(indices[0], axis)
     result = x[_numpy_key(indices, axis)]
     return result if indices[0].ndim else result.copy()
 
 
-def _portable_gather(backend: Backend, x: Any, *indices: Any, axis: int) -> Any:
-    backend.check_indices(indices, x.shape, axis)
+def _portable_gather(
+    backend: Backend, x: Any, *indices: Any, axis: int, checked: bool = False
+) -> Any:
+    if not checked:
+        backend.check_indices(indices, x.shape, axis)
     return backend.gather(x, indices, axis)
 
 
@@ -132,25 +154,29 @@ def _batch_indices(indices: Sequence[Value], batched: Sequence[bool]) -> list[Va
     return [expand(align_batch(rows, len(shape) - 1), shape), *indices]
 
 
-def _batch_gather(args: Sequence[Value], batched: Sequence[bool], *, axis: int) -> Value:
+def _batch_gather(
+    args: Sequence[Value], batched: Sequence[bool], *, axis: int, checked: bool = False
+) -> Value:
     x, *indices = args
     if not any(batched[1:]):
-        return gather(x, *indices, axis=axis + 1)
+        return gather(x, *indices, axis=axis + 1, checked=checked)
     if batched[0]:
         x, indices = move_axis(x, 0, axis), _batch_indices(indices, batched[1:])
     else:
         indices = batch_all(indices, batched[1:])
-    return move_axis(gather(x, *indices, axis=axis), axis, 0)
+    return move_axis(gather(x, *indices, axis=axis, checked=checked), axis, 0)
 
 
-gather: Linear = Linear(
+gather: Linear = _Indexed(
     "gather",
     _numpy_gather,
     portable=_portable_gather,
-    infer=lambda x, *indices, axis: Spec(gathered_shape(x.shape, indices, axis), x.dtype),
-    transposes=[
+    infer=lambda x, *indices, axis, checked=False: Spec(
+        gathered_shape(x.shape, indices, axis), x.dtype
+    ),
+    transposes=lambda checked: [
         lambda g, *rest, axis: Patch(
-            lambda sum: scatter_add(sum, g, *rest, axis=axis, inplace=True)
+            lambda sum: scatter_add(sum, g, *rest, axis=axis, inplace=True, checked=checked)
         )
     ],
     batch=_batch_gather,
@@ -167,8 +193,8 @@ def along_axis(shape: Shape, indices: Value, axis: int) -> list[Value]:
     ]
 
 
-def take_along_axis(x: Value, indices: Value, axis: int) -> Value:
-    return gather(x, *along_axis(x.shape, indices, axis), axis=0)
+def take_along_axis(x: Value, indices: Value, axis: int, *, checked: bool = False) -> Value:
+    return gather(x, *along_axis(x.shape, indices, axis), axis=0, checked=checked)
 
 
 def _last_occurrence(xp: Any, positions: Any) -> Any:
@@ -195,9 +221,9 @@ last_occurrence: General = General(
 )
 
 
-def _surviving_cotangent(g: Value, *rest: Value, axis: int) -> Value:
+def _surviving_cotangent(g: Value, rest: Sequence[Value], axis: int, checked: bool) -> Value:
     """The cotangent of a scattered value: of writes to one place, only the last has any effect."""
-    picked = gather(g, *rest, axis=axis)
+    picked = gather(g, *rest, axis=axis, checked=checked)
     count = rest[0].size
     if count < 2:
         return picked
@@ -210,18 +236,44 @@ def _surviving_cotangent(g: Value, *rest: Value, axis: int) -> Value:
     return where(reshaped(survives, (*rest[0].shape, *trailing)), picked, 0.0)
 
 
-def _numpy_scatter(x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False) -> Any:
+def _numpy_scatter(
+    x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False, checked: bool = False
+) -> Any:
     x = _writable(x, inplace)
     # NumPy writes in the memory order of the indices, and the last write has to win.
     x[_numpy_key([np.array(i, order="C", copy=None) for i in indices], axis)] = value
     return x
 
 
-def _numpy_scatter_add(x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False) -> Any:
+def _numpy_scatter_add(
+    x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False, checked: bool = False
+) -> Any:
     x = _writable(x, inplace)
     value = np.broadcast_to(value, gathered_shape(x.shape, indices, axis))
-    np.add.at(x, _numpy_key(indices, axis), value)
+    if x.ndim > 1 and value.size > 256 and x.flags.c_contiguous:
+        # Only on vectors does `at` have a fast loop.
+        np.add.at(x.reshape(-1), _flat_targets(x.shape, indices, axis), value.reshape(-1))
+    else:
+        np.add.at(x, _numpy_key(indices, axis), value)
     return x
+
+
+def _flat_targets(shape: Shape, indices: Sequence[Any], axis: int) -> Any:
+    """Where each element that `gather` reads lies in row-major memory."""
+    end = axis + len(indices)
+    positions: Any = 0
+    for k, given in enumerate(indices, axis):
+        index = np.asarray(compact(given), np.intp)
+        low, high = index.min(), index.max()
+        if low < -shape[k] or high >= shape[k]:
+            raise index_error(low if low < -shape[k] else high, k, shape[k])
+        positions = positions * shape[k] + (index % shape[k] if low < 0 else index)
+    positions = np.broadcast_to(positions, indices[0].shape).reshape(-1, 1)
+    outer, indexed, inner = map(math.prod, (shape[:axis], shape[axis:end], shape[end:]))
+    targets = positions if inner == 1 else positions * inner + np.arange(inner)
+    if outer > 1:
+        targets = np.arange(outer).reshape(-1, 1, 1) * (indexed * inner) + targets
+    return targets.reshape(-1)
 
 
 def _winning_values(backend: Backend, x: Any, value: Any, indices: Sequence[Any], axis: int) -> Any:
@@ -234,18 +286,30 @@ def _winning_values(backend: Backend, x: Any, value: Any, indices: Sequence[Any]
     return xp.reshape(xp.take(flat, _last_occurrence(xp, positions), axis=axis), value.shape)
 
 
-def _array_write(name: str, numpy: Function, transposes: list[Function]) -> Linear:
+def _array_write(name: str, numpy: Function, transposes: Function) -> Linear:
     def portable(
-        backend: Backend, x: Any, value: Any, *indices: Any, axis: int, inplace: bool = False
+        backend: Backend,
+        x: Any,
+        value: Any,
+        *indices: Any,
+        axis: int,
+        inplace: bool = False,
+        checked: bool = False,
     ) -> Any:
-        backend.check_indices(indices, x.shape, axis)
+        if not checked:
+            backend.check_indices(indices, x.shape, axis)
         value = backend.xp.broadcast_to(value, gathered_shape(x.shape, indices, axis))
         if name == "scatter":
             value = _winning_values(backend, x, value, indices, axis)
         return getattr(backend, name)(x if inplace else backend.copy(x), indices, axis, value)
 
     def batch(
-        args: Sequence[Value], batched: Sequence[bool], *, axis: int, inplace: bool = False
+        args: Sequence[Value],
+        batched: Sequence[bool],
+        *,
+        axis: int,
+        inplace: bool = False,
+        checked: bool = False,
     ) -> Value:
         size = batch_size(args, batched)
         x, inplace = _with_batch_axis(args[0], batched[0], size, inplace)
@@ -254,12 +318,13 @@ def _array_write(name: str, numpy: Function, transposes: list[Function]) -> Line
         if batched[1]:
             value = align_batch(value, ndim)
         if not any(batched[2:]):
-            return primitive(x, value, *indices, axis=axis + 1, inplace=inplace)
+            return primitive(x, value, *indices, axis=axis + 1, inplace=inplace, checked=checked)
         x, indices = move_axis(x, 0, axis), _batch_indices(indices, batched[2:])
         value = move_axis(reshaped(value, (1,) * (ndim + 1 - value.ndim) + value.shape), 0, axis)
-        return move_axis(primitive(x, value, *indices, axis=axis, inplace=inplace), axis, 0)
+        written = primitive(x, value, *indices, axis=axis, inplace=inplace, checked=checked)
+        return move_axis(written, axis, 0)
 
-    primitive = Linear(
+    primitive = _Indexed(
         name, numpy, portable=portable, infer=like_first, transposes=transposes, batch=batch
     )
     return primitive
@@ -268,17 +333,20 @@ def _array_write(name: str, numpy: Function, transposes: list[Function]) -> Line
 scatter: Linear = _array_write(
     "scatter",
     _numpy_scatter,
-    [
+    lambda checked: [
         lambda g, *rest, axis: Handover(
-            lambda own: scatter(own, _zero(own), *rest, axis=axis, inplace=True)
+            lambda own: scatter(own, _zero(own), *rest, axis=axis, inplace=True, checked=checked)
         ),
-        _surviving_cotangent,
+        lambda g, *rest, axis: _surviving_cotangent(g, rest, axis, checked),
     ],
 )
 scatter_add: Linear = _array_write(
     "scatter_add",
     _numpy_scatter_add,
-    [lambda g: Handover(), lambda g, *rest, axis: gather(g, *rest, axis=axis)],
+    lambda checked: [
+        lambda g: Handover(),
+        lambda g, *rest, axis: gather(g, *rest, axis=axis, checked=checked),
+    ],
 )
 
 #: The primitives that take ``inplace``.

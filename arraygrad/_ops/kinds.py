@@ -52,6 +52,17 @@ def floating(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
     return (dtype if dtype.kind in "fc" else np.dtype(float),) * (len(kinds) + 1)
 
 
+def like_ufunc(ufunc: Any) -> Signature:
+    """The signature of one of NumPy's ufuncs."""
+
+    def signature(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
+        if all(isinstance(kind, type) for kind in kinds):
+            kinds = tuple(map(np.dtype, kinds))
+        return ufunc.resolve_dtypes((*kinds, None))
+
+    return signature
+
+
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     widest: Shape = ()
     for shape in shapes:
@@ -77,7 +88,9 @@ def zeros_like(value: Value) -> Value:
 
 def cast(value: Value, dtype: DType) -> Value:
     """`value` as `dtype`; the real part if that is real."""
-    if value.dtype.kind == "c" and dtype.kind not in "cb":
+    if value.dtype.kind == "c" and dtype.kind != "c":
+        if dtype.kind == "b":
+            return PRIMITIVES["not_equal"](value, 0)
         value = PRIMITIVES["real"](value)
     return value if value.dtype == dtype else PRIMITIVES["astype"](value, dtype=dtype)
 
@@ -148,14 +161,8 @@ class Elementwise(Primitive):
         super().__init__(name, numpy, infer=self._infer, portable=portable)
         self.partials = _rules(partials)
         self.transposes = self.partials if transposes is None else _rules(transposes)
-        self._signature = signature or self._ufunc_signature
+        self._signature = signature or like_ufunc(numpy)
         self._signatures: dict[tuple[Any, ...], tuple[DType, ...]] = {}
-
-    def _ufunc_signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
-        ufunc: Any = self.numpy
-        if all(isinstance(kind, type) for kind in kinds):
-            kinds = tuple(map(np.dtype, kinds))
-        return ufunc.resolve_dtypes((*kinds, None))
 
     def signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
         # A dtype equals the Python type of the same name, so the key tells them apart.

@@ -8,7 +8,6 @@ import numpy as np
 from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.value import Spec, Value, concrete, device_of, stop_gradient
 from arraygrad._devices.base import Backend
-from arraygrad._ops import elementwise
 from arraygrad._ops.elementwise import isnan, minimum, where
 from arraygrad._ops.indexing import along_axis, scatter, take_along_axis
 from arraygrad._ops.kinds import General, batch_all, cast, full, zeros_like
@@ -78,7 +77,7 @@ def _portable_sort(backend: Backend, x: Any, *, axis: int) -> Any:
 
 def _sort_vjp(g: Value, x: Value, *, axis: int) -> Value:
     indices = along_axis(x.shape, argsort(x, axis=axis), axis)
-    return scatter(zeros_like(g), g, *indices, axis=0)
+    return scatter(zeros_like(g), g, *indices, axis=0, checked=True)
 
 
 sort: General = General(
@@ -86,7 +85,7 @@ sort: General = General(
     _numpy_sort,
     portable=_portable_sort,
     infer=like_first,
-    jvp=lambda t, x, *, axis: take_along_axis(t, argsort(x, axis=axis), axis),
+    jvp=lambda t, x, *, axis: take_along_axis(t, argsort(x, axis=axis), axis, checked=True),
     vjp=_sort_vjp,
     batch=lambda args, batched, *, axis: sort(*args, axis=axis + 1),
 )
@@ -107,7 +106,7 @@ def _batch_searchsorted(args: Sequence[Value], batched: Sequence[bool], *, side:
     passed = full(flat.shape, 0, index_dtype(device), device)
     for bit in reversed(range(length.bit_length())):
         further = minimum(passed + 2**bit, length)
-        entry = take_along_axis(tables, further - 1, 1)
+        entry = take_along_axis(tables, further - 1, 1, checked=True)
         before = _precedes(entry, flat) if side == "left" else ~_precedes(flat, entry)
         passed = where(before, further, passed)
     return reshaped(passed, queries.shape)
@@ -139,7 +138,7 @@ _nonzero = Primitive(
 
 def truth(x: Value) -> Value:
     """Whether each element is not zero."""
-    return elementwise.not_equal(x, 0) if x.dtype.kind == "c" else cast(x, np.dtype(bool))
+    return cast(x, np.dtype(bool))
 
 
 def nonzero(x: Value, purpose: str) -> tuple[Value, ...]:

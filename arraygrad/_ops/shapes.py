@@ -10,6 +10,7 @@ from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.value import DType, Params, Shape, Spec, Value, box, device_of, unbox
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._devices.transfer import moved
 from arraygrad._ops.kinds import Linear, align_batch, identity
 
 
@@ -130,11 +131,7 @@ def transposed(x: Value) -> Value:
 
 
 def _transfer(x: Value, *, source: Device, target: Device) -> Value:
-    raw = unbox(x)
-    if source._backend is target._backend:
-        return box(target._backend.move(raw, target), target)
-    host = source._backend.to_host(raw)
-    return box(target._backend.copy(target._backend.from_host(host, target)), target)
+    return box(moved(unbox(x), source, target), target)
 
 
 class _Transfer(Linear):
@@ -151,6 +148,7 @@ transfer: Linear = _Transfer(
     infer=lambda x, *, source, target: Spec(x.shape, target._backend.narrow(x.dtype, target)),
     transposes=[lambda g, *, source, target: transfer(g, source=target, target=source)],
     batch=lambda args, batched, **params: transfer(*args, **params),
+    is_view=True,
 )
 
 
