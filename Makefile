@@ -1,7 +1,8 @@
 # Each command makes the virtual environment that it needs, and remakes it when pyproject.toml changes.
 PYTHON ?= python3
+BACKEND ?= numpy
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench conformance
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
@@ -23,3 +24,8 @@ lint: .venv-lint/installed
 # Peers run if they are installed: .venv-bench/bin/pip install torch
 bench: .venv-bench/installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks $(BENCH_ARGS)
+
+# The official array API suite, from the checkout that ARRAY_API_TESTS names: docs/conformance.md.
+# BACKEND is numpy, strict, jax or torch. TRACKED=1 puts every floating array on the tape.
+conformance: .venv-conformance/installed
+	.venv-conformance/bin/python -m conformance $(BACKEND) $(if $(filter-out 0,$(TRACKED)),--tracked) $(PYTEST_ARGS)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from arraygrad._core.primitive import Primitive
 
 _NO_DEVICE = 100  # cudaErrorNoDevice
+_CREATORS = ("arange", "empty", "eye", "full", "linspace", "ones", "zeros")
 
 
 def _gpu_count() -> int:
@@ -59,6 +60,17 @@ def _clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """Without the masks of array-api-compat's, which wait for the device."""
     clipped = x if min is None else cupy.maximum(x, min)
     return (clipped if max is None else cupy.minimum(clipped, max)).astype(x.dtype)
+
+
+def _placed(create: Callable[..., Any]) -> Callable[..., Any]:
+    """The creation functions of array-api-compat accept a device, and then ignore it."""
+
+    @functools.wraps(create)
+    def placed(*args: Any, device: Any = None, **options: Any) -> Any:
+        with cupy.cuda.Device(device):
+            return create(*args, **options)
+
+    return placed
 
 
 def _checked(factorise: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,6 +115,7 @@ class CupyBackend(Backend):
             floor_divide=_floor_divide,
             remainder=_remainder,
             sign=cupy.sign,
+            **{name: _placed(getattr(compat, name)) for name in _CREATORS},
         )
         super().__init__(xp, "cupy")
 

@@ -1,18 +1,34 @@
 """array-api-strict, whose extra devices refuse to hand their data to NumPy."""
 
-from collections.abc import Hashable
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import array_api_strict
 import numpy as np
 
-from arraygrad._devices.base import Backend
+from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import memory_owner
+
+if TYPE_CHECKING:
+    from arraygrad._core.primitive import Primitive
 
 
 class StrictBackend(Backend):
     def __init__(self) -> None:
         super().__init__(array_api_strict, "array_api_strict")
+
+    def run(
+        self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
+    ) -> Any:
+        try:
+            return super().run(primitive, device, operands, params)
+        except ValueError as error:
+            if "does not support dtype" not in str(error):
+                raise
+        # Some of its functions widen their result to a dtype that its narrow devices then refuse.
+        return self.run_on_host(primitive, device, operands, params)
 
     def device_name(self, native: Any) -> str:
         return f"{self.name}:{native._device}"

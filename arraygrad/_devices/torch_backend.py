@@ -55,8 +55,15 @@ def _round(x: Any) -> Any:
     return torch.complex(x.real.round(), x.imag.round()) if x.is_complex() else x.round()
 
 
-def _searchsorted(x1: Any, x2: Any, **options: Any) -> Any:
-    return compat.searchsorted(x1.contiguous(), x2.contiguous(), **options)  # Or it warns.
+def _searchsorted(table: Any, queries: Any, /, *, side: str = "left") -> Any:
+    """PyTorch's bisection takes NaN for the smallest number, although it sorts NaN last."""
+    table, queries = table.contiguous(), queries.contiguous()
+    if not table.is_floating_point():
+        return torch.searchsorted(table, queries, side=side)
+    numbers = (~table.isnan()).sum()
+    found = torch.searchsorted(table.masked_fill(table.isnan(), torch.inf), queries, side=side)
+    of_nan = numbers if side == "left" else len(table)
+    return torch.where(queries.isnan(), of_nan, found.minimum(numbers))
 
 
 class TorchBackend(Backend):

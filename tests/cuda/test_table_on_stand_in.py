@@ -21,7 +21,8 @@ def has_known_shape(op, call):
 
 def creates_nothing(op, call):
     """New arrays go to the current GPU, and could not meet the operands."""
-    return op.function is None and arguments(call, np.ndarray) and not arguments(call, fixed)
+    plain = op.function is None and op.name != "full"
+    return plain and arguments(call, np.ndarray) and not arguments(call, fixed)
 
 
 def calls(wanted):
