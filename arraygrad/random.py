@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import gc
 import operator
+import sys
 import weakref
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -62,8 +63,10 @@ def _checked(value: Value, invalid: Value, error: Exception) -> Value:
     return value
 
 
-def _refuse_if_kept(generator: weakref.ref[Generator], trace: Any) -> None:
+def _refuse_if_kept(generator: weakref.ref[Generator], trace: Any, handled: Any) -> None:
     """A compiled function would restart, at each call, a generator that its caller goes on with."""
+    if sys.exception() is not handled:  # The function raised, and the traceback holds its locals.
+        return
     if generator() is not None:
         gc.collect()
     if generator() is not None and not trace.failure:
@@ -95,8 +98,8 @@ class Generator:
         seed = copy.deepcopy(seed)
         self._stream = ops.LocalStream(seed)
         ops.restart(stream=self._stream, seed=seed)
-        reference = weakref.ref(self)
-        trace.on_exit.append(lambda: _refuse_if_kept(reference, trace))
+        reference, handled = weakref.ref(self), sys.exception()
+        trace.on_exit.append(lambda: _refuse_if_kept(reference, trace, handled))
 
     def __repr__(self) -> str:
         return f"Generator({type(self._stream.source.bit_generator).__name__}, {self._device!r})"

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import importlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from arraygrad._core.mode import current_trace
+from arraygrad._core.mode import current_trace, observers, reproducible
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     DType,
-    Level,
     Params,
     Shape,
     Spec,
     Value,
     box,
-    innermost_level,
     next_rank,
+    running_levels,
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
@@ -89,47 +87,11 @@ class Law:
             return getattr(library.random.default_rng(seed), self.method)(self.shape, dtype=dtype)
 
 
-#: Gives the numbers of one draw again.
-_Repeat = Callable[[], Value]
-_active: ContextVar[_Pass | None] = ContextVar("draws", default=None)
-
-
-@dataclass
-class _Pass:
-    """One run of a block that records or repeats draws."""
-
-    repeats: list[_Repeat]
-    #: What is left to repeat; None while recording.
-    remaining: Iterator[_Repeat] | None
-    trace: Any
-    outer: _Pass | None
-
-
-class Draws:
-    """The draws of a block of code that is going to be run again.
-
-    The first ``with draws:`` block draws as usual. Each later one gets the same numbers in the
-    same order, and advances no generator. Outside jit only the generators' states are kept.
-    """
-
-    def __init__(self) -> None:
-        self._repeats: list[_Repeat] = []
-        self._recorded = False
-
-    def __enter__(self) -> None:
-        remaining = iter(self._repeats) if self._recorded else None
-        self._recorded = True
-        _active.set(_Pass(self._repeats, remaining, current_trace(), _active.get()))
-
-    def __exit__(self, *error: object) -> None:
-        finished: Any = _active.get()
-        _active.set(finished.outer)
-
-
-def _fresh(stream: Stream, law: Law) -> tuple[Value, _Repeat]:
+def _sample(stream: Stream, law: Law) -> Value:
     if (trace := current_trace()) is not None:
-        node = trace.process(draw, (), {"stream": stream, "law": law})
-        return node, lambda: node
+        return trace.process(draw, (), {"stream": stream, "law": law})
+    if not observers:
+        return law.sample(stream.source)
     bits = stream.source.bit_generator
     state = bits.state
 
@@ -138,44 +100,22 @@ def _fresh(stream: Stream, law: Law) -> tuple[Value, _Repeat]:
         twin.state = state
         return law.sample(np.random.Generator(twin))
 
-    return law.sample(stream.source), repeat
+    return reproducible(law.sample(stream.source), repeat)
 
 
-def _take(run: _Pass | None, stream: Stream, law: Law) -> tuple[Value, _Repeat]:
-    # A graph that is being traced inside the block draws later, when it runs.
-    if run is None or run.trace is not current_trace():
-        return _fresh(stream, law)
-    if run.remaining is None:
-        value, repeat = _take(run.outer, stream, law)
-        run.repeats.append(repeat)
-        return value, repeat
-    earlier = next(run.remaining, None)
-    if earlier is None or (value := earlier()).shape != law.shape:
-        raise RuntimeError(
-            "a function drew other random numbers when it was recomputed for the backward pass. "
-            "Make it draw the same shapes in the same order each time, or draw outside it."
-        )
-    return value, earlier
-
-
-def _mapping_levels(stream: Stream) -> list[Any]:
+def mapping_levels(stream: Stream) -> list[Any]:
     """The running vmaps whose examples each get their own draw, the outermost first."""
     trace = current_trace()
     floor = max(stream.born, 0 if trace is None else trace.rank)
-    found = []
-    level: Any = innermost_level.get()
-    while isinstance(level, Level):
-        if level.rank > floor and getattr(level, "examples", None) is not None:
-            found.append(level)
-        level = level._token.old_value
-    return found[::-1]
+    mapping = (level for level in running_levels() if getattr(level, "examples", None) is not None)
+    return sorted((level for level in mapping if level.rank > floor), key=lambda level: level.rank)
 
 
 def _draw(*, stream: Stream, law: Law) -> Value:
-    levels = _mapping_levels(stream)
+    levels = mapping_levels(stream)
     if levels:
         law = replace(law, shape=(*(level.examples for level in levels), *law.shape))
-    value = _take(_active.get(), stream, law)[0]
+    value = _sample(stream, law)
     for level in levels:
         value = level.per_example(value)
     return value

@@ -1,0 +1,1 @@
+"""Special functions by family, each beside its derivative rules."""

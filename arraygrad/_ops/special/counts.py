@@ -1,0 +1,42 @@
+"""Distribution functions of counts, as tails of the gamma and beta distributions."""
+
+import math
+
+from arraygrad._core.value import Value
+from arraygrad._ops.elementwise import floor, where
+from arraygrad._ops.special import distributions as continuous
+
+
+def _poisson_shape(k: Value) -> Value:
+    return where(k < 0, math.nan, floor(k) + 1)
+
+
+def pdtr(k: Value, mean: Value) -> Value:
+    return continuous.gammaincc(_poisson_shape(k), mean)
+
+
+def pdtrc(k: Value, mean: Value) -> Value:
+    return continuous.gammainc(_poisson_shape(k), mean)
+
+
+def _binomial_shapes(k: Value, n: Value) -> tuple[Value, Value]:
+    return _poisson_shape(k), floor(n) - floor(k)
+
+
+def _is_probability(p: Value) -> Value:
+    return (p >= 0) & (p <= 1)
+
+
+def bdtr(k: Value, n: Value, p: Value) -> Value:
+    a, b = _binomial_shapes(k, n)
+    return where((b == 0) & _is_probability(p), 1.0, continuous.betaincc(a, b, p))
+
+
+def bdtrc(k: Value, n: Value, p: Value) -> Value:
+    a, b = _binomial_shapes(k, n)
+    tail = where((b == 0) & _is_probability(p), 0.0, continuous.betainc(a, b, p))
+    return where((k < 0) & _is_probability(p), 1.0, tail)
+
+
+def bdtri(k: Value, n: Value, y: Value) -> Value:
+    return continuous.betainccinv(*_binomial_shapes(k, n), y)

@@ -1,0 +1,1 @@
+"""The functions behind ``xp.special``, a file per family."""
