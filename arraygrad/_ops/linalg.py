@@ -1,39 +1,72 @@
-"""Primitives of linear algebra. Operands are stacks of matrices with equal leading axes."""
+"""Primitives that rest on the LU factorisation. Operands are stacks with equal leading axes."""
+
+from typing import Any
 
 import numpy as np
 
 from arraygrad._core.primitive import like_first
 from arraygrad._core.value import Spec, Value, is_complex, real_dtype
+from arraygrad._devices.base import Backend
+from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import imag
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import General, total
-from arraygrad._ops.matmul import matmul
-from arraygrad._ops.shapes import reshaped, transposed
+from arraygrad._ops.matrix import native
+from arraygrad._ops.matrix.algebra import discard_unreached, per_matrix, postmultiply, sandwich
+from arraygrad._ops.shapes import transposed
 
+_SINGULAR = "Singular matrix"
+
+
+def _inverse_or_nan(backend: Backend, a: Any) -> Any:
+    try:
+        return backend.xp.linalg.inv(a)
+    except np.linalg.LinAlgError:
+        regular = backend.xp.isfinite(backend.xp.linalg.slogdet(a)[1])[..., None, None]
+        a = backend.xp.where(regular, a, native.eye_like(backend, a))
+        return native.or_nan(backend, regular, backend.xp.linalg.inv(a))
+
+
+def _numpy_inv(a: Any, *, tolerant: bool = False) -> Any:
+    return _inverse_or_nan(NUMPY, a) if tolerant else np.linalg.inv(a)
+
+
+def _portable_inv(backend: Backend, a: Any, *, tolerant: bool = False) -> Any:
+    if tolerant:
+        return _inverse_or_nan(backend, a)
+    return native.checked(backend, backend.xp.linalg.inv(a), (a,), _SINGULAR)
+
+
+#: Rules pass ``tolerant=True``, for NaN in place of an error: the result may be discarded.
 inv: General = General(
     "inv",
-    np.linalg.inv,
-    portable=lambda backend, a: backend.xp.linalg.inv(a),
+    _numpy_inv,
+    portable=native.on_backend(_numpy_inv, _portable_inv),
     infer=like_first,
-    jvp=lambda t, out: -matmul(matmul(out, t), out),
-    vjp=lambda g, out: -matmul(matmul(transposed(out), g), transposed(out)),
+    jvp=lambda t, out: -sandwich(out, t, out),
+    vjp=lambda g, out: -sandwich(transposed(out), g, transposed(out)),
 )
 
 
+def _portable_solve(backend: Backend, a: Any, b: Any) -> Any:
+    return native.checked(backend, backend.xp.linalg.solve(a, b), (a, b), _SINGULAR)
+
+
 def _solve_jvp(t: tuple[Value, Value], x: Value, out: Value) -> Value:
-    return solve(x, total([None if t[0] is None else -matmul(t[0], out), t[1]]))
+    rhs = total([None if t[0] is None else -postmultiply(t[0], out), t[1]])
+    return discard_unreached(rhs, solve(x, rhs))
 
 
 def _solve_vjp(g: Value, x: Value, out: Value, *, wanted: tuple[bool, ...]) -> tuple[Value, Value]:
-    rhs = solve(transposed(x), g)
-    return matmul(-rhs, transposed(out), (True, False)) if wanted[0] else None, rhs
+    rhs = discard_unreached(g, solve(transposed(x), g))
+    return postmultiply(-rhs, transposed(out)) if wanted[0] else None, rhs
 
 
 solve: General = General(
     "solve",
     np.linalg.solve,
-    portable=lambda backend, a, b: backend.xp.linalg.solve(a, b),
+    portable=native.on_backend(np.linalg.solve, _portable_solve),
     infer=lambda a, b: Spec(b.shape, b.dtype),
     jvp=_solve_jvp,
     vjp=_solve_vjp,
@@ -41,23 +74,27 @@ solve: General = General(
 
 
 def _slogdet_jvp(t: Value, x: Value, out: tuple[Value, Value]) -> tuple[Value, Value]:
-    last_two = (x.ndim - 2, x.ndim - 1)
-    trace = reductions.sum(scale(t, transposed(inv(x))), axes=last_two, keepdims=False)
-    return 1j * imag(trace) * out[0] if is_complex(x) else None, trace
+    slopes = scale(t, transposed(inv(x, tolerant=True)))
+    trace = reductions.sum(slopes, axes=(x.ndim - 2, x.ndim - 1), keepdims=False)
+    return scale(1j * imag(trace), out[0]) if is_complex(x) else None, trace
 
 
 def _slogdet_vjp(g: tuple[Value, Value], x: Value, out: tuple[Value, Value]) -> Value:
     turns = g[0] is not None and is_complex(x)
-    weight = total([1j * imag(g[0] * out[0]) if turns else None, g[1]])
+    weight = total([1j * imag(scale(g[0], out[0])) if turns else None, g[1]])
     if weight is None:
         return None
-    return scale(reshaped(weight, (*weight.shape, 1, 1)), transposed(inv(x)))
+    return scale(per_matrix(weight), transposed(inv(x, tolerant=True)))
+
+
+def _numpy_slogdet(a: Any) -> Any:
+    return tuple(np.linalg.slogdet(a))
 
 
 slogdet = General(
     "slogdet",
-    lambda a: tuple(np.linalg.slogdet(a)),
-    portable=lambda backend, a: backend.xp.linalg.slogdet(a),
+    _numpy_slogdet,
+    portable=native.on_backend(_numpy_slogdet, lambda backend, a: backend.xp.linalg.slogdet(a)),
     infer=lambda a: (Spec(a.shape[:-2], a.dtype), Spec(a.shape[:-2], real_dtype(a.dtype))),
     jvp=_slogdet_jvp,
     vjp=_slogdet_vjp,

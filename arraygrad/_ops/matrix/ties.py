@@ -1,0 +1,119 @@
+"""Repeated eigenvalues and singular values: finding them, and saying that terms were dropped."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._core.primitive import like_first
+from arraygrad._core.value import Value
+from arraygrad._devices.base import Backend
+from arraygrad._devices.checks import checks_enabled
+from arraygrad._errors import user_line
+from arraygrad._ops import elementwise, reductions
+from arraygrad._ops.elementwise import where
+from arraygrad._ops.guarded import unscale
+from arraygrad._ops.kinds import Linear, batch_all, identity
+from arraygrad._ops.matrix.algebra import (
+    any_in_column,
+    as_column,
+    as_row,
+    epsilon,
+    on_diagonal,
+    per_matrix,
+)
+from arraygrad._ops.matrix.native import is_staged, may_read
+
+
+class DegenerateSpectrumWarning(UserWarning):
+    """A derivative involved eigenvectors or singular vectors that the matrix does not determine."""
+
+
+REPEATED = (
+    "a derivative reached the vectors of repeated {}, which are not unique, and the terms inside "
+    "the tie were dropped. That is right if the result depends only on the space they span. For a "
+    "function of a Hermitian matrix use xp.linalg.matrix_function, which is exact at repeats."
+)
+
+_already_shown: dict[str, dict[Any, Any]] = {}
+
+
+def _warn(message: str) -> None:
+    filename, line = user_line()
+    registry = _already_shown.setdefault(filename, {})
+    warnings.warn_explicit(message, DegenerateSpectrumWarning, filename, line, registry=registry)
+
+
+def _numpy_report(x: Any, flags: Any, *, message: str) -> Any:
+    if flags.any():
+        _warn(message)
+    return np.array(x)
+
+
+def _portable_report(backend: Backend, x: Any, flags: Any, *, message: str) -> Any:
+    raised = backend.xp.any(flags)
+    if is_staged(backend, raised):
+        import jax
+
+        if checks_enabled():
+            jax.lax.cond(raised, lambda: jax.debug.callback(lambda: _warn(message)), lambda: None)
+    elif may_read(backend, raised) and bool(raised):
+        _warn(message)
+    return backend.copy(x)
+
+
+def _batch_report(args: Sequence[Value], batched: Sequence[bool], *, message: str) -> Value:
+    return report(batch_all(args, batched)[0], args[1], message=message)
+
+
+#: A copy of the first operand, and a warning if the second has a True. Rules cannot branch, and
+#: as a step on the way to the result this survives vmap and jit.
+report: Linear = Linear(
+    "report",
+    _numpy_report,
+    portable=_portable_report,
+    infer=like_first,
+    transposes=[identity],
+    batch=_batch_report,
+)
+
+
+def resolution(values: Value) -> Value:
+    """For each matrix, how far rounding moves its eigenvalues or singular values apart."""
+    largest = reductions.max if values.size else reductions.sum
+    size = largest(elementwise.abs(values), axes=(values.ndim - 1,), keepdims=False)
+    return per_matrix(size) * ((12 + math.sqrt(values.shape[-1])) * epsilon(values))
+
+
+def divide_unless(dropped: Value, t: Value, divisor: Value) -> Value:
+    return unscale(where(dropped, 0.0, t), where(dropped, 1.0, divisor))
+
+
+class Gaps:
+    """The differences ``values[j] - values[i]``, and which of them are ties."""
+
+    def __init__(self, values: Value, tolerance: Value) -> None:
+        self._gaps = as_row(values) - as_column(values)
+        diagonal = on_diagonal(values.shape[-1], values)
+        self._dropped = (elementwise.abs(self._gaps) <= tolerance) | diagonal
+        self.ties = self._dropped & ~diagonal
+
+    def divide(self, t: Value) -> Value:
+        """`t` over the gaps, with zeros inside ties and on the diagonal."""
+        return divide_unless(self._dropped, t, self._gaps)
+
+    def reached(self, value_cotangent: Value, *vector_cotangents: Value) -> Value:
+        """Where the dropped terms may matter, given that some vectors have a cotangent.
+
+        Unequal cotangents of tied values count: in ``(v * log(w)) @ v.mT`` at the identity, they
+        are all that shows the dependence on `v`.
+        """
+        used = [any_in_column(g != 0) for g in vector_cotangents if g is not None]
+        if value_cotangent is not None:
+            used.append(as_row(value_cotangent) != as_column(value_cotangent))
+        flags = used[0]
+        for more in used[1:]:
+            flags = flags | more
+        return self.ties & flags
