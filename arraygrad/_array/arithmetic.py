@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._array.handle import Handle, locate, peek, read, shape_of_handle
+from arraygrad._array.handle import Handle, dtype_of, locate, read, shape_of_handle
 from arraygrad._array.operands import apply_elementwise, operand, promoted
 from arraygrad._array.steps import Slice
 from arraygrad._array.writes import write
@@ -23,7 +23,7 @@ def is_square(base: Any, exponent: Any) -> bool:
         type(exponent) in (int, float)
         and exponent == 2
         and isinstance(base, Handle)
-        and peek(base).dtype.kind in "fc"
+        and dtype_of(base).kind in "fc"
     )
 
 
@@ -67,7 +67,7 @@ def update_with_numpy(primitive: Elementwise, target: Handle, other: Any) -> boo
 
 def store_result(target: Handle, result: Value) -> None:
     """Write the result of an in-place operator or an ``out=``, with NumPy's checks."""
-    shape, dtype = shape_of_handle(target), peek(target).dtype
+    shape, dtype = shape_of_handle(target), dtype_of(target)
     if result.shape != shape:
         raise ValueError(
             f"a result of shape {result.shape} does not fit in place into shape {shape}; "

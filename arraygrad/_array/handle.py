@@ -15,9 +15,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from arraygrad._array.steps import Gather, Path, Step, extend, layout_of, shortest
+from arraygrad._array.steps import Gather, Path, Step, extend, has_part, layout_of, shortest
 from arraygrad._core.mode import Mode, current_mode
-from arraygrad._core.value import Buffer, Shape, Tracer, Value, device_of, stop_gradient, unbox
+from arraygrad._core.value import (
+    Buffer,
+    DType,
+    Shape,
+    Tracer,
+    Value,
+    device_of,
+    real_dtype,
+    stop_gradient,
+    unbox,
+)
 from arraygrad._errors import GradientLostError
 from arraygrad._ops.shapes import copy
 
@@ -150,8 +160,16 @@ def shape_of_handle(handle: Handle) -> Shape:
     return link.shape if type(link) is View else handle._value.shape
 
 
+def dtype_of(handle: Handle) -> DType:
+    link = handle._link
+    if type(link) is not View:
+        return handle._value.dtype
+    dtype = link.root._value.dtype
+    return real_dtype(dtype) if dtype.kind == "c" and has_part(link.path) else dtype
+
+
 def peek(handle: Handle) -> Value:
-    """The root's value, for its dtype, device and levels. It must not enter an operation."""
+    """The root's value, for its device and levels. It must not enter an operation."""
     link = handle._link
     return link.root._value if type(link) is View else handle._value
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from arraygrad._array.handle import (
     Handle,
+    dtype_of,
     locate,
     make_view,
     peek,
@@ -259,7 +260,7 @@ def written_value(handle: Handle, source: Any) -> Value:
             raise ValueError(
                 f"cannot write an array on {device_of(values[0])} into one on {device}"
             )
-    return as_dtype(values[0], target.dtype, device)
+    return as_dtype(values[0], dtype_of(handle), device)
 
 
 def _write_by_selecting(handle: Handle, parts: Sequence[Any], value: Value) -> bool:

@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from arraygrad._core import keys
 from arraygrad._core.value import Shape, Tracer, Value
 from arraygrad._ops import indexing, shapes
+from arraygrad._ops.elementwise import as_complex, imag, real
 from arraygrad._ops.kinds import expand
 
 
@@ -133,6 +134,30 @@ class Strided(Step):
         return self.as_gather(x.shape).write(x, value, inplace)
 
 
+@dataclass(slots=True)
+class Part(Step):
+    """The real or the imaginary parts of complex numbers."""
+
+    imaginary: bool
+    shape: Shape
+
+    def read(self, x: Value) -> Value:
+        if type(x) is np.ndarray:
+            return x.imag if self.imaginary else x.real
+        return imag(x) if self.imaginary else real(x)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        if inplace and type(x) is np.ndarray and not isinstance(value, Tracer):
+            self.read(x)[...] = value
+            return x
+        parts = (real(x), value) if self.imaginary else (value, imag(x))
+        return _overwrite(x, as_complex(*parts), inplace)
+
+
+def has_part(path: Path) -> bool:
+    return Part in map(type, path)
+
+
 def extend(path: Path, step: Step) -> Path:
     """`path`, then `step`, merged with the last step where both are of one kind."""
     last = path[-1] if path else None
@@ -169,7 +194,7 @@ def _follow(shape: Shape, strides: Sequence[int], path: Path) -> Any:
             ghost = as_strided(_BYTE, step.shape, row_major_strides(step.shape))
         elif type(step) is Strided and not ghost.flags.c_contiguous:
             return None
-        else:
+        elif type(step) is not Part:
             ghost = step.read(ghost)
     return ghost
 
@@ -200,7 +225,7 @@ def shortest(root: Shape, path: Path) -> Path:
     transposed or reshaped array would otherwise be quadratic.
     """
     size = math.prod(root)
-    if len(path) < 2 or size < 1024 or any(type(step) is Gather for step in path):
+    if len(path) < 2 or size < 1024 or any(type(step) in (Gather, Part) for step in path):
         return path
     shape = path[-1].shape
     largest = max(math.prod(step.shape) for step in path[:-1])

@@ -9,6 +9,7 @@ import numpy as np
 from arraygrad._array.handle import (
     Handle,
     displaced,
+    dtype_of,
     is_writable_buffer,
     may_overlap,
     memory_key,
@@ -81,7 +82,7 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
     if step is not None:
         path = extend(path, step)
     value = broadcastable(value, path[-1].shape if path else old.shape)
-    value = cast(value, old.dtype)
+    value = cast(value, dtype_of(handle))
     if is_writable_buffer(old) and not isinstance(value, Tracer) and not _has_traced_index(path):
         _put_in_place(old, path, value)
         return

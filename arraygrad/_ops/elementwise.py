@@ -1,5 +1,6 @@
 """The standard's elementwise functions and their partial derivatives."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import PYTHON_SCALARS, DType, Value, is_complex, is_tracked, real_dtype
 from arraygrad._devices.base import Backend
-from arraygrad._ops import special_cases
+from arraygrad._ops import slopes, special_cases
 from arraygrad._ops.guarded import compact, scale, unscale
 from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, like_ufunc, promote_kinds
 
@@ -20,6 +21,17 @@ def _unchanged(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
 def _to_real(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
     dtype = promote_kinds(kinds)
     return dtype, real_dtype(dtype)
+
+
+def _formula(name: str, formula: Function, *partials: Function) -> Elementwise:
+    """A floating primitive that ``formula(xp, *operands)`` computes on every back end."""
+    return Elementwise(
+        name,
+        functools.partial(formula, np),
+        *partials,
+        signature=floating,
+        portable=lambda backend, *operands: formula(backend.xp, *operands),
+    )
 
 
 def _negated(t: Value) -> Value:
@@ -133,6 +145,15 @@ imag: Elementwise = Elementwise(
     "imag", lambda x: np.array(np.imag(x)), lambda t: t * -1j, signature=_to_real
 )
 conj: Elementwise = Elementwise("conj", np.conj, lambda t: conj(t), signature=_unchanged)
+#: The complex numbers with given real and imaginary parts.
+as_complex = Elementwise(
+    "as_complex",
+    special_cases.numpy_complex,
+    identity,
+    lambda t: t * 1j,
+    signature=lambda kinds: (*floating(kinds)[:2], promote_kinds([*kinds, complex])),
+    portable=lambda backend, x, y: special_cases.portable_complex(backend.xp, x, y),
+)
 
 
 def conjugate(x: Value) -> Value:
@@ -181,9 +202,20 @@ sqrt = Elementwise("sqrt", np.sqrt, lambda t, out: unscale(scale(t, 0.5), out))
 hypot: Elementwise = Elementwise(
     "hypot",
     np.hypot,
-    lambda t, x, out: scale(t, x / nonzero_or_one(out)),
-    lambda t, y, out: scale(t, y / nonzero_or_one(out)),
+    lambda t, x, y, out: scale(t, _share_of_radius(x, y, out)),
+    lambda t, x, y, out: scale(t, _share_of_radius(y, x, out)),
 )
+_direction: Elementwise = _formula(
+    "direction",
+    slopes.direction,
+    lambda t, x, y: scale(t, square(_direction(y, x)) / nonzero_or_one(hypot(x, y))),
+    lambda t, x, y, out: scale(t, -out * _direction(y, x) / nonzero_or_one(hypot(x, y))),
+)
+
+
+def _share_of_radius(side: Value, other: Value, radius: Value) -> Value:
+    # The quotient is cheaper, but its own derivative cancels.
+    return _direction(side, other) if is_tracked(side) else side / nonzero_or_one(radius)
 
 
 def power(x: Value, y: Value) -> Value:
@@ -219,18 +251,9 @@ log2 = Elementwise("log2", np.log2, lambda t, x: unscale(scale(t, 1 / math.log(2
 log10 = Elementwise("log10", np.log10, lambda t, x: unscale(scale(t, 1 / math.log(10)), x))
 
 
-def _logistic(xp: Any, x: Any) -> Any:
-    small = xp.exp(-xp.abs(x))
-    return xp.where(x < 0, small, xp.ones_like(small)) / (1 + small)
-
-
 #: ``1 / (1 + exp(-x))`` for real `x`.
-logistic: Elementwise = Elementwise(
-    "logistic",
-    lambda x: _logistic(np, x),
-    lambda t, x, out: scale(t, out * logistic(-x)),
-    signature=floating,
-    portable=lambda backend, x: _logistic(backend.xp, x),
+logistic: Elementwise = _formula(
+    "logistic", slopes.logistic, lambda t, x, out: scale(t, out * logistic(-x))
 )
 
 
@@ -247,17 +270,16 @@ logaddexp = Elementwise(
     lambda t, x, y: scale(t, _share(y, x)),
 )
 
-# Circular and hyperbolic functions. Roots are taken factor by factor, which cannot overflow,
-# does not cancel near 1 and keeps the branch cuts.
+# Circular and hyperbolic functions
 
 sin: Elementwise = Elementwise("sin", np.sin, lambda t, x: scale(t, cos(x)))
 cos: Elementwise = Elementwise("cos", np.cos, lambda t, x: scale(_negated(t), sin(x)))
 tan = Elementwise(
     "tan", np.tan, lambda t, out, x: scale(t, sech2(1j * x) if is_complex(x) else 1 + square(out))
 )
-asin = Elementwise("asin", np.arcsin, lambda t, x: unscale(t, _cathetus(x)))
-acos = Elementwise("acos", np.arccos, lambda t, x: unscale(_negated(t), _cathetus(x)))
-atan = Elementwise("atan", np.arctan, lambda t, x: _over_one_plus_square(t, x))
+asin = Elementwise("asin", np.arcsin, lambda t, x: _asin_partial(t, x))
+acos = Elementwise("acos", np.arccos, lambda t, x: _asin_partial(_negated(t), x))
+atan = Elementwise("atan", np.arctan, lambda t, x: _atan_partial(t, x))
 atan2 = Elementwise(
     "atan2",
     np.arctan2,
@@ -267,9 +289,9 @@ atan2 = Elementwise(
 sinh: Elementwise = Elementwise("sinh", np.sinh, lambda t, x: scale(t, cosh(x)))
 cosh: Elementwise = Elementwise("cosh", np.cosh, lambda t, x: scale(t, sinh(x)))
 tanh: Elementwise = Elementwise("tanh", np.tanh, lambda t, x: scale(t, sech2(x)))
-asinh = Elementwise("asinh", np.arcsinh, lambda t, x: unscale(t, _hypotenuse(x)))
-acosh = Elementwise("acosh", np.arccosh, lambda t, x: unscale(t, sqrt(x - 1) * sqrt(x + 1)))
-atanh = Elementwise("atanh", np.arctanh, lambda t, x: _over_one_minus_square(t, x))
+asinh = Elementwise("asinh", np.arcsinh, lambda t, x: _asinh_partial(t, x))
+acosh = Elementwise("acosh", np.arccosh, lambda t, x: _acosh_partial(t, x))
+atanh = Elementwise("atanh", np.arctanh, lambda t, x: _atanh_partial(t, x))
 
 
 def _one_minus_square(x: Value) -> Value:
@@ -278,21 +300,27 @@ def _one_minus_square(x: Value) -> Value:
     return with_slope_of(product, -square(x)) if is_tracked(x) else product
 
 
-def _cathetus(x: Value) -> Value:
-    return sqrt(-(x - 1)) * sqrt(1 + x) if is_complex(x) else sqrt(_one_minus_square(x))
+def _asin_partial(t: Value, x: Value) -> Value:
+    return scale(t, _asin_slope(x)) if is_complex(x) else unscale(t, sqrt(_one_minus_square(x)))
 
 
-def _over_one_minus_square(t: Value, x: Value) -> Value:
-    return unscale(unscale(t, 1 - x), 1 + x) if is_complex(x) else unscale(t, _one_minus_square(x))
+def _asinh_partial(t: Value, x: Value) -> Value:
+    return scale(t, _asin_slope(1j * x)) if is_complex(x) else unscale(t, hypot(x, 1.0))
 
 
-def _hypotenuse(x: Value) -> Value:
-    return _cathetus(1j * x) if is_complex(x) else hypot(x, 1.0)
+def _acosh_partial(t: Value, x: Value) -> Value:
+    return scale(t, _acosh_slope(x)) if is_complex(x) else unscale(t, sqrt(x - 1) * sqrt(x + 1))
 
 
-def _over_one_plus_square(t: Value, x: Value) -> Value:
+def _atanh_partial(t: Value, x: Value) -> Value:
+    return scale(t, _atanh_slope(x)) if is_complex(x) else unscale(t, _one_minus_square(x))
+
+
+def _atan_partial(t: Value, x: Value) -> Value:
     if is_complex(x):
-        return unscale(unscale(t, x + 1j), x - 1j)
+        return scale(t, _atanh_slope(1j * x))
+    if is_tracked(x):  # The derivative of the other form underflows on its way.
+        return scale(t, square(1 / hypot(x, 1.0)))
     return unscale(t, 1 + square(x))
 
 
@@ -300,42 +328,26 @@ def _over_squared_radius(side: Value, radius: Value) -> Value:
     return side / radius / radius
 
 
-def _numpy_sech2(x: Any) -> Any:
-    if np.iscomplexobj(x):
-        small = np.exp(-2 * np.where(np.real(x) < 0, -x, x))
-        return 4 * small / (1 + small) ** 2
-    return (1 / np.cosh(x)) ** 2
-
-
-def _portable_sech2(backend: Backend, x: Any) -> Any:
-    xp = backend.xp
-    part = xp.real(x) if backend.numpy_dtype(x.dtype).kind == "c" else x
-    small = xp.exp(-2 * xp.where(part < 0, -x, x))
-    return 4 * small / (1 + small) ** 2
-
-
+_asin_slope = _formula(
+    "asin_slope", slopes.of_asin, lambda t, x, out: scale(t, x * out * out * out)
+)
+_acosh_slope = _formula(
+    "acosh_slope", slopes.of_acosh, lambda t, x, out: scale(t, -x * out * out * out)
+)
+_atanh_slope = _formula(
+    "atanh_slope", slopes.of_atanh, lambda t, x, out: scale(t, 2 * x * out * out)
+)
 #: The slope of tanh, which ``1 - tanh(x) ** 2`` loses in the tails.
 sech2: Elementwise = Elementwise(
     "sech2",
-    _numpy_sech2,
+    slopes.numpy_sech2,
     lambda t, x, out: scale(t, -2 * tanh(x) * out),
     signature=floating,
-    portable=_portable_sech2,
+    portable=lambda backend, x: slopes.sech2(backend.xp, x),
 )
-
-
-def _complex_form(primitive: Elementwise, function: Function) -> Elementwise:
-    return Elementwise(
-        f"complex_{primitive.name}",
-        lambda z: function(np, z)[()],
-        primitive.partials[0].function,
-        signature=floating,
-        portable=lambda backend, z: function(backend.xp, z),
-    )
-
 
 #: What stands in for a function where a user's operand is complex. Real ones keep the bare ufunc.
 COMPLEX_FORMS = {
-    expm1: _complex_form(expm1, special_cases.complex_expm1),
-    tanh: _complex_form(tanh, special_cases.complex_tanh),
+    expm1: _formula("complex_expm1", special_cases.complex_expm1, expm1.partials[0].function),
+    tanh: _formula("complex_tanh", special_cases.complex_tanh, tanh.partials[0].function),
 }

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._core.mode import current_trace
+from arraygrad._core.mode import current_trace, observers, reproducible
 from arraygrad._core.primitive import Function, Primitive, Rule
 from arraygrad._core.value import (
     PRIMITIVES,
@@ -79,7 +79,8 @@ def full(shape: Shape, fill: complex, dtype: DType, device: Device) -> Value:
     params: Params = {"shape": shape, "fill": fill, "dtype": dtype, "device": device}
     if (trace := current_trace()) is not None:
         return trace.process(primitive, (), params)
-    return primitive.numpy(**params) if device is CPU else primitive.run_on(device, (), params)
+    value = primitive.numpy(**params) if device is CPU else primitive.run_on(device, (), params)
+    return reproducible(value, functools.partial(full, **params)) if observers else value
 
 
 def zeros_like(value: Value) -> Value:

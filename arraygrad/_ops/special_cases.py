@@ -31,3 +31,17 @@ def complex_tanh(xp: Any, z: Any) -> Any:
     result = xp.tanh(z)
     flipped = xp.signbit(xp.imag(result)) != xp.signbit(xp.imag(z))
     return xp.where(xp.isinf(xp.real(z)) & flipped, xp.conj(result), result)
+
+
+def numpy_complex(x: Any, y: Any) -> Any:
+    result = np.empty(np.broadcast(x, y).shape, np.result_type(x, y, 1j))
+    result.real, result.imag = x, y
+    return result
+
+
+def portable_complex(xp: Any, x: Any, y: Any) -> Any:
+    """``x + y * 1j``, but an infinite `y` leaves the real part alone."""
+    turned = xp.where(xp.isfinite(y), y, xp.zeros_like(y)) * 1j
+    for found, part in (y == np.inf, np.inf), (y == -np.inf, -np.inf), (xp.isnan(y), np.nan):
+        turned = xp.where(found, xp.full_like(turned, complex(0, part)), turned)
+    return xp.astype(x, turned.dtype) + turned
