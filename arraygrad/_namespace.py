@@ -2,23 +2,34 @@
 
 from typing import Any
 
-from arraygrad import linalg
+from arraygrad import linalg, special
+from arraygrad._api import sparse
 from arraygrad._api.standard import StandardFunctions
 from arraygrad._devices.base import Backend
 from arraygrad._devices.registry import backend_of_namespace
+from arraygrad._fft.namespace import FFTNamespace
+from arraygrad._numpy.functions import array_function as array_function
+from arraygrad._numpy.namespace import NumpyFunctions
+from arraygrad._numpy.ufuncs import array_ufunc as array_ufunc
+from arraygrad.random import RandomNamespace
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class Namespace(StandardFunctions):
+class Namespace(StandardFunctions, NumpyFunctions):
     """An array API namespace whose arrays are differentiable. Get one from `namespace`."""
 
     __array_api_version__ = _API_VERSIONS[-1]
     linalg = linalg
+    special = special
+    sparse_matmul = staticmethod(sparse.sparse_matmul)
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self.__name__ = f"arraygrad.{backend.name}"
+        # Libraries take a namespace whose name is NumPy's, or holds "marray", for that library.
+        self.__name__ = f"arraygrad.{backend.name}".replace("marray", "masked")
+        self.fft = FFTNamespace(self)
+        self.random = RandomNamespace(backend)
 
     def __repr__(self) -> str:
         return f"<arraygrad namespace over {self._backend.name}>"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from arraygrad._array import arithmetic, export, indexing, tracking
 from arraygrad._array.handle import (
-    Handle,
     Storage,
     View,
     displaced,
+    dtype_of,
     is_writable_buffer,
     make_view,
     may_overlap,
@@ -22,6 +22,7 @@ from arraygrad._array.handle import (
     read,
     shape_of_handle,
 )
+from arraygrad._array.methods import NdarrayMethods
 from arraygrad._array.operands import apply_elementwise, is_operand, raw_value
 from arraygrad._array.steps import Permute
 from arraygrad._autograd import fast
@@ -30,18 +31,16 @@ from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import current_mode, current_trace
 from arraygrad._core.value import (
     PYTHON_SCALARS,
-    Buffer,
     Tracer,
     Value,
-    concrete,
     device_of,
     is_tracked,
     stop_gradient,
-    to_host,
     unbox,
 )
 from arraygrad._devices import registry
 from arraygrad._devices.base import Device
+from arraygrad._devices.transfer import is_lent
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import copy, to_device
@@ -56,6 +55,13 @@ _PICKLE_VERSION = 1
 _new = object.__new__
 
 
+@functools.cache
+def _upper_layers() -> Any:
+    from arraygrad import _namespace
+
+    return _namespace
+
+
 def wrap(value: Value, *sources: Value) -> Array:
     """A new Array for a result. Name as `sources` the operands that it might be a view of."""
     if isinstance(value, Tracer):
@@ -65,7 +71,7 @@ def wrap(value: Value, *sources: Value) -> Array:
         value = trace.literal(value)
     elif is_writable_buffer(value) and (
         any(may_overlap(value, source) for source in sources)
-        or (type(value) is np.ndarray and not value.flags.writeable)
+        or (type(value) is np.ndarray and not value.flags.writeable and not is_lent(value))
     ):
         value = copy(value)
     result = _new(Array)
@@ -191,7 +197,7 @@ def _restore(version: int, state: dict[str, Any]) -> Array:
     return borrow(state["raw"])
 
 
-class Array(Handle):
+class Array(NdarrayMethods):
     """An array of any back end that follows NumPy's semantics and can be differentiated.
 
     Make one with ``xp.asarray`` or another creation function.
@@ -199,7 +205,6 @@ class Array(Handle):
 
     __slots__ = ()
     __module__ = "arraygrad"
-    __array_ufunc__ = None
 
     def __init__(self) -> None:
         raise TypeError("make an Array with xp.asarray(...), where xp = ag.namespace(numpy)")
@@ -219,16 +224,14 @@ class Array(Handle):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return peek(self).dtype
+        return dtype_of(self)
 
     @property
     def device(self) -> Device:
         return device_of(peek(self))
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Namespace:
-        from arraygrad._namespace import namespace_of
-
-        return namespace_of(self.device._backend, api_version)
+        return _upper_layers().namespace_of(self.device._backend, api_version)
 
     def to_device(self, device: Device | str, /, *, stream: Any = None) -> Array:
         """This array on `device`. The gradient arrives back on the present one."""
@@ -315,74 +318,15 @@ class Array(Handle):
     __abs__ = unary(ops.abs, is_operator=True)
     __invert__ = unary(ops.bitwise_invert)
 
-    # Reads that keep the gradient, because they make no number that it could flow through
+    # NumPy's protocols
 
-    def item(self, *index: int) -> Any:
-        """One element as a Python number. It is a constant: no gradient flows through it."""
-        return to_host(read(self), "x.item()").item(*index)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        return _upper_layers().array_ufunc(self, ufunc, method, inputs, kwargs)
 
-    def __bool__(self) -> bool:
-        return bool(to_host(read(self), "a Python condition"))
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
+        return _upper_layers().array_function(self, function, types, args, kwargs)
 
-    def __int__(self) -> int:
-        return int(to_host(read(self), "int(x)"))
-
-    def __index__(self) -> int:
-        if self.dtype.kind not in "iu" or self.shape:
-            raise TypeError("only 0-d integer arrays can be used as an integer")
-        return operator.index(to_host(read(self), "using an array as an integer"))
-
-    def _host_copy_for_printing(self) -> np.ndarray[Any, Any] | None:
-        value = read(self)
-        while isinstance(value, Tracer) and value.level.alive and value.level.differentiates:
-            value = value.parts()[0]
-        return None if isinstance(value, Tracer) else to_host(value, "printing")
-
-    def __repr__(self) -> str:
-        details = f"dtype={self.dtype}"
-        if self.device.name != "cpu":
-            details += f", device={self.device.name!r}"
-        value = peek(self)
-        escaped = isinstance(value, Tracer) and not value.level.alive
-        host = None if escaped else self._host_copy_for_printing()
-        if host is None:
-            level = (value if escaped else read(self)).level.name
-            state = f"escaped from {level}" if escaped else f"inside {level}"
-            return f"Array(<{state}>, shape={self.shape}, {details})"
-        text = np.array2string(host, separator=", ", prefix="Array(")
-        return f"Array({text}, {details}{', tracked' if is_tracked(value) else ''})"
-
-    def __str__(self) -> str:
-        host = self._host_copy_for_printing()
-        return repr(self) if host is None else str(host)
-
-    def __format__(self, spec: str) -> str:
-        return format(to_host(read(self), "formatting a value"), spec) if spec else str(self)
-
-    # Exports, which refuse tracked values
-
-    def _exported_to_host(self, action: str) -> np.ndarray[Any, Any]:
-        return to_host(export.exported(self, action), action)
-
-    def __float__(self) -> float:
-        return float(self._exported_to_host("float(x)"))
-
-    def __complex__(self) -> complex:
-        return complex(self._exported_to_host("complex(x)"))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return np.array(self._exported_to_host("converting to a NumPy array"), dtype, copy=copy)
-
-    def _exported_array(self, action: str) -> Any:
-        value = export.exported(self, action)
-        return value.raw if type(value) is Buffer else np.asarray(value)
-
-    def __dlpack__(self, /, **options: Any) -> Any:
-        return self._exported_array("DLPack export").__dlpack__(**options)
-
-    def __dlpack_device__(self, /) -> tuple[Any, int]:
-        value = concrete(peek(self), "DLPack export")
-        return (value.raw if type(value) is Buffer else np.asarray(value)).__dlpack_device__()
+    # Copies
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (_PICKLE_VERSION, {"raw": unbox(export.exported(self, "pickling"))})

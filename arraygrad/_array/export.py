@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._array import advice
 from arraygrad._array.handle import (
     Handle,
     Storage,
     View,
     is_writable_buffer,
     locate,
+    peek,
     read,
     storage_of,
 )
@@ -20,17 +22,14 @@ from arraygrad._core.pins import copy_buffer
 from arraygrad._core.value import Tracer, Value, concrete, layers, stop_gradient
 from arraygrad._errors import GradientLostError
 
-_WAYS_OUT = (
-    "Keep computing with xp functions, or say what you mean: ag.stop_gradient(x) makes it a "
-    "constant, x.item() reads a number, and ag.custom_vjp gives foreign code a derivative."
-)
 
-
-def refuse_if_tracked(value: Value, action: str, advice: str = _WAYS_OUT) -> None:
+def refuse_if_tracked(value: Value, action: str, hint: str = "") -> None:
     """Raise GradientLostError, now and again when the transform exits, in case it is swallowed."""
     levels = [layer.level for layer in layers(value) if layer.level.differentiates]
     if levels:
-        error = GradientLostError(f"{action} would lose the gradient of a tracked value. {advice}")
+        error = GradientLostError(
+            f"{action} would lose the gradient of a tracked value. {advice.for_caller(hint)}"
+        )
         for level in levels:
             if type(level) is not ImperativeTape:
                 level.failure = level.failure or error
@@ -57,10 +56,10 @@ def snapshot(handle: Handle) -> Any:
     return handle._of(copy_buffer(value) if is_writable_buffer(value) else value)
 
 
-def exported(handle: Handle, action: str) -> Value:
+def exported(handle: Handle, action: str, hint: str = "") -> Value:
     """The untracked contents of `handle`, sharing its memory where they are not computed."""
     value = read(handle)
-    refuse_if_tracked(value, action)
+    refuse_if_tracked(value, action, hint)
     if isinstance(value, Tracer):
         value = concrete(value, action)
         if type(value) is np.ndarray:
@@ -73,3 +72,8 @@ def exported(handle: Handle, action: str) -> Value:
     if is_writable_buffer(root._value):
         storage_of(root).borrowed = True
     return value
+
+
+def is_known(handle: Handle) -> bool:
+    """Whether the contents can be looked at, which they cannot under vmap or while jit traces."""
+    return current_trace() is None and all(t.level.differentiates for t in layers(peek(handle)))

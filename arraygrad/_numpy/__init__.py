@@ -1,0 +1,1 @@
+"""NumPy's dispatch protocols, and its functions beyond the standard as composites."""

@@ -1,0 +1,300 @@
+"""Joining, splitting, padding, and adding or removing elements."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._api._arguments import DTypeLike, as_array, one_axis
+from arraygrad._api.standard import StandardFunctions as xp
+from arraygrad._array.array import Array, ArrayLike
+from arraygrad._numpy import statistics
+from arraygrad._numpy._common import along, constant, filled, flat, on_host, require, together
+from arraygrad._numpy.shapes import atleast_1d, atleast_2d, atleast_3d, copy
+
+
+def _pieces(arrays: Sequence[ArrayLike], dtype: DTypeLike, casting: Any) -> list[Array]:
+    pieces = together(*arrays)
+    if not pieces or (dtype is None and casting == "same_kind"):
+        return pieces
+    dtype = np.result_type(*(x.dtype for x in pieces)) if dtype is None else dtype
+    return [x.astype(dtype, casting=casting, copy=False) for x in pieces]
+
+
+def concatenate(
+    arrays: Sequence[ArrayLike],
+    /,
+    axis: int | None = 0,
+    *,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+) -> Array:
+    """Join arrays along an existing axis, or flattened if `axis` is None.
+
+    >>> xp.concatenate([xp.zeros(1), [1.0]])
+    Array([0., 1.], dtype=float64)
+    """
+    return xp.concat(_pieces(arrays, dtype, casting), axis=axis)
+
+
+def stack(
+    arrays: Sequence[ArrayLike],
+    axis: int = 0,
+    *,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
+) -> Array:
+    is_plain = dtype is None and casting == "same_kind"
+    return xp.stack(arrays if is_plain else _pieces(arrays, dtype, casting), axis=axis)
+
+
+def hstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind"
+) -> Array:
+    """Join arrays side by side, and vectors end to end.
+
+    >>> xp.hstack([0.0, xp.ones(2)])
+    Array([0., 1., 1.], dtype=float64)
+    """
+    pieces = list(map(atleast_1d, _pieces(tup, dtype, casting)))
+    return xp.concat(pieces, axis=int(bool(pieces) and pieces[0].ndim > 1))
+
+
+def vstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike = None, casting: str = "same_kind"
+) -> Array:
+    """Join arrays as rows.
+
+    >>> xp.vstack([xp.ones(3), xp.ones(3)]).shape
+    (2, 3)
+    """
+    return xp.concat(list(map(atleast_2d, _pieces(tup, dtype, casting))))
+
+
+def dstack(tup: Sequence[ArrayLike]) -> Array:
+    """Join arrays along the third axis.
+
+    >>> xp.dstack([xp.ones(3), xp.ones(3)]).shape
+    (1, 3, 2)
+    """
+    return xp.concat(list(map(atleast_3d, together(*tup))), axis=2)
+
+
+def column_stack(tup: Sequence[ArrayLike]) -> Array:
+    """Join vectors as columns, and matrices side by side.
+
+    >>> xp.column_stack([xp.ones(3), xp.ones(3)]).shape
+    (3, 2)
+    """
+    return xp.concat([x if x.ndim > 1 else atleast_2d(x).T for x in together(*tup)], axis=1)
+
+
+def block(arrays: Any) -> Array:
+    """Assemble an array from nested lists of blocks; the innermost lists join along the last axis.
+
+    >>> xp.block([[xp.ones((2, 2)), xp.zeros((2, 1))], [0.0, 0.0, 1.0]]).shape
+    (3, 3)
+    """
+    levels = [[arrays]]
+    while any(isinstance(item, list | tuple) for item in levels[-1]):
+        if not all(type(item) is list and item for item in levels[-1]):
+            raise ValueError("block needs lists that are not empty and are nested equally deep")
+        levels.append(list(itertools.chain.from_iterable(levels[-1])))
+    pieces = together(*levels.pop())
+    ndim = max(len(levels), *(x.ndim for x in pieces))
+    pieces = [x[(*(None,) * (ndim - x.ndim), ...)] for x in pieces]
+    for depth, lists in enumerate(reversed(levels), 1):
+        remaining = iter(pieces)
+        pieces = [xp.concat([next(remaining) for _ in row], axis=-depth) for row in lists]
+    return pieces[0] if levels else copy(pieces[0])
+
+
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
+    """A copy with `values` at the end; flattened if `axis` is None.
+
+    >>> xp.append(xp.zeros(1), 1.0)
+    Array([0., 1.], dtype=float64)
+    """
+    return concatenate([arr, values], axis)
+
+
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views of the parts between some indices, or of a number of nearly equal parts.
+
+    >>> [len(part) for part in xp.array_split(xp.ones(5), 2)]
+    [3, 2]
+    """
+    ary = as_array(ary)
+    axis = one_axis(axis, ary.ndim)
+    cuts = on_host(indices_or_sections, "the places to split at")
+    if not np.ndim(cuts):
+        sizes = map(len, np.array_split(np.empty(ary.shape[axis], bool), cuts))
+        cuts = list(itertools.accumulate(sizes))[:-1]
+    return [along(ary, axis, slice(*ends)) for ends in itertools.pairwise([None, *cuts, None])]
+
+
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Views of the parts between some indices, or of a number of equal parts.
+
+    >>> [len(part) for part in xp.split(xp.ones(5), [1, 3])]
+    [1, 2, 2]
+    """
+    parts = array_split(ary, indices_or_sections, axis)
+    if parts[0].shape != parts[-1].shape and not np.ndim(on_host(indices_or_sections, "split")):
+        raise ValueError(
+            "array split does not result in an equal division; array_split allows unequal parts"
+        )
+    return parts
+
+
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """As `split`, into columns.
+
+    >>> xp.hsplit(xp.ones((2, 4)), 2)[0].shape
+    (2, 2)
+    """
+    return split(ary, indices_or_sections, int(as_array(ary).ndim > 1))
+
+
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """As `split`, into rows.
+
+    >>> xp.vsplit(xp.ones((2, 4)), 2)[0].shape
+    (1, 4)
+    """
+    if as_array(ary).ndim < 2:
+        raise ValueError("vsplit needs at least two axes; use split for a vector")
+    return split(ary, indices_or_sections, 0)
+
+
+def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """As `split`, along the third axis.
+
+    >>> xp.dsplit(xp.ones((1, 1, 4)), 2)[0].shape
+    (1, 1, 2)
+    """
+    return split(ary, indices_or_sections, 2)
+
+
+def _picked(x: Array, positions: np.ndarray[Any, Any], axis: int) -> Array:
+    """``x.take(positions, axis)``, perhaps as a view. Slices fuse and differentiate faster."""
+    steps = set(np.diff(positions).tolist()) or {1}
+    if len(steps) > 1 or not len(positions):
+        return xp.take(x, constant(positions, x), axis=axis)
+    step, count = steps.pop(), len(positions)
+    part = along(
+        along(x, axis, slice(int(positions[0]), None, step or 1)), axis, slice(count if step else 1)
+    )
+    return part if step else xp.broadcast_to(part, _resized(x, axis, count))
+
+
+def _resized(x: Array, axis: int, length: int) -> tuple[int, ...]:
+    return (*x.shape[:axis], length, *x.shape[axis + 1 :])
+
+
+def _line_and_axis(x: Array, axis: int | None) -> tuple[Array, int]:
+    return (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
+
+
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
+    """A copy without the elements at an index, a slice, several indices or a mask.
+
+    >>> xp.delete(xp.asarray([1, 2, 3]), 1)
+    Array([1, 3], dtype=int64)
+    """
+    arr, axis = _line_and_axis(as_array(arr), axis)
+    kept = np.delete(np.arange(arr.shape[axis]), on_host(obj, "the positions to delete"))
+    runs = np.split(kept, np.flatnonzero(np.diff(kept) != 1) + 1)
+    return xp.concat(
+        [_picked(arr, run, axis) for run in (runs if len(runs) < 4 else [kept])], axis=axis
+    )
+
+
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
+    """A copy with `values` in front of the given positions.
+
+    >>> xp.insert(xp.ones(2), 1, 5.0)
+    Array([1., 5., 1.], dtype=float64)
+    """
+    arr, values = together(arr, values)
+    arr, axis = _line_and_axis(arr, axis)
+    values, places = xp.astype(values, arr.dtype), on_host(obj, "the positions to insert at")
+    if type(places) is int and not values.ndim and abs(places) <= arr.shape[axis]:
+        before, after = split(arr, [places], axis)
+        return xp.concat(
+            [before, xp.broadcast_to(values, _resized(arr, axis, 1)), after], axis=axis
+        )
+    # NumPy inserts the elements' positions, which settles all its rules of broadcasting.
+    old, new = np.split(np.arange(arr.size + values.size), [arr.size])
+    positions = np.insert(old.reshape(arr.shape), places, new.reshape(values.shape), axis)
+    return xp.take(xp.concat([arr, values], axis=None), constant(positions, arr))
+
+
+_STATISTICS: dict[str, Callable[..., Array]] = {
+    "maximum": xp.max,
+    "minimum": xp.min,
+    "mean": xp.mean,
+    "median": statistics.median,
+}
+_COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
+
+
+def _pad_widths(pad_width: Any, ndim: int) -> np.ndarray[Any, Any]:
+    if isinstance(pad_width, dict):
+        by_axis = {one_axis(axis, ndim): width for axis, width in pad_width.items()}
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
+    widths = np.asarray(on_host(pad_width, "the width of the padding"))
+    if widths.dtype.kind not in "iu":
+        raise TypeError(f"pad_width must hold integers, not {widths.dtype}")
+    if (widths < 0).any():
+        raise ValueError(f"pad_width cannot be negative, but it is {pad_width}; slice to crop")
+    return np.broadcast_to(widths, (ndim, 2))
+
+
+def pad(
+    array: ArrayLike,
+    pad_width: Any,
+    mode: str = "constant",
+    *,
+    constant_values: ArrayLike | None = None,
+    reflect_type: str = "even",
+) -> Array:
+    """A copy with ``(before, after)`` more elements along each axis.
+
+    The modes are constant, edge, reflect, symmetric, wrap, maximum, minimum, mean and median.
+
+    >>> xp.pad(xp.asarray([1, 2, 3]), (1, 2), mode="reflect")
+    Array([2, 1, 2, 3, 2, 1], dtype=int64)
+    """
+    require("mode", mode, "constant", "empty", *_COPYING_MODES, *_STATISTICS)
+    require("reflect_type", reflect_type, "even")
+    if constant_values is not None and mode != "constant":
+        raise ValueError(f"constant_values belongs to mode='constant', not to mode={mode!r}")
+    fills = 0 if constant_values is None else constant_values
+    x = source = as_array(array)
+    if type(fills) not in (int, float):
+        fills = xp.broadcast_to(together(x, fills)[1], (x.ndim, 2))
+    for axis, widths in enumerate(_pad_widths(pad_width, x.ndim).tolist()):
+        if not any(widths):
+            continue
+        shapes = [_resized(x, axis, width) for width in widths]
+        if mode in _COPYING_MODES:
+            length, copying = x.shape[axis], str(mode)
+            positions = np.pad(np.arange(length), widths, copying)  # type: ignore[call-overload]
+            borders = [
+                _picked(x, p, axis)
+                for p in np.split(positions, [widths[0], widths[0] + length])[::2]
+            ]
+        elif mode in _STATISTICS:
+            level = _STATISTICS[mode](x, axis=axis, keepdims=True)
+            borders = [
+                filled(s, xp.round(level) if x.dtype.kind in "iu" else level, x) for s in shapes
+            ]
+        else:
+            pair = fills[axis] if isinstance(fills, Array) else (fills, fills)
+            borders = [filled(shape, fill, x) for shape, fill in zip(shapes, pair)]
+        x = xp.concat(
+            [p for p in (borders[0], x, borders[1]) if p is x or p.shape[axis]], axis=axis
+        )
+    return copy(x) if x is source else x

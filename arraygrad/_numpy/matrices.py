@@ -1,0 +1,92 @@
+"""The functions of ``numpy.linalg`` whose options differ from the standard's."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad import linalg
+from arraygrad._api._arguments import as_array
+from arraygrad._api.standard import StandardFunctions as xp
+from arraygrad._array.array import Array, ArrayLike
+from arraygrad._array.export import is_known
+from arraygrad._core.mode import current_trace
+from arraygrad._numpy._common import flat, require, together
+
+
+def _lower(a: ArrayLike, triangle: str) -> ArrayLike:
+    """A matrix whose lower triangle says what the chosen one of `a` does."""
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}")
+    return a if triangle.upper() == "L" else xp.conj(a).mT
+
+
+def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
+    return linalg.eigh(_lower(a, UPLO))
+
+
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
+    return linalg.eigvalsh(_lower(a, UPLO))
+
+
+def _is_real_in_numpy(a: ArrayLike, eigenvalues: Array) -> bool:
+    """NumPy drops imaginary parts that are all 0. Under vmap the examples may disagree on that."""
+    if as_array(a).dtype.kind == "c" or np.linalg.eigvals([[1.0]]).dtype.kind == "c":
+        return False
+    is_batched = not is_known(eigenvalues) and current_trace() is None
+    return not is_batched and bool(xp.all(xp.imag(eigenvalues) == 0))
+
+
+def eig(a: ArrayLike) -> Any:
+    result = linalg.eig(a)
+    return type(result)(*map(xp.real, result)) if _is_real_in_numpy(a, result[0]) else result
+
+
+def eigvals(a: ArrayLike) -> Array:
+    values = linalg.eigvals(a)
+    return xp.real(values) if _is_real_in_numpy(a, values) else values
+
+
+def qr(a: ArrayLike, mode: Any = "reduced") -> Any:
+    require("mode", mode, "reduced", "complete", "r")
+    return linalg.qr(a)[1] if mode == "r" else linalg.qr(a, mode=mode)
+
+
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    return linalg.svd(a, full_matrices=full_matrices) if compute_uv else linalg.svdvals(a)
+
+
+def pinv(a: ArrayLike, rcond: ArrayLike | None = None, *, rtol: ArrayLike = 1e-15) -> Array:
+    return linalg.pinv(a, rtol=rtol if rcond is None else rcond)
+
+
+def cond(x: ArrayLike, p: Any = None) -> Array:
+    if p not in (None, 2, -2):
+        return linalg.matrix_norm(x, ord=p) * linalg.matrix_norm(linalg.inv(x), ord=p)
+    values = linalg.svdvals(x)
+    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+
+
+def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
+    shape = as_array(a).shape
+    if ind < 1:
+        raise ValueError(f"ind must be positive, not {ind}")
+    inverse = linalg.inv(xp.reshape(a, (math.prod(shape[ind:]), -1)))
+    return xp.reshape(inverse, (*shape[ind:], *shape[:ind]))
+
+
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Array:
+    a = as_array(a) if axes is None else xp.moveaxis(a, axes, range(-len(axes), 0))
+    solution = linalg.solve(xp.reshape(a, (as_array(b).size, -1)), flat(b))
+    return xp.reshape(solution, a.shape[as_array(b).ndim :])
+
+
+def matrix_rank(
+    A: ArrayLike, tol: ArrayLike | None = None, *, rtol: ArrayLike | None = None
+) -> Array:
+    if as_array(A).ndim < 2:
+        return xp.astype(xp.any(A), int)
+    if tol is None:
+        return linalg.matrix_rank(A, rtol=rtol)
+    return xp.count_nonzero(linalg.svdvals(A) > together(A, tol)[1][..., None], axis=-1)

@@ -1,0 +1,98 @@
+"""Polynomials as coefficients, the highest power first."""
+
+import operator
+
+import numpy as np
+
+from arraygrad import linalg
+from arraygrad._api._arguments import as_array
+from arraygrad._api.standard import StandardFunctions as xp
+from arraygrad._array.array import Array, ArrayLike
+from arraygrad._numpy._common import constant, filled, inexact, together
+from arraygrad._numpy.joining import pad
+from arraygrad._numpy.shapes import atleast_1d
+
+
+def polyval(p: ArrayLike, x: ArrayLike) -> Array:
+    """The polynomial with the coefficients `p`, the highest power first, at `x`.
+
+    >>> xp.polyval(xp.asarray([1.0, 0.0, -1.0]), 3.0)
+    Array(8., dtype=float64)
+    """
+    p, x = together(p, x)
+    if not len(p):
+        return filled(x.shape, 0, x)
+    result = filled(x.shape, 0, x) * x + p[0]
+    for coefficient in p[1:]:
+        result = result * x + coefficient
+    return result
+
+
+def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
+    """The matrix whose `N` columns are the powers of `x`, by default from the highest to 0.
+
+    >>> xp.vander(xp.asarray([2, 3]), 3)
+    Array([[4, 2, 1],
+           [9, 3, 1]], dtype=int64)
+    """
+    x = as_array(x)
+    if x.ndim != 1:
+        raise ValueError(f"vander needs a vector, not shape {x.shape}")
+    count = len(x) if N is None else operator.index(N)
+    powers = [filled(x.shape, 1, x, np.result_type(x.dtype, int))]
+    while len(powers) < count:
+        powers.append(powers[-1] * x)
+    return xp.stack(powers if increasing else powers[::-1], axis=1)[:, :count]
+
+
+def polyfit(
+    x: ArrayLike, y: ArrayLike, deg: int, rcond: float | None = None, *, w: ArrayLike | None = None
+) -> Array:
+    """The coefficients of the polynomial of degree `deg` that fits best, with the weights `w`.
+
+    >>> xp.round(xp.polyfit(xp.asarray([0.0, 1.0, 2.0]), xp.asarray([1.0, 3.0, 5.0]), 1))
+    Array([2., 1.], dtype=float64)
+    """
+    x, y = map(inexact, together(x, y))
+    if deg < 0 or y.ndim not in (1, 2) or len(x) != len(y):
+        raise ValueError(
+            f"cannot fit degree {deg} to x of shape {x.shape} and y of shape {y.shape}"
+        )
+    design, columns = vander(x, deg + 1), y if y.ndim == 2 else y[:, None]
+    if w is not None:
+        weights = together(x, w)[1][:, None]
+        design, columns = design * weights, columns * weights
+    lengths = linalg.vector_norm(design, axis=0)
+    rcond = len(x) * xp.finfo(x).eps if rcond is None else rcond
+    fit = linalg.lstsq(design / lengths, columns, rcond)[0] / lengths[:, None]
+    return fit if y.ndim == 2 else fit[:, 0]
+
+
+def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
+    a1, a2 = map(atleast_1d, together(a1, a2))
+    length = max(len(a1), len(a2))
+    return pad(a1, (length - len(a1), 0)) + pad(a2, (length - len(a2), 0))
+
+
+def polysub(a1: ArrayLike, a2: ArrayLike) -> Array:
+    a1, a2 = together(a1, a2)
+    return polyadd(a1, -a2)
+
+
+def polyder(p: ArrayLike, m: int = 1) -> Array:
+    if m < 0:
+        raise ValueError(f"the order of a derivative cannot be negative, but it is {m}")
+    p = as_array(p)
+    for _ in range(m):
+        p = p[:-1] * constant(np.arange(len(p) - 1, 0, -1), p)
+    return p
+
+
+def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
+    if m < 0:
+        raise ValueError(f"the order of an integral cannot be negative, but it is {m}")
+    p, offsets = map(atleast_1d, together(p, 0.0 if k is None else k))
+    for step in range(m):
+        offset = offsets[0 if len(offsets) == 1 else step]
+        p = xp.concat([p / constant(np.arange(len(p), 0, -1), p), offset], axis=None)
+    return p

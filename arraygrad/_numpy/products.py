@@ -1,0 +1,110 @@
+"""Products of vectors, matrices and tensors."""
+
+from collections.abc import Sequence
+
+from arraygrad._api.standard import StandardFunctions as xp
+from arraygrad._array.array import Array, ArrayLike
+from arraygrad._numpy._common import UnsupportedOptionError, flat, together
+from arraygrad._numpy.einsum import einsum
+
+
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
+    """The sum of products over the last axis of `a` and the last but one, or only, axis of `b`.
+
+    >>> xp.dot(xp.ones(2), xp.ones(2))
+    Array(2., dtype=float64)
+    """
+    if not (getattr(a, "ndim", 0) and getattr(b, "ndim", 0)):
+        a, b = together(a, b)
+        if not a.ndim or not b.ndim:
+            return a * b
+    return xp.matmul(a, b) if b.ndim <= 2 else xp.tensordot(a, b, axes=([-1], [-2]))
+
+
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The dot product of the flattened arrays, with `a` conjugated.
+
+    >>> xp.vdot(xp.ones((2, 2)), xp.ones((2, 2)))
+    Array(4., dtype=float64)
+    """
+    return xp.vecdot(*map(flat, together(a, b)))
+
+
+def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """The sum of products over the last axis of each array.
+
+    >>> xp.inner(xp.ones((4, 2)), xp.ones((3, 2))).shape
+    (4, 3)
+    """
+    a, b = together(a, b)
+    return xp.tensordot(a, b, axes=([-1], [-1])) if a.ndim and b.ndim else a * b
+
+
+def outer(a: ArrayLike, b: ArrayLike) -> Array:
+    """The product of each element of `a` with each of `b`, as a matrix.
+
+    >>> xp.outer(xp.ones(2), xp.ones(3)).shape
+    (2, 3)
+    """
+    a, b = map(flat, together(a, b))
+    return a[:, None] * b
+
+
+def kron(a: ArrayLike, b: ArrayLike) -> Array:
+    """The Kronecker product: a copy of `b` for each element of `a`, scaled by it.
+
+    >>> xp.kron(xp.asarray([1, 2]), xp.asarray([1, 10]))
+    Array([ 1, 10,  2, 20], dtype=int64)
+    """
+    a, b = together(a, b)
+    ndim = max(a.ndim, b.ndim)
+    blocks, within = ((1,) * (ndim - x.ndim) + x.shape for x in (a, b))
+    a = xp.reshape(a, [length for size in blocks for length in (size, 1)])
+    b = xp.reshape(b, [length for size in within for length in (1, size)])
+    return xp.reshape(a * b, [m * n for m, n in zip(blocks, within)])
+
+
+def cross(
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Array:
+    """The cross product of vectors of length 3. For two of length 2, its only component.
+
+    >>> xp.cross(xp.asarray([1, 0, 0]), xp.asarray([0, 1, 0]))
+    Array([0, 0, 1], dtype=int64)
+    """
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    u, v = (xp.unstack(x, axis=k) for x, k in zip(together(a, b), (axisa, axisb)))
+    if len(u) == len(v) == 2:
+        return u[0] * v[1] - u[1] * v[0]
+    if {len(u), len(v)} == {2, 3}:
+        raise UnsupportedOptionError("vectors of the lengths 2 and 3 together")
+    if len(u) != 3 or len(v) != 3:
+        raise ValueError(f"cross needs vectors of length 3, not {len(u)} and {len(v)}")
+    return xp.stack([u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)], axis=axisc)
+
+
+def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    return xp.matmul(x1, xp.expand_dims(x2, axis=-1))[..., 0]
+
+
+def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    return xp.matmul(xp.expand_dims(xp.conj(x1), axis=-2), x2)[..., 0, :]
+
+
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
+    factors = together(*arrays)
+    count = len(factors)
+    if count < 2:
+        raise ValueError("multi_dot needs at least two arrays")
+    if count == 2:
+        return dot(*factors)
+    labels = [[k, k + 1] for k in range(count)]
+    ends = [0] * (factors[0].ndim > 1) + [count] * (factors[-1].ndim > 1)
+    labels[0], labels[-1] = labels[0][-factors[0].ndim :], labels[-1][: factors[-1].ndim]
+    return einsum(*(item for pair in zip(factors, labels) for item in pair), ends)

@@ -1,0 +1,284 @@
+"""Reductions with NumPy's `where` and `initial`, and those that leave out NaNs."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from arraygrad._api._arguments import AxisLike, DTypeLike, as_array
+from arraygrad._api.standard import StandardFunctions as xp
+from arraygrad._array.array import Array, ArrayLike
+from arraygrad._numpy._common import converted, filled, flat, inexact, together
+
+
+def _selected(a: Array, where: ArrayLike, fill: ArrayLike) -> Array:
+    if where is True:
+        return a
+    mask = xp.broadcast_to(together(a, where)[1], a.shape)
+    return xp.where(mask, a, filled((), fill, a))
+
+
+def _accumulating(
+    reduction: Callable[..., Array], combine: Callable[..., Array], identity: int
+) -> Callable[..., Array]:
+    def reduce(
+        a: ArrayLike,
+        axis: AxisLike = None,
+        dtype: DTypeLike = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Array:
+        a = a if where is True else _selected(as_array(a), where, identity)
+        result = reduction(a, axis=axis, dtype=dtype, keepdims=keepdims)
+        return result if initial is None else combine(result, filled((), initial, result))
+
+    return reduce
+
+
+def _extreme(
+    reduction: Callable[..., Array], combine: Callable[..., Array]
+) -> Callable[..., Array]:
+    def reduce(
+        a: ArrayLike,
+        axis: AxisLike = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike = True,
+    ) -> Array:
+        if initial is None:
+            if where is not True:
+                raise ValueError(
+                    f"{reduction.__name__} has no identity, so `where` needs `initial`"
+                )
+            return reduction(a, axis=axis, keepdims=keepdims)
+        a = as_array(a)
+        if not a.size:
+            return filled(xp.sum(a, axis=axis, keepdims=keepdims).shape, initial, a)
+        result = reduction(_selected(a, where, initial), axis=axis, keepdims=keepdims)
+        return combine(result, filled((), initial, a))
+
+    return reduce
+
+
+def _logical(reduction: Callable[..., Array], identity: bool) -> Callable[..., Array]:
+    def reduce(
+        a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False, where: ArrayLike = True
+    ) -> Array:
+        return reduction(_selected(as_array(a), where, identity), axis=axis, keepdims=keepdims)
+
+    return reduce
+
+
+sum = _accumulating(xp.sum, xp.add, 0)
+prod = _accumulating(xp.prod, xp.multiply, 1)
+max = _extreme(xp.max, xp.maximum)
+min = _extreme(xp.min, xp.minimum)
+all = _logical(xp.all, True)
+any = _logical(xp.any, False)
+
+
+def _count(a: Array, where: ArrayLike, axis: AxisLike, keepdims: bool) -> Array:
+    mask = xp.broadcast_to(together(a, where)[1], a.shape)
+    return xp.sum(mask, axis=axis, dtype=np.finfo(a.dtype).dtype, keepdims=keepdims)
+
+
+def _quotient(total: Array, count: Array) -> Array:
+    """NaN for a count of nothing, without a warning and without touching the gradient."""
+    return xp.where(count > 0, total / xp.where(count > 0, count, 1), math.nan)
+
+
+def mean(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+) -> Array:
+    a = a if dtype is None else converted(a, dtype)
+    if where is True:
+        result = xp.mean(a, axis=axis, keepdims=keepdims)
+    else:
+        a = inexact(a)
+        total = sum(a, axis, keepdims=keepdims, where=where)
+        result = _quotient(total, _count(a, where, axis, keepdims))
+    return result if dtype is None else converted(result, dtype)
+
+
+def _spread(plain: Callable[..., Array]) -> Callable[..., Array]:
+    def reduce(
+        a: ArrayLike,
+        axis: AxisLike = None,
+        dtype: DTypeLike = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: ArrayLike = True,
+        correction: float | None = None,
+    ) -> Array:
+        if correction is not None and ddof:
+            raise ValueError("ddof and correction mean the same; pass only one")
+        a, lost = inexact(converted(a, dtype)), ddof if correction is None else correction
+        if where is True:
+            return plain(a, axis=axis, correction=lost, keepdims=keepdims)
+        deviation = _selected(a - mean(a, axis, keepdims=True, where=where), where, 0)
+        squares = xp.real(deviation * xp.conj(deviation))
+        freedom = _count(a, where, axis, keepdims) - lost
+        variance = _quotient(xp.sum(squares, axis=axis, keepdims=keepdims), freedom)
+        return variance if plain is xp.var else xp.where(variance == 0, 0.0, xp.sqrt(variance))
+
+    return reduce
+
+
+var = _spread(xp.var)
+std = _spread(xp.std)
+
+
+def _numbers(a: ArrayLike, where: ArrayLike = True) -> Array:
+    """Which elements count."""
+    is_number = ~xp.isnan(a)
+    return is_number if where is True else is_number & where
+
+
+def nansum(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The sum of the elements that are not NaN.
+
+    >>> xp.nansum(xp.asarray([1.0, xp.nan, 2.0]))
+    Array(3., dtype=float64)
+    """
+    return sum(a, axis, dtype, keepdims=keepdims, initial=initial, where=_numbers(a, where))
+
+
+def nanprod(
+    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+) -> Array:
+    """The product of the elements that are not NaN.
+
+    >>> xp.nanprod(xp.asarray([3.0, xp.nan, 2.0]))
+    Array(6., dtype=float64)
+    """
+    return prod(a, axis, dtype, keepdims=keepdims, where=_numbers(a))
+
+
+def nanmean(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+) -> Array:
+    """The mean of the elements that are not NaN.
+
+    >>> xp.nanmean(xp.asarray([1.0, xp.nan, 2.0]))
+    Array(1.5, dtype=float64)
+    """
+    return mean(a, axis, dtype, keepdims=keepdims, where=_numbers(a, where))
+
+
+def nanvar(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """The variance of the elements that are not NaN.
+
+    >>> xp.nanvar(xp.asarray([1.0, xp.nan, 5.0]))
+    Array(4., dtype=float64)
+    """
+    return var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=_numbers(a))
+
+
+def nanstd(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Array:
+    """The standard deviation of the elements that are not NaN.
+
+    >>> xp.nanstd(xp.asarray([1.0, xp.nan, 5.0]))
+    Array(2., dtype=float64)
+    """
+    return std(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=_numbers(a))
+
+
+def _nan_extreme(
+    reduction: Callable[..., Array], loser: float, a: ArrayLike, axis: AxisLike, keepdims: bool
+) -> Array:
+    a = as_array(a)
+    if a.dtype.kind not in "fc":
+        return reduction(a, axis=axis, keepdims=keepdims)
+    is_number = _numbers(a)
+    result = reduction(xp.where(is_number, a, loser), axis=axis, keepdims=keepdims)
+    return xp.where(xp.any(is_number, axis=axis, keepdims=keepdims), result, math.nan)
+
+
+def nanmax(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> Array:
+    """The largest element that is not NaN.
+
+    >>> xp.nanmax(xp.asarray([1.0, xp.nan]))
+    Array(1., dtype=float64)
+    """
+    return _nan_extreme(xp.max, -math.inf, a, axis, keepdims)
+
+
+def nanmin(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> Array:
+    """The smallest element that is not NaN.
+
+    >>> xp.nanmin(xp.asarray([1.0, xp.nan]))
+    Array(1., dtype=float64)
+    """
+    return _nan_extreme(xp.min, math.inf, a, axis, keepdims)
+
+
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Array:
+    """The running sum along an axis; by default of the flattened array.
+
+    >>> xp.cumsum(xp.ones((2, 2)))
+    Array([1., 2., 3., 4.], dtype=float64)
+    """
+    return xp.cumulative_sum(flat(a) if axis is None else a, axis=axis, dtype=dtype)
+
+
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Array:
+    """The running product along an axis; by default of the flattened array.
+
+    >>> xp.cumprod(xp.asarray([2.0, 3.0]))
+    Array([2., 6.], dtype=float64)
+    """
+    return xp.cumulative_prod(flat(a) if axis is None else a, axis=axis, dtype=dtype)
+
+
+def nancumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Array:
+    """As `cumsum`, with NaN taken as 0.
+
+    >>> xp.nancumsum(xp.asarray([1.0, xp.nan, 2.0]))
+    Array([1., 1., 3.], dtype=float64)
+    """
+    return cumsum(_selected(as_array(a), _numbers(a), 0), axis, dtype)
+
+
+def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Array:
+    """As `cumprod`, with NaN taken as 1.
+
+    >>> xp.nancumprod(xp.asarray([3.0, xp.nan, 2.0]))
+    Array([3., 3., 6.], dtype=float64)
+    """
+    return cumprod(_selected(as_array(a), _numbers(a), 1), axis, dtype)
