@@ -1,12 +1,48 @@
-"""Choosing how a graph runs, by the devices that it touches."""
+"""Choosing how a graph runs, by the devices that it touches. Targets load on first use."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from arraygrad._compiler.fusion.ir import Kernel, Plan
 from arraygrad._compiler.graph import Graph
+from arraygrad._compiler.passes import simplify
 from arraygrad._compiler.replay import Replay
 from arraygrad._core.value import Value
+from arraygrad._devices.numpy_backend import CPU
+
+
+class Description(NamedTuple):
+    """What a target makes of a graph: each kernel of the plan with its source."""
+
+    graph: Graph
+    plan: Plan | None
+    sources: dict[Kernel, str]
+
+
+def target_of(graph: Graph) -> str:
+    backends = {node.device._backend.name for node in graph if node.device is not CPU}
+    if not backends:
+        return "cpu"
+    return "jax" if backends == {"jax"} else "replay"
 
 
 def executor_for(graph: Graph) -> Callable[..., Sequence[Value]]:
     """A function of the graph's inputs whose results share no memory with anything else."""
-    return Replay(graph)
+    target = target_of(graph)
+    if target == "cpu":
+        from arraygrad._compiler.llvm import target as llvm
+
+        return llvm.compile_graph(graph)
+    if target == "jax":
+        from arraygrad._compiler.jax_executor import jax_executor
+
+        return jax_executor(simplify(graph))
+    return Replay(simplify(graph))
+
+
+def describe(graph: Graph, target: str) -> Description:
+    if target == "cpu":
+        from arraygrad._compiler.llvm import target as llvm
+
+        return Description(*llvm.describe(graph))
+    return Description(simplify(graph), None, {})

@@ -16,6 +16,8 @@ INPUT = "input"
 LITERAL = "literal"  # params: value
 PROJECT = "project"  # params: position, among the results of its operand
 STOP = "stop_gradient"
+#: The primitive that passes operands through, and that no computation may be merged across.
+BARRIER = "barrier"
 
 
 class Node:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from arraygrad._compiler.graph import INPUT, LITERAL, PROJECT, Graph, Node
+from arraygrad._compiler.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._ops.indexing import WRITES
 
 
@@ -34,7 +34,10 @@ def plan_writes(graph: Graph, users: dict[Node, list[Node]], *, lazy: bool) -> W
             continue
         slices = [u for u in earlier if u.name == "index" and 4 * u.size <= max(target.size, 16)]
         others = set(earlier).difference(slices)
-        if not any(user.is_view or (lazy and user.name != "gather") for user in others):
+        if not any(
+            user.is_view or user.name == BARRIER or (lazy and user.name != "gather")
+            for user in others
+        ):
             plan.in_place.add(node)
             plan.copied_slices.update(slices)
     return plan

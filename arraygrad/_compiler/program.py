@@ -14,7 +14,7 @@ from arraygrad._compiler.replay import Replay
 from arraygrad._compiler.tracing import trace_values
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, Rule
-from arraygrad._core.value import Params, Spec, Value
+from arraygrad._core.value import Params, Spec, Value, innermost_level
 from arraygrad._devices.base import Device
 
 _MAX_DERIVED = 16
@@ -51,7 +51,7 @@ class Program:
     def __call__(self, *values: Value) -> Sequence[Value]:
         traced = any(hasattr(value, "parts") for value in values)
         # The rules below run the graph again, and an enclosing jit fuses better across it.
-        if current_trace() is not None or (traced and self.impure):
+        if current_trace() is not None or (self.impure and (traced or innermost_level.get())):
             return self.replay(*values)
         return _call(*values, program=self) if traced else self.run(*values)
 

@@ -26,10 +26,16 @@ def evaluate(node: Node, args: Sequence[Value], **extra: Any) -> Any:
     return node.primitive(*args, **node.params, **extra)
 
 
-class Replay:
-    """A graph as a function of values. Its results share no memory with anything else."""
+def _may_be_shared(node: Node) -> bool:
+    if node.name == PROJECT:
+        return getattr(node.operands[0].primitive, "passes_through", False)
+    return node.is_view or node.name in (INPUT, LITERAL)
 
-    def __init__(self, graph: Graph) -> None:
+
+class Replay:
+    """A graph as a function of values. Its results are copied where they would share memory."""
+
+    def __init__(self, graph: Graph, *, copy_outputs: bool = True) -> None:
         users = graph.users()
         self._graph = graph
         self._writes = plan_writes(graph, users, lazy=False)
@@ -40,7 +46,7 @@ class Replay:
                 self._dead_after.setdefault(readers[-1], []).append(node)
         first = {node: position for position, node in reversed(list(enumerate(graph.outputs)))}
         self._copied = [
-            first[node] != position or node.is_view or node.name in (INPUT, LITERAL)
+            copy_outputs and (first[node] != position or _may_be_shared(node))
             for position, node in enumerate(graph.outputs)
         ]
 

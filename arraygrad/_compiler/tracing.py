@@ -12,7 +12,7 @@ from arraygrad._compiler.replay import evaluate
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.pins import copy_buffer, map_buffers
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import PYTHON_SCALARS, Level, Params, Tracer, Value, device_of
+from arraygrad._core.value import PYTHON_SCALARS, Level, Params, Spec, Tracer, Value, device_of
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import JitFallbackError, user_line
@@ -56,6 +56,10 @@ class Traced(Tracer):
         return self.level.evaluate_now(self.node, purpose)
 
 
+def _narrowed(spec: Spec, device: Device) -> Spec:
+    return spec if device is CPU else Spec(spec.shape, device._backend.narrow(spec.dtype, device))
+
+
 class GraphLevel(Level):
     #: Whether an input is tracked by a level outside the trace.
     tracks_inputs = False
@@ -64,6 +68,8 @@ class GraphLevel(Level):
         super().__init__(name)
         self.inputs: list[Node] = []
         self.nodes: list[Node] = []
+        #: What each input held, or was like, when the trace began.
+        self.examples: dict[Node, Value] = {}
         self._known: dict[Node, Value] = {}
 
     def refuse(self, reason: str) -> NoReturn:
@@ -83,6 +89,7 @@ class GraphLevel(Level):
 
     def new_input(self, like: Any, device: Device, *, dynamic: bool = True) -> Traced:
         self.inputs.append(Node(INPUT, (), {}, like.shape, like.dtype, device))
+        self.examples[self.inputs[-1]] = like
         return Traced(self, self.inputs[-1], dynamic)
 
     def literal(self, value: Value) -> Traced:
@@ -141,6 +148,7 @@ class GraphLevel(Level):
         result = primitive.infer(*operands, **params)
         device = primitive.result_device(device, params)
         if not primitive.multiple:
+            result = _narrowed(result, device)
             return Traced(
                 self, self.add(primitive, tuple(operands), params, result, device), dynamic
             )
@@ -150,7 +158,7 @@ class GraphLevel(Level):
         devices = primitive.result_devices(device, len(result), params)
         return tuple(
             Traced(self, self.add(PROJECT, (node,), {"position": k}, spec, devices[k]), dynamic)
-            for k, spec in enumerate(result)
+            for k, spec in enumerate(map(_narrowed, result, devices))
         )
 
     def graph(self, outputs: Sequence[Value]) -> Graph:

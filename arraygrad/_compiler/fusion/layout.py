@@ -1,0 +1,155 @@
+"""Placing buffers in memory, and the loops that emitters print."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from arraygrad._compiler.fusion.ir import (
+    SHORT_AXIS,
+    Access,
+    Buffer,
+    Call,
+    Instruction,
+    Interval,
+    Kernel,
+    Stage,
+    interval_within,
+)
+from arraygrad._core.value import Shape
+
+ALIGNMENT = 64
+
+
+class Reference(NamedTuple):
+    """The element ``pointers[pointer][offset + sum(strides * counters)]``.
+
+    It is within its buffer exactly where all `guards` hold, and must not be touched elsewhere.
+    """
+
+    pointer: int
+    offset: int
+    strides: tuple[int, ...]
+    guards: tuple[Interval, ...]
+
+
+class Loop(NamedTuple):
+    """A stage apart from its buffers. Stages that do the same work have equal loops."""
+
+    space: Shape
+    body: tuple[Instruction, ...]
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> tuple[int, ...]:
+    """Strides in elements, with the axes in `order` from the outermost in."""
+    strides = [0] * len(shape)
+    stride = 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis] = stride
+        stride *= shape[axis]
+    return tuple(strides)
+
+
+def strides_of(buffer: Buffer, shape: Shape | None = None) -> tuple[int, ...]:
+    """The strides of a buffer, of which only `shape` may be in memory at a time.
+
+    Unrolled axes go first where nothing demands otherwise, so that loops read contiguously.
+    """
+    axes = range(len(buffer.shape))
+    order = None if buffer.row_major else sorted(axes, key=lambda a: buffer.shape[a] > SHORT_AXIS)
+    return dense_strides(shape or buffer.shape, order)
+
+
+def bind(
+    stage: Stage, strides: Callable[[Buffer], Sequence[int]] = strides_of
+) -> tuple[Loop, list[tuple[Buffer, int]]]:
+    """The loop of a stage, and for each of its pointers the buffer and the offset in elements."""
+    pointers: list[tuple[Buffer, int]] = []
+    known: dict[object, int] = {}
+
+    def reference(access: Access, op: str) -> Reference:
+        buffer, shape, index = access
+        offset, steps, guards = 0, [0] * len(stage.space), []
+        layout = strides(buffer) if shape == buffer.shape else dense_strides(shape)
+        for position, size, stride in zip(index, shape, layout):
+            offset += position[2] * stride
+            if position[0] >= 0:
+                steps[position[0]] += position[1] * stride
+            interval = interval_within(position, 0, size, stage.space)
+            if interval is not True:
+                if interval is False or op != "load":
+                    raise AssertionError(f"fusion made a {op} outside its buffer")
+                guards.append(interval)
+        # Offsets stay out of the code, so that the steps of an unrolled loop share it.
+        key = buffer if stage.space else (buffer, offset)
+        if known.setdefault(key, len(pointers)) == len(pointers):
+            pointers.append((buffer, offset))
+        return Reference(known[key], offset - pointers[known[key]][1], tuple(steps), tuple(guards))
+
+    body = []
+    for step in stage.body:
+        if step.op == "reduce":
+            step = step._replace(detail=(reference(step.detail[0], step.op), step.detail[1]))
+        elif step.op in ("load", "store"):
+            step = Instruction(step.op, step.dtype, step.args, reference(step.detail, step.op))
+        body.append(step)
+    return Loop(stage.space, tuple(body)), pointers
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+def last_uses(steps: Sequence[Kernel | Call]) -> dict[Buffer, int]:
+    return {buffer: position for position, step in enumerate(steps) for buffer in step.buffers()}
+
+
+class Arena:
+    """Offsets into one block of memory, handed out again once they are free."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._free: dict[int, list[int]] = {}
+        self._sizes: dict[int, int] = {}
+
+    def take(self, nbytes: int) -> int:
+        nbytes = aligned(max(nbytes, 1))
+        fitting = [size for size in self._free if nbytes <= size <= 4 * nbytes]
+        if not fitting:
+            # One more line keeps arrays of 2**k bytes out of each other's cache sets.
+            offset, self.size = self.size, self.size + nbytes + ALIGNMENT * (nbytes >= 4096)
+            self._sizes[offset] = nbytes
+            return offset
+        offsets = self._free[min(fitting)]
+        if len(offsets) == 1:
+            del self._free[min(fitting)]
+        return offsets.pop()
+
+    def give_back(self, offset: int) -> None:
+        self._free.setdefault(self._sizes[offset], []).append(offset)
+
+
+def coalesced(loop: Loop, *, keep_first: bool) -> Loop:
+    """`loop` with neighbouring loops merged wherever memory runs on from one into the next."""
+    space, body = list(loop.space), loop.body
+    for outer in reversed(range(keep_first, len(space) - 1)):
+        places = [step.place for step in body if step.place is not None]
+        tested = {guard[0] for place in places for guard in place.guards}
+        tested.update(step.detail[0] for step in body if step.op == "inside")
+        if tested.isdisjoint((outer, outer + 1)) and all(
+            place.strides[outer] == place.strides[outer + 1] * space[outer + 1] for place in places
+        ):
+            space[outer : outer + 2] = [space[outer] * space[outer + 1]]
+            body = tuple(_without_loop(step, outer) for step in body)
+    return Loop(tuple(space), body)
+
+
+def _without_loop(step: Instruction, gone: int) -> Instruction:
+    def renumbered(interval: Interval) -> Interval:
+        return interval[0] - (interval[0] > gone), *interval[1:]
+
+    if step.op == "inside":
+        return step._replace(detail=renumbered(step.detail))
+    if (place := step.place) is None:
+        return step
+    strides = place.strides[:gone] + place.strides[gone + 1 :]
+    place = place._replace(strides=strides, guards=tuple(map(renumbered, place.guards)))
+    return step._replace(detail=(place, step.detail[1]) if step.op == "reduce" else place)

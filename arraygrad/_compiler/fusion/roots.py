@@ -1,0 +1,166 @@
+"""Choosing the *roots*: the nodes that get a buffer. The others are recomputed where they are used.
+
+The choice can be generous, because a root whose users all land in its own stage stays in registers.
+"""
+
+import math
+from collections.abc import Collection
+
+from arraygrad._compiler.fusion.expressions import DTYPES, can_express, cost_of
+from arraygrad._compiler.fusion.ir import SHORT_AXIS
+from arraygrad._compiler.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
+from arraygrad._compiler.inplace import plan_writes
+from arraygrad._core import keys
+
+VIEWS = frozenset({"index", "permute", "reshape", "broadcast_to"})
+UPDATES = frozenset({"assign", "accumulate"})
+JOINS = frozenset({"concat", "stack"})
+#: Each reduction, and the operation that combines its elements.
+REDUCTIONS = {
+    "sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "any": "or", "all": "and",
+}  # fmt: skip
+_STRUCTURAL = VIEWS | UPDATES | JOINS | {"full", "astype", *REDUCTIONS}
+
+#: Storing a value and loading it again is worth about this many additions.
+_MEMORY_COST = 20
+#: This bounds the depth of recursion and the work that a statement can repeat.
+_MAX_COST = 120
+_SMALL = 64
+
+
+def is_fusable(node: Node) -> bool:
+    if node.dtype not in DTYPES or any(source.dtype not in DTYPES for source in node.sources):
+        return False
+    return node.name in _STRUCTURAL or can_express(node)
+
+
+def only_adds_or_drops_ones(node: Node) -> bool:
+    """Whether a reshape keeps every axis that is longer than 1."""
+    return [n for n in node.shape if n != 1] == [n for n in node.operands[0].shape if n != 1]
+
+
+def is_unrolled_reduction(node: Node) -> bool:
+    lengths = [node.operands[0].shape[axis] for axis in node.params["axes"]]
+    return max(lengths, default=1) <= SHORT_AXIS and math.prod(lengths) <= 9
+
+
+def is_selection(node: Node) -> bool:
+    """Whether an update or a join is computed for each element, rather than piece by piece."""
+    if node.name in JOINS:
+        short = node.name == "stack" and len(node.operands) <= SHORT_AXIS
+        return short or (node.name == "concat" and len(node.operands) <= 3 and node.size > _SMALL)
+    key = node.params["key"]
+    if any(type(part) is slice and part.step != 1 for part in key):
+        return False
+    return node.size <= SHORT_AXIS or 4 * math.prod(keys.result_shape(key)) > node.size
+
+
+def _is_repeated(operand: Node, shape: tuple[int, ...]) -> bool:
+    """Whether broadcasting `operand` to `shape` uses each element in many iterations."""
+    padded = (1,) * (len(shape) - operand.ndim) + operand.shape
+    return any(have == 1 and want > SHORT_AXIS for have, want in zip(padded, shape))
+
+
+def _broadcast_shape(node: Node, position: int) -> tuple[int, ...] | None:
+    if node.name in UPDATES:
+        return keys.result_shape(node.params["key"]) if position else None
+    return node.shape if node.name == "broadcast_to" or node.name not in _STRUCTURAL else None
+
+
+class Roots:
+    """`recomputed` are nodes that must not become roots merely to save work."""
+
+    def __init__(self, graph: Graph, recomputed: Collection[Node] = ()) -> None:
+        self.users = graph.users()
+        writes = plan_writes(graph, self.users, lazy=True)
+        #: The nodes that the back end runs.
+        self.calls = {
+            node
+            for node in graph.nodes
+            if node.name not in (LITERAL, PROJECT, *VIEWS) and not is_fusable(node)
+        }
+        self.nodes = {node for node in graph if node.name in (INPUT, LITERAL, PROJECT)}
+        self.nodes |= self.calls | set(graph.outputs)
+        #: The writes that reuse the buffer of their target.
+        self.in_place: set[Node] = set()
+        #: The roots that were chosen to save work, with the size of the largest array behind each.
+        self.optional: dict[Node, int] = {}
+        for node in graph.nodes:
+            self._require(node, writes.in_place)
+        for node in self.in_place:
+            self.nodes.add(target := node.operands[0])
+            self.nodes.update(writes.copied_slices.intersection(self.users[target]))
+        self.calls |= {node for node in self.nodes if node.name in VIEWS and not is_fusable(node)}
+        for node in self.calls:
+            self.nodes.update(self.behind_views(source)[0] for source in node.sources)
+        self._choose(graph, recomputed)
+
+    def _require(self, node: Node, in_place: set[Node]) -> None:
+        name = node.name
+        if name == BARRIER:
+            self.nodes.update(node.sources)
+        if node not in self.calls:
+            if name == "reshape" and not only_adds_or_drops_ones(node) and is_fusable(node):
+                self.nodes.add(node.operands[0])
+            if name in REDUCTIONS:
+                required = not is_unrolled_reduction(node)
+            else:
+                required = (name in UPDATES or name in JOINS) and not is_selection(node)
+            if not required:
+                return
+            self.nodes.add(node)
+        if node in in_place:
+            self.in_place.add(node)
+
+    def behind_views(self, node: Node) -> tuple[Node, tuple[Node, ...]]:
+        """What `node` is a view of, and the views that lead from there to it."""
+        views: list[Node] = []
+        while node.name in VIEWS and node not in self.nodes:
+            views.append(node)
+            node = node.operands[0]
+        return node, tuple(reversed(views))
+
+    def _count_uses(self, graph: Graph) -> tuple[dict[Node, int], set[Node]]:
+        uses = dict.fromkeys(graph, 0)
+        repeated = set()
+        for node in reversed(graph.nodes):
+            transparent = node.name in VIEWS and node not in self.nodes
+            for source in set(node.sources):
+                uses[source] += uses[node] if transparent else 1
+            for position, operand in enumerate(node.operands):
+                if type(operand) is Node and node not in self.calls:
+                    shape = _broadcast_shape(node, position)
+                    if (transparent and node in repeated) or (
+                        shape and shape != operand.shape and _is_repeated(operand, shape)
+                    ):
+                        repeated.add(operand)
+        return uses, repeated
+
+    def _choose(self, graph: Graph, recomputed: Collection[Node]) -> None:
+        uses, repeated = self._count_uses(graph)
+        cost: dict[Node, float] = {}
+        behind: dict[Node, int] = {}
+        for node in graph:
+            if node in self.nodes:
+                cost[node], behind[node] = 1, node.size
+                continue
+            sources = set(node.sources)
+            work = sum(cost[source] for source in sources)
+            behind[node] = max((behind[source] for source in sources), default=1)
+            if node.name in VIEWS or node.name == "full":
+                cost[node] = work + 0.25 if sources else 0
+                continue
+            if node.name in REDUCTIONS:
+                cost[node] = (work + 1) * (node.operands[0].size // node.size)
+            else:
+                cost[node] = work + cost_of(node.name)
+            if node in recomputed:
+                cost[node] = min(cost[node], 1 + max(cost[source] for source in sources))
+            worth_keeping = cost[node] * (uses[node] - 1) > _MEMORY_COST and node not in recomputed
+            if worth_keeping or cost[node] > _MAX_COST or (node in repeated and cost[node] > 1):
+                self.nodes.add(node)
+                cost[node] = 1
+                if worth_keeping and node not in repeated:
+                    self.optional[node] = behind[node]
+                else:
+                    behind[node] = node.size

@@ -1,0 +1,99 @@
+"""Handing a graph to ``jax.jit``."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+
+from arraygrad._compiler.graph import BARRIER, LITERAL, PROJECT, Graph, Node
+from arraygrad._compiler.replay import Replay, evaluate
+from arraygrad._core.value import Buffer, Value, unbox
+from arraygrad._devices.base import index_error
+from arraygrad._devices.checks import checks_enabled
+from arraygrad._devices.jax_backend import deferred_index_checks
+from arraygrad._devices.numpy_backend import CPU
+
+
+def _can_trace(node: Node) -> bool:
+    """Whether JAX can take a node that is on one of its devices, or reads from one."""
+    if node.device is CPU or node.is_impure or node.name == "transfer":
+        return False
+    nested = [value.graph for value in node.params.values() if hasattr(value, "graph")]
+    if not all(
+        _can_trace(inner) for graph in nested for inner in graph.nodes if inner.name != LITERAL
+    ):
+        return False
+    return node.primitive is None or not node.primitive.foreign
+
+
+def _run_graph(graph: Graph, *raws: Any) -> list[Any]:
+    """The graph on JAX's tracers."""
+    device = next((node.device for node in graph if node.device is not CPU), CPU)
+    values: dict[Node, Any] = {  # Constants from the host arrive as tracers too.
+        node: Buffer(raw, device if node.device is CPU else node.device)
+        for node, raw in zip(graph.inputs, raws)
+    }
+    for node in graph.nodes:
+        args = [values[o] if type(o) is Node else o for o in node.operands]
+        if node.name == BARRIER:
+            kept = jax.lax.optimization_barrier(list(map(unbox, args)))
+            values[node] = [Buffer(raw, node.device) for raw in kept]
+        elif lowering := getattr(node.primitive, "jax_lowering", None):
+            out = lowering(_run_graph, *map(unbox, args), **node.params)
+            boxed = [
+                Buffer(raw, node.device) for raw in (out if node.primitive.multiple else [out])
+            ]
+            values[node] = boxed if node.primitive.multiple else boxed[0]
+        else:
+            values[node] = evaluate(node, args)
+    return [unbox(values[node]) for node in graph.outputs]
+
+
+def _split(graph: Graph) -> tuple[Graph, Graph] | None:
+    """What must run first, outside JAX (host scalars, random draws), and the rest."""
+    early = set(graph.inputs)
+    before, inside = [], []
+    for node in graph.nodes:
+        projects_early = node.name == PROJECT and node.operands[0] in early
+        if _can_trace(node) and not projects_early and node.name != LITERAL:
+            inside.append(node)
+        elif early.issuperset(node.sources):
+            before.append(node)
+            early.add(node)
+        else:
+            return None
+    used = [source for node in inside for source in node.sources] + list(graph.outputs)
+    passed = [node for node in dict.fromkeys(used) if node in early]
+    if any(node.device is CPU for node in graph.outputs):
+        return None
+    return Graph(graph.inputs, before, passed), Graph(passed, inside, graph.outputs)
+
+
+def jax_executor(graph: Graph) -> Callable[..., Sequence[Value]]:
+    parts = _split(graph)
+    if parts is None:
+        return Replay(graph)
+    first, rest = Replay(parts[0], copy_outputs=False), parts[1]
+    axes: list[tuple[int, int]] = []
+
+    @jax.jit
+    def compiled(*raws: Any) -> tuple[list[Any], list[Any]]:
+        checks: list[Any] = []
+        token = deferred_index_checks.set(checks)
+        try:
+            outputs = _run_graph(rest, *raws)
+        finally:
+            deferred_index_checks.reset(token)
+        axes[:] = [check[2:] for check in checks]
+        return outputs, [check[:2] for check in checks]
+
+    def run(*values: Value) -> list[Value]:
+        outputs, extremes = compiled(*map(unbox, first(*values)))
+        if extremes and checks_enabled():
+            for pair, (axis, size) in zip(jax.device_get(extremes), axes):
+                for index in map(int, pair):
+                    if not -size <= index < size:
+                        raise index_error(index, axis, size)
+        return [Buffer(raw, node.device) for raw, node in zip(outputs, graph.outputs)]
+
+    return run

@@ -1,0 +1,1 @@
+"""The CPU target: stages as vectorised machine code, run on all cores."""

@@ -1,0 +1,89 @@
+"""Where the buffers of a plan live during a call: in slots of a list, or in one shared arena."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from arraygrad._compiler.fusion.ir import Buffer, Operand
+from arraygrad._compiler.fusion.layout import ALIGNMENT
+
+#: The slot of the arena, which holds the temporaries and then each thread's scratch.
+ARENA = 0
+#: Arenas up to this size are kept for later calls, since fresh pages are slow.
+_MAX_KEPT_BYTES = 256 << 20
+_MAX_KEPT_ARENAS = 8
+_LARGE_BYTES = 1 << 16
+
+Slots = list[Any]
+
+_spare_arenas: list[Any] = []
+
+
+def _aligned_bytes(nbytes: int) -> Any:
+    block = np.empty(nbytes + ALIGNMENT, np.uint8)
+    start = -block.__array_interface__["data"][0] % ALIGNMENT
+    return block[start : start + nbytes]
+
+
+def take_arena(nbytes: int) -> Any:
+    try:
+        arena = _spare_arenas.pop()
+    except IndexError:
+        return _aligned_bytes(nbytes)
+    return arena if len(arena) >= nbytes else _aligned_bytes(nbytes)
+
+
+def return_arena(arena: Any) -> None:
+    if len(arena) <= _MAX_KEPT_BYTES and len(_spare_arenas) < _MAX_KEPT_ARENAS:
+        _spare_arenas.append(arena)
+
+
+def allocator(buffer: Buffer) -> Callable[[], Any]:
+    shape, dtype, nbytes = buffer.shape, buffer.dtype, buffer.nbytes
+    if nbytes < _LARGE_BYTES:
+        return lambda: np.empty(shape, dtype)
+    return lambda: _aligned_bytes(nbytes).view(dtype).reshape(shape)
+
+
+def checked(value: Any, buffer: Buffer, dense: bool) -> Any:
+    """`value` as an array that kernels can trust; if `dense`, row-major and aligned."""
+    if type(value) is not np.ndarray:
+        value = np.asarray(value)
+    if value.shape != buffer.shape or value.dtype != buffer.dtype:
+        raise TypeError(
+            f"{buffer.node.name} was traced with shape {buffer.shape} and dtype {buffer.dtype}, "
+            f"but now has shape {value.shape} and dtype {value.dtype}"
+        )
+    flags = value.flags
+    return value if not dense or (flags.c_contiguous and flags.aligned) else value.copy()
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.slots: dict[Buffer, int] = {}
+        #: Where each temporary starts in the arena.
+        self.offsets: dict[Buffer, int] = {}
+        #: The buffers that must be row-major, because kernels read them.
+        self.dense: set[Buffer] = set()
+
+    def slot(self, buffer: Buffer) -> int:
+        return self.slots.setdefault(buffer, len(self.slots) + 1)
+
+    def reader(self, operand: Any) -> Callable[[Slots], Any]:
+        """The function that finds an operand of a call."""
+        if type(operand) is not Operand:
+            return lambda slots: operand
+        buffer, views = operand
+        offset = self.offsets.get(buffer)
+        slot = ARENA if offset is not None else self.slot(buffer)
+
+        def read(slots: Slots) -> Any:
+            value = slots[slot]
+            if offset is not None:
+                value = np.ndarray(buffer.shape, buffer.dtype, value, offset)
+            for view in views:
+                value = view.primitive.numpy(value, **view.params)
+            return value
+
+        return read
