@@ -74,6 +74,8 @@ class GenericBackend(Backend):
             owners = (self.xp, getattr(self.xp, "linalg", self), getattr(self.xp, "fft", self))
             if not any(error.obj is owner for owner in owners):
                 raise
+        except NotImplementedError:
+            pass
         # The extensions are optional, and older versions of the standard have fewer functions.
         return self.run_on_host(primitive, device, operands, params)
 

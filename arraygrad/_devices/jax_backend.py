@@ -9,8 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arraygrad._devices.base import Backend, Device
+from arraygrad._devices.base import Backend, Device, patched
 from arraygrad._devices.checks import DeviceError
+from arraygrad._devices.special_values import with_complex_limits, with_signed_zeros
+
+_WRONG_AT_LIMITS = "acos acosh asinh atanh cosh exp expm1 log log1p sign sinh sqrt tanh"
 
 #: Inside ``jax.jit`` nothing can raise, so index checks queue (low, high, axis, size) here.
 deferred_index_checks: ContextVar[list[tuple[Any, Any, int, int]]] = ContextVar("index_checks")
@@ -40,7 +43,9 @@ class JaxBackend(Backend):
     takes_scalars = True
 
     def __init__(self) -> None:
-        super().__init__(jnp, "jax")
+        mended = {name: with_complex_limits(jnp, name) for name in _WRONG_AT_LIMITS.split()}
+        mended |= with_signed_zeros(jnp)
+        super().__init__(patched(jnp, **{name: jax.jit(f) for name, f in mended.items()}), "jax")
 
     def native_dtype(self, dtype: np.dtype[Any]) -> Any:
         return jax.dtypes.canonicalize_dtype(dtype)

@@ -11,6 +11,7 @@ from array_api_compat import torch as compat
 
 from arraygrad._devices.base import Backend, Device, array_key, gather_by_key, patched
 from arraygrad._devices.checks import DeviceError
+from arraygrad._devices.special_values import with_complex_limits, with_signed_zeros
 
 if TYPE_CHECKING:
     from arraygrad._core.primitive import Primitive
@@ -74,8 +75,10 @@ class TorchBackend(Backend):
             compat,
             add=_by_parts(compat.add),
             subtract=_by_parts(compat.subtract),
+            remainder=with_signed_zeros(compat)["remainder"],
             round=_round,
             searchsorted=_searchsorted,
+            **{name: with_complex_limits(compat, name) for name in ("acos", "expm1", "log1p")},
         )
         super().__init__(xp, "torch")
         self._numpy_dtypes = {native: dtype for dtype, native in self._native_dtypes.items()}
