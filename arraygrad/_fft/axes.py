@@ -90,7 +90,7 @@ def _real_steps(value: Value, s: Sizes, axes: AxesLike) -> tuple[list[Step], Ste
     steps = _steps(value, s, axes)
     if not steps:
         raise ValueError("a real Fourier transform needs at least one axis")
-    return steps[:-1], steps[-1]
+    return [(k, value.shape[k] if size is None else size) for k, size in steps[:-1]], steps[-1]
 
 
 def from_real(x: ArrayLike, s: Sizes, axes: AxesLike, norm: str) -> Value:

@@ -35,7 +35,10 @@ def square_matrices(x: ArrayLike) -> Value:
 
 
 class System:
-    """Matrices `a` and right-hand sides `b` with one dtype and the same leading axes."""
+    """Matrices `a` and right-hand sides `b` with one dtype.
+
+    Their leading axes are equal, except that `b` may have more in front.
+    """
 
     def __init__(self, x1: ArrayLike, x2: ArrayLike, *, square: bool = True) -> None:
         a, b = promoted(x1, x2, floating=True)
@@ -48,7 +51,7 @@ class System:
                 f"side must be one vector of length {a.shape[-2]}, or matrices with as many rows"
             )
         batch = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
-        self.a = expand(a, batch + a.shape[-2:])
+        self.a = expand(a, batch[len(batch) + 2 - a.ndim :] + a.shape[-2:])
         self.b = expand(columns, batch + columns.shape[-2:])
 
     def shaped(self, solution: Value) -> Value:

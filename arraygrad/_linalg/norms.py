@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -42,8 +41,14 @@ def _power_norm(sizes: Value, axes: Axes, order: float) -> Value:
     return power(where(usable, sums, 1.0), 1 / order) * unit
 
 
+def _static(order: Any) -> Any:
+    """The order as a string or a float. Under jit a float argument arrives as an Array."""
+    return order if order is None or isinstance(order, str) else float(order)
+
+
 def _vector_norm(value: Value, axes: Axes, order: Any, keepdims: bool) -> Value:
-    if not isinstance(order, Real) or math.isnan(order):
+    order = _static(order)
+    if not isinstance(order, float) or math.isnan(order):
         raise ValueError(f"the order of a vector norm must be a number, not {order!r}")
     if order == 2:
         return euclidean_norm(value, axes=axes, keepdims=keepdims)
@@ -54,13 +59,13 @@ def _vector_norm(value: Value, axes: Axes, order: Any, keepdims: bool) -> Value:
     if order == 1:
         return reductions.sum(sizes, axes=axes, keepdims=keepdims)
     if math.isinf(order):
-        return _extreme(sizes, axes, float(order) > 0, keepdims)
-    result = _power_norm(sizes, axes, float(order))
+        return _extreme(sizes, axes, order > 0, keepdims)
+    result = _power_norm(sizes, axes, order)
     return reshaped(result, reduced_shape(value.shape, axes, keepdims))
 
 
 def _matrix_norm(value: Value, axes: Sequence[int], order: Any, keepdims: bool) -> Value:
-    both = tuple(sorted(axes))
+    both, order = tuple(sorted(axes)), _static(order)
     if order in ("fro", "f"):
         return euclidean_norm(value, axes=both, keepdims=keepdims)
     if order in ("nuc", 2, -2):

@@ -23,6 +23,7 @@ from arraygrad._ops.matrix import pinv as pseudo
 from arraygrad._ops.matrix import triangular
 from arraygrad._ops.matrix.algebra import adjoint, as_column, epsilon, on_diagonal, real_part
 from arraygrad._ops.matrix.svd import svdvals
+from arraygrad._ops.matrix.systems import solve_side_by_side
 from arraygrad._ops.shapes import index_dtype, transposed
 
 
@@ -42,7 +43,11 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     Array([0.5], dtype=float64)
     """
     system = System(x1, x2)
-    return wrap(system.shaped(lu.solve(system.a, system.b)))
+    return wrap(system.shaped(solve_side_by_side(lu.solve, system.a, system.b)))
+
+
+def _substitute(a: Value, b: Value, *, lower: bool) -> Value:
+    return solve_side_by_side(triangular.solve_triangular, a, b, lower=lower, guarded=False)
 
 
 def solve_triangular(
@@ -71,7 +76,7 @@ def solve_triangular(
         matrix = where(on_diagonal(matrix.shape[-1], matrix), 1.0, matrix)
     if trans not in (0, "N"):
         matrix, lower = transposed(matrix) if trans in (1, "T") else adjoint(matrix), not lower
-    solution = triangular.solve_triangular(matrix, system.b, lower=lower, guarded=False)
+    solution = _substitute(matrix, system.b, lower=lower)
     return wrap(system.shaped(solution))
 
 
@@ -95,8 +100,8 @@ def cho_solve(
         )
     system = System(c_and_lower[0], b)
     factor = system.a if c_and_lower[1] else adjoint(system.a)
-    half = triangular.solve_triangular(factor, system.b, lower=True, guarded=False)
-    solution = triangular.solve_triangular(adjoint(factor), half, lower=False, guarded=False)
+    half = _substitute(factor, system.b, lower=True)
+    solution = _substitute(adjoint(factor), half, lower=False)
     return wrap(system.shaped(solution))
 
 
@@ -165,14 +170,16 @@ def lstsq(
     """
     system = System(a, b, square=False)
     matrix, (m, n) = system.a, system.a.shape[-2:]
-    if isinstance(rcond, int | float) and rcond < 0:
-        rcond = epsilon(matrix) / 2
-    x = matmul(_pseudo_inverse(matrix, rcond), system.b)
+    cutoff = None
+    if rcond is not None:  # A negative one stands for the machine's precision.
+        given = _cutoff(matrix, rcond)
+        cutoff = wrap(where(given < 0, epsilon(matrix) / 2, given))
+    x = matmul(_pseudo_inverse(matrix, cutoff), system.b)
     s = svdvals(matrix)
-    rank = _rank(s, _cutoff(matrix, rcond))
+    rank = _rank(s, _cutoff(matrix, cutoff))
     known = matrix.ndim == 2 and not isinstance(rank, Tracer)
     if m <= n or (known and to_host(rank, "the shape of the residuals") < n):
-        residuals = full((*matrix.shape[:-2], 0), 0, s.dtype, device_of(s))
+        residuals = full((*x.shape[:-2], 0), 0, s.dtype, device_of(s))
     else:
         errors = matmul(matrix, x) - system.b
         squares = real_part(elementwise.multiply(errors, conjugate(errors)))

@@ -14,6 +14,7 @@ from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import General, total
 from arraygrad._ops.matrix import native
 from arraygrad._ops.matrix.algebra import discard_unreached, per_matrix, postmultiply, sandwich
+from arraygrad._ops.matrix.systems import batch_systems
 from arraygrad._ops.shapes import transposed
 
 _SINGULAR = "Singular matrix"
@@ -70,6 +71,7 @@ solve: General = General(
     infer=lambda a, b: Spec(b.shape, b.dtype),
     jvp=_solve_jvp,
     vjp=_solve_vjp,
+    batch=lambda args, batched: batch_systems(solve, args, batched),
 )
 
 

@@ -23,6 +23,7 @@ from arraygrad._ops.matrix.algebra import (
     epsilon,
     fold_onto_lower,
     hermitian_from_lower,
+    magnitude,
     postmultiply,
     premultiply,
     sandwich,
@@ -79,7 +80,7 @@ def _eigh_vjp(g: Pair, out: Pair) -> Value:
     gaps = Gaps(w, resolution(w))
     reached = gaps.reached(gw, gv)
     if is_complex(v):
-        gv = gv - scale(phases.phase_pull(gv, v), conj(phases.first_pivots(v)))
+        gv = phases.pull_through_first_pivots(gv, phases.phase_pull(gv, v), v, magnitude(gv))
     inner = gaps.divide(premultiply(adjoint(v), gv))
     if gw is not None:
         inner = inner + diagonal_matrix(cast(gw, v.dtype))

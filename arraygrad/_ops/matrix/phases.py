@@ -14,9 +14,15 @@ from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conj, imag, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import cast
-from arraygrad._ops.matrix.algebra import column_sums, epsilon
-from arraygrad._ops.matrix.ties import divide_unless
+from arraygrad._ops.matrix.algebra import any_in_column, column_sums, epsilon
+from arraygrad._ops.matrix.ties import divide_unless, report
 from arraygrad._ops.shapes import constant
+
+_ARBITRARY = (
+    "a derivative depends on the phase of a complex eigenvector or singular vector whose first "
+    "component vanishes, which is arbitrary, and that dependence was dropped. Use quantities that "
+    "ignore the phase, such as abs(v) or the projector on v."
+)
 
 
 def first_pivots(v: Value) -> Value:
@@ -47,9 +53,17 @@ def phase_pull(g: Value, v: Value) -> Value:
     return 1j * imag(column_sums(scale(g, conj(v))))
 
 
+def pull_through_first_pivots(g: Value, pull: Value, v: Value, size: Value) -> Value:
+    """The gradient `g` of `v`, given the `phase_pull` of gradients whose entries reach `size`."""
+    pivots = first_pivots(v)
+    depends = ~any_in_column(pivots != 0) & (elementwise.abs(pull) > size * epsilon(v) ** 0.5)
+    return report(g - scale(pull, conj(pivots)), depends, message=_ARBITRARY)
+
+
 def first_row_phases(backend: Backend, v: Any) -> Any:
     """The factors that make the first row of `v` real, for libraries that do not."""
     xp = backend.xp
     first = v[..., :1, :]
-    first = xp.where(xp.imag(first) == 0, xp.ones_like(first), first)
+    is_real = xp.abs(xp.imag(first)) <= 100 * xp.finfo(v.dtype).eps
+    first = xp.where(is_real, xp.ones_like(first), first)
     return xp.conj(first) / xp.astype(xp.abs(first), v.dtype)

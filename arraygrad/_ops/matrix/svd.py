@@ -12,8 +12,8 @@ import numpy as np
 
 from arraygrad._core.value import Spec, Value, is_complex, real_dtype
 from arraygrad._devices.base import Backend
-from arraygrad._ops import elementwise
-from arraygrad._ops.elementwise import conj, conjugate, where
+from arraygrad._ops import elementwise, reductions
+from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.joining import concat
 from arraygrad._ops.kinds import General, cast, total, zeros_like
@@ -109,7 +109,7 @@ class _Tall:
         gu = columns(gu, None, self.count) - sandwich(self.extra, adjoint(beyond), self.u)
         turning = elementwise.abs(skew_part(premultiply(adjoint(self.extra), beyond)))
         depends = turning > magnitude(beyond) * math.sqrt(epsilon(beyond))
-        used = any_in_column(as_column(reshaped(any_in_column(beyond != 0), turning.shape[:-1])))
+        used = reductions.any(beyond != 0, axes=(gu.ndim - 2, gu.ndim - 1), keepdims=True)
         return report(gu, depends, message=_ARBITRARY), used
 
     def pull(self, gu: Value, gs: Value, gv: Value) -> Value:
@@ -126,7 +126,8 @@ class _Tall:
             lost = lost | (self.vanishes & (used if gs is None else used | (as_row(gs) != 0)))
         if is_complex(v):
             pull = phases.phase_pull(gu, u) + phases.phase_pull(gv, v)
-            gv = gv - scale(pull, conj(phases.first_pivots(v)))
+            size = magnitude(concat(gu, gv, axis=v.ndim - 2))
+            gv = phases.pull_through_first_pivots(gv, pull, v, size)
         left, right = premultiply(adjoint(u), gu), premultiply(adjoint(v), gv)
         inner = total([
             self.gaps.divide(skew_part(left + right)),

@@ -21,6 +21,7 @@ from arraygrad._ops.matrix.algebra import (
     premultiply,
     triangle,
 )
+from arraygrad._ops.matrix.systems import batch_systems
 from arraygrad._ops.shapes import transposed
 
 _BLOCK = 64
@@ -84,13 +85,14 @@ def _solve_vjp(
 
 #: Reads one triangle. If `guarded`, the right-hand side is a tangent or cotangent: a singular
 #: matrix gives NaN instead of an error, and a zero column gives zeros whatever the matrix.
-solve_triangular = General(
+solve_triangular: General = General(
     "solve_triangular",
     _numpy_solve,
     portable=native.on_backend(_numpy_solve, _solve),
     infer=lambda a, b, **params: Spec(b.shape, b.dtype),
     jvp=_solve_jvp,
     vjp=_solve_vjp,
+    batch=lambda args, batched, **params: batch_systems(solve_triangular, args, batched, **params),
 )
 
 

@@ -1,0 +1,143 @@
+"""Repeated eigenvalues and singular values: right, or a warning."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import arraygrad as ag
+from arraygrad.linalg import DegenerateSpectrumWarning
+from tests.ops.table import complexes, reals
+from tests.support import assert_close, numerical_jacobian
+
+pytestmark = pytest.mark.filterwarnings("error::arraygrad.linalg.DegenerateSpectrumWarning")
+
+np_xp = ag.namespace(np)
+WEIGHTS = reals(3, 3, seed=5)
+TURN = np.linalg.qr(reals(3, 3))[0]
+TIED = TURN @ np.diag([1.0, 1.0, 3.0]) @ TURN.T
+
+
+def through_eigh(xp, f):
+    def loss(a):
+        w, v = xp.linalg.eigh(a)
+        return xp.sum((v * f(w)) @ v.mT * xp.asarray(WEIGHTS))
+
+    return loss
+
+
+def test_a_cotangent_on_tied_vectors_warns_at_the_users_line(xp, maybe_jit):
+    gradient = maybe_jit(ag.grad(through_eigh(xp, xp.exp)))
+    gradient(xp.asarray(TIED + np.diag([0.1, 0.5, 0.2])))
+    with pytest.warns(DegenerateSpectrumWarning, match="matrix_function") as caught:
+        assert np.isfinite(np.asarray(gradient(xp.asarray(TIED)))).all()
+    assert caught[0].filename == __file__ or xp.__name__.endswith("jax")
+
+
+def test_it_warns_when_the_function_vanishes_on_the_tie():
+    with pytest.warns(DegenerateSpectrumWarning):
+        ag.grad(through_eigh(np_xp, np_xp.log))(np.eye(3))
+
+
+def test_forward_mode_and_vmap_warn_too():
+    loss = through_eigh(np_xp, np_xp.exp)
+    with pytest.warns(DegenerateSpectrumWarning):
+        ag.jvp(loss, (TIED,), (WEIGHTS,))
+    with pytest.warns(DegenerateSpectrumWarning):
+        ag.vmap(ag.grad(loss))(np.stack([WEIGHTS, TIED]))
+
+
+@pytest.mark.parametrize("name", ["eigh", "eig", "svd"])
+def test_a_simple_vector_beside_a_tie_is_right_and_quiet(name):
+    def loss(a, xp=np_xp):
+        if name == "svd":
+            v = xp.linalg.svd(a).U[:, 0]
+        else:
+            w, vectors = getattr(xp.linalg, name)(a)
+            v = vectors[:, int(xp.argmax(xp.real(w)))]
+        return xp.real(xp.conj(v) @ WEIGHTS @ v)
+
+    assert_close(ag.grad(loss)(TIED), numerical_jacobian(lambda a: loss(a, np), TIED), atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["eigvalsh", "eigvals", "svdvals"])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_symmetric_functions_of_tied_values_are_right_and_quiet(name, mode):
+    def loss(a, xp=np_xp):
+        return xp.real(xp.sum(xp.exp(getattr(xp.linalg, name)(a))))
+
+    expected = numerical_jacobian(lambda a: loss(a, np), TIED)
+    assert_close(ag.jacobian(loss, mode=mode)(TIED), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("scale", [1e-150, 1.0, 1e150])
+def test_ties_are_judged_relative_to_the_matrix(scale):
+    def loss(a):
+        return np_xp.sum(np_xp.linalg.eigh(a).eigenvectors ** 2 * WEIGHTS)
+
+    assert_close(ag.grad(loss)(WEIGHTS * scale) * scale, ag.grad(loss)(WEIGHTS))
+    with pytest.warns(DegenerateSpectrumWarning):
+        ag.grad(loss)(TIED * scale)
+
+
+def test_a_vanishing_singular_value_ties_with_the_complement():
+    def rebuilt(a):
+        u, s, vh = np_xp.linalg.svd(a, full_matrices=False)
+        return np_xp.sum((u * s) @ vh)
+
+    with pytest.warns(DegenerateSpectrumWarning):
+        ag.grad(rebuilt)(np.array([[1.0, 0], [0, 0], [0, 0]]))
+    assert_close(ag.grad(rebuilt)(np.diag([1.0, 0.0])), np.ones((2, 2)))
+
+
+def test_the_choice_of_extra_singular_vectors_warns():
+    with pytest.warns(DegenerateSpectrumWarning, match="full_matrices"):
+        ag.grad(lambda a: np_xp.sum(np_xp.linalg.svd(a).U[:, -1]))(reals(4, 2))
+
+
+def test_the_normal_of_a_plane_is_unique():
+    def normal(a, xp=np_xp):
+        return xp.linalg.svd(a).Vh[-1]
+
+    expected = numerical_jacobian(lambda a: normal(a, np), reals(2, 3))
+    assert_close(ag.jacobian(normal, mode="reverse")(reals(2, 3)), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_defective_matrix_warns(mode):
+    jordan = TURN @ np.array([[1.0, 1, 0], [0, 1, 0], [0, 0, 3]]) @ TURN.T
+    with pytest.warns(DegenerateSpectrumWarning, match="defective"):
+        ag.jacobian(lambda a: np_xp.real(np_xp.linalg.eigvals(a)), mode=mode)(jordan)
+
+
+def test_a_zero_pivot_leaves_results_that_ignore_the_phase_right():
+    a = np.diag([1.0, 2, 4]).astype(complex)
+    direction = complexes(3, 3)
+
+    def projector(t, xp=np_xp):
+        v = xp.linalg.eigh(a + t * direction).eigenvectors[:, 1]
+        return xp.imag(v[:, None] * xp.conj(v))
+
+    expected = numerical_jacobian(lambda t: projector(t, np), 0.0)
+    for mode in "forward", "reverse":
+        assert_close(ag.jacobian(projector, mode=mode)(np.array(0.0)), expected, atol=1e-8)
+
+
+def test_the_polar_factor_is_right_at_a_tie():
+    def polar(a, xp=np_xp):
+        u, _, vh = xp.linalg.svd(a, full_matrices=False)
+        return u @ vh
+
+    a = TURN[:, :2]
+    with warnings.catch_warnings(action="ignore"):
+        for mode in "forward", "reverse":
+            found = ag.jacobian(polar, mode=mode)(a)
+            assert_close(found, numerical_jacobian(lambda a: polar(a, np), a), atol=1e-8)
+
+
+def test_depending_on_an_arbitrary_phase_warns():
+    def loss(a):
+        return np_xp.imag(np_xp.linalg.eigh(a).eigenvectors[1, 1])
+
+    with pytest.warns(DegenerateSpectrumWarning, match="phase"):
+        ag.grad(loss)(np.diag([1.0, 2, 4]).astype(complex))
