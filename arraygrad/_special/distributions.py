@@ -1,7 +1,6 @@
 """Distribution functions and their inverses."""
 
 from arraygrad._array.array import Array, ArrayLike
-from arraygrad._ops.elementwise import floor
 from arraygrad._ops.special import counts
 from arraygrad._ops.special import distributions as ops
 from arraygrad._special.calling import real_function
@@ -112,7 +111,9 @@ def gdtr(rate: ArrayLike, shape: ArrayLike, x: ArrayLike, /) -> Array:
     >>> xp.special.gdtr(1.0, 2.0, 3.0)
     Array(0.80085173, dtype=float64)
     """
-    return real_function(lambda rate, shape, x: ops.gammainc(shape, rate * x), rate, shape, x)
+    return real_function(
+        lambda rate, shape, x: ops.gammainc(shape, ops.in_units_of(rate, x)), rate, shape, x
+    )
 
 
 def gdtrc(rate: ArrayLike, shape: ArrayLike, x: ArrayLike, /) -> Array:
@@ -121,7 +122,9 @@ def gdtrc(rate: ArrayLike, shape: ArrayLike, x: ArrayLike, /) -> Array:
     >>> xp.special.gdtrc(1.0, 2.0, 3.0)
     Array(0.19914827, dtype=float64)
     """
-    return real_function(lambda rate, shape, x: ops.gammaincc(shape, rate * x), rate, shape, x)
+    return real_function(
+        lambda rate, shape, x: ops.gammaincc(shape, ops.in_units_of(rate, x)), rate, shape, x
+    )
 
 
 def fdtr(dfn: ArrayLike, dfd: ArrayLike, x: ArrayLike, /) -> Array:
@@ -193,7 +196,7 @@ def pdtri(k: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.pdtri(2, 0.5)
     Array(2.67406031, dtype=float64)
     """
-    return real_function(lambda k, p: ops.gammainccinv(floor(k) + 1, p), k, p)
+    return real_function(lambda k, p: ops.gammainccinv(counts.shape_past(k), p), k, p)
 
 
 def bdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -229,7 +232,9 @@ def nbdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.nbdtr(1, 3, 0.5)
     Array(0.3125, dtype=float64)
     """
-    return real_function(lambda k, n, p: ops.betainc(floor(n), floor(k) + 1, p), k, n, p)
+    return real_function(
+        lambda k, n, p: ops.betainc(*counts.negative_binomial_shapes(k, n), p), k, n, p
+    )
 
 
 def nbdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -238,7 +243,9 @@ def nbdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.nbdtrc(1, 3, 0.5)
     Array(0.6875, dtype=float64)
     """
-    return real_function(lambda k, n, p: ops.betaincc(floor(n), floor(k) + 1, p), k, n, p)
+    return real_function(
+        lambda k, n, p: ops.betaincc(*counts.negative_binomial_shapes(k, n), p), k, n, p
+    )
 
 
 def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
@@ -247,4 +254,6 @@ def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     >>> xp.special.nbdtri(1, 3, 0.5)
     Array(0.61427243, dtype=float64)
     """
-    return real_function(lambda k, n, y: ops.betaincinv(floor(n), floor(k) + 1, y), k, n, y)
+    return real_function(
+        lambda k, n, y: ops.betaincinv(*counts.negative_binomial_shapes(k, n), y), k, n, y
+    )

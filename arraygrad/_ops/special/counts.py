@@ -7,20 +7,21 @@ from arraygrad._ops.elementwise import floor, where
 from arraygrad._ops.special import distributions as continuous
 
 
-def _poisson_shape(k: Value) -> Value:
+def shape_past(k: Value) -> Value:
+    """The shape parameter that belongs to at most `k` events."""
     return where(k < 0, math.nan, floor(k) + 1)
 
 
 def pdtr(k: Value, mean: Value) -> Value:
-    return continuous.gammaincc(_poisson_shape(k), mean)
+    return continuous.gammaincc(shape_past(k), mean)
 
 
 def pdtrc(k: Value, mean: Value) -> Value:
-    return continuous.gammainc(_poisson_shape(k), mean)
+    return continuous.gammainc(shape_past(k), mean)
 
 
 def _binomial_shapes(k: Value, n: Value) -> tuple[Value, Value]:
-    return _poisson_shape(k), floor(n) - floor(k)
+    return shape_past(k), floor(n) - floor(k)
 
 
 def _is_probability(p: Value) -> Value:
@@ -29,14 +30,18 @@ def _is_probability(p: Value) -> Value:
 
 def bdtr(k: Value, n: Value, p: Value) -> Value:
     a, b = _binomial_shapes(k, n)
-    return where((b == 0) & _is_probability(p), 1.0, continuous.betaincc(a, b, p))
+    return where((b == 0) & (k >= 0) & _is_probability(p), 1.0, continuous.betaincc(a, b, p))
 
 
 def bdtrc(k: Value, n: Value, p: Value) -> Value:
     a, b = _binomial_shapes(k, n)
     tail = where((b == 0) & _is_probability(p), 0.0, continuous.betainc(a, b, p))
-    return where((k < 0) & _is_probability(p), 1.0, tail)
+    return where((k < 0) & (b >= 0) & _is_probability(p), 1.0, tail)
 
 
 def bdtri(k: Value, n: Value, y: Value) -> Value:
     return continuous.betainccinv(*_binomial_shapes(k, n), y)
+
+
+def negative_binomial_shapes(k: Value, n: Value) -> tuple[Value, Value]:
+    return where(n < 1, math.nan, floor(n)), shape_past(k)

@@ -8,7 +8,7 @@ import numpy as np
 
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Buffer, DType, Spec
-from arraygrad._devices.base import Backend
+from arraygrad._devices.base import Backend, Device
 from arraygrad._ops.hosting import is_on_host, is_staged, through_host
 from arraygrad._ops.kinds import Elementwise, Kind, Signature, floating
 
@@ -24,10 +24,10 @@ _OTHER_NAMES = {
     ("torch", "k0e"): "scaled_modified_bessel_k0",
     ("torch", "k1e"): "scaled_modified_bessel_k1",
 }
-#: These lose digits or part of the domain, so SciPy stands in where that costs no transfer.
-_WEAKER: dict[str, set[str]] = {
-    "jax": set(),
-    "torch": set(),
+#: These lose digits or part of the domain, and so are the last choice.
+_WEAKER = {
+    "jax": {"beta", "betaln", "exp1", "expi", "expn", "hyp1f1", "log_ndtr", "poch", "zeta"},
+    "torch": {"gammainc", "gammaincc", "j0", "j1", "y0", "y1"},
 }
 #: The compiler knows these by their bare names, and fuses them.
 _FUSED = ("erf", "erfc", "gammaln")
@@ -86,6 +86,22 @@ def _by_numpy(numpy: Function, args: list[Buffer]) -> Any:
     return through_host(numpy, args, result).raw
 
 
+def library_value(name: str, *args: Buffer) -> Buffer:
+    """What the back end's own library gives, for a composite that widens its domain."""
+    device = args[0].device
+    native = _from_library(device._backend.name, name)
+    if native is None:
+        raise _lacking(name, device)
+    return Buffer(native(*(arg.raw for arg in args)), device)
+
+
+def _lacking(name: str, device: Device) -> NotImplementedError:
+    return NotImplementedError(
+        f"{device._backend.name} has no {name} for {device}. Move the operands to the CPU with "
+        "x.to_device('cpu'), which is differentiable."
+    )
+
+
 def from_library(
     name: str,
     *partials: Function | None,
@@ -100,18 +116,13 @@ def from_library(
 
     def portable(backend: Backend, *raws: Any) -> Any:
         args = _buffers(backend, raws)
-        native = _from_library(backend.name, name)
         is_weaker = name in _WEAKER.get(backend.name, ()) or args[0].dtype.kind == "c"
-        if (native is None or is_weaker) and is_on_host(args[0].device):
-            return _by_numpy(numpy, args)
-        if native is not None:
-            return native(*raws)
-        if composite is not None:
-            return composite(*args).raw
-        raise NotImplementedError(
-            f"{backend.name} has no {name} for {args[0].device}. Move the operands to the CPU with "
-            "x.to_device('cpu'), which is differentiable."
-        )
+        if is_weaker or _from_library(backend.name, name) is None:
+            if is_on_host(args[0].device):
+                return _by_numpy(numpy, args)
+            if composite is not None and args[0].dtype.kind != "c":
+                return composite(*args).raw
+        return library_value(name, *args).raw
 
     return Elementwise(
         name if name in _FUSED else f"special.{name}",

@@ -25,7 +25,7 @@ def gamma_density(a: Value, x: Value) -> Value:
     at_zero = x == 0
     logarithm = (a - 1) * log(where(at_zero, 1.0, x)) - x - gammaln(a)
     centred = (a - 1) * log_ratio(x, a) - (x - a) - 0.5 * (log(a) + _LOG_TWO_PI) - stirling_rest(a)
-    density = exp(where(a > STIRLING_FROM, centred, logarithm))
+    density = exp(where(a > STIRLING_FROM, centred, where(a < 0, math.nan, logarithm)))
     return where(x == math.inf, 0.0, where(at_zero, ew.pow(x, a - 1) * density, density))
 
 
@@ -33,7 +33,7 @@ def beta_density(a: Value, b: Value, x: Value) -> Value:
     at_zero, at_one = x == 0, x == 1
     logarithm = (a - 1) * log(where(at_zero, 1.0, x)) + (b - 1) * log1p(-where(at_one, 0.0, x))
     edge = ew.pow(where(at_zero, x, where(at_one, 1 - x, 1.0)), where(at_zero, a, b) - 1)
-    return scale(edge, exp(logarithm - betaln(a, b)))
+    return scale(edge, exp(where((a < 0) | (b < 0), math.nan, logarithm - betaln(a, b))))
 
 
 def _finite_freedom(df: Value) -> Value:
@@ -89,6 +89,11 @@ gammainc: Elementwise = _gamma_tail("gammainc", 1.0)
 gammaincc: Elementwise = _gamma_tail("gammaincc", -1.0)
 gammaincinv = _gamma_quantile("gammaincinv", 1.0)
 gammainccinv = _gamma_quantile("gammainccinv", -1.0)
+
+
+def in_units_of(rate: Value, x: Value) -> Value:
+    return where(x < 0, math.nan, rate * x)
+
 
 # The beta distribution
 
@@ -149,11 +154,17 @@ def beta_tail_of_odds(a: Value, b: Value, part: Value, rest: Value) -> Value:
     return where(part < rest, betainc(a, b, part / whole), betaincc(b, a, rest / whole))
 
 
+def _positive(a: Value) -> Value:
+    return where(a > 0, a, math.nan)
+
+
 def fdtr(dfn: Value, dfd: Value, x: Value) -> Value:
+    dfn, dfd = _positive(dfn), _positive(dfd)
     return beta_tail_of_odds(0.5 * dfn, 0.5 * dfd, dfn * x, dfd)
 
 
 def fdtrc(dfn: Value, dfd: Value, x: Value) -> Value:
+    dfn, dfd = _positive(dfn), _positive(dfd)
     return beta_tail_of_odds(0.5 * dfd, 0.5 * dfn, dfd, dfn * x)
 
 
@@ -167,8 +178,9 @@ def fdtri(dfn: Value, dfd: Value, p: Value) -> Value:
 
 def _student_derivative(df: Value, t: Value, *, order: int) -> Value:
     inside = beta_tail_of_odds(0.0 * df + 0.5, 0.5 * df, t * t, df)
-    derivative = expansions.student_tail(df, t, 2 * stdtr(df, -ew.abs(t)), inside, order)
-    return where(df == math.inf, 0.0, derivative)
+    outside = 2 * stdtr(df, -ew.abs(t))
+    derivative = expansions.student_tail(df, t, outside, inside, order)
+    return where((df == math.inf) | (outside == 0), 0.0, derivative)
 
 
 #: A derivative of stdtr in its degrees of freedom.

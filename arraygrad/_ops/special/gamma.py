@@ -7,7 +7,7 @@ from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import exp, log, log1p, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
-from arraygrad._ops.special.declaration import from_composite, from_library
+from arraygrad._ops.special.declaration import from_composite, from_library, library_value
 from arraygrad._ops.special.elementary import cospi, sinpi
 from arraygrad._ops.special.series import polynomial
 
@@ -25,9 +25,22 @@ loggamma = from_library(
     takes_complex=True,
 )
 psi: Elementwise = from_library("psi", lambda t, x: scale(t, polygamma(1, x)), takes_complex=True)
+
+
+def _zeta_by_reflection(s: Value, q: Value) -> Value:
+    """For negative `q` and whole `s`, the terms left of zero are a difference of two tails."""
+    part = where(q < 0, q - ew.floor(q), q)
+    right = library_value("zeta", s, part)
+    left = library_value("zeta", s, 1 - part) - library_value("zeta", s, 1 - q)
+    return where(q < 0, where(s == ew.floor(s), right + cospi(s) * left, math.nan), right)
+
+
 #: Hurwitz's zeta function.
 zeta: Elementwise = from_library(
-    "zeta", NO_DERIVATIVE, lambda t, x, y: scale(t, -x * zeta(x + 1, y))
+    "zeta",
+    NO_DERIVATIVE,
+    lambda t, x, y: scale(t, -x * zeta(x + 1, y)),
+    composite=_zeta_by_reflection,
 )
 
 

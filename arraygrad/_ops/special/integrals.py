@@ -7,7 +7,7 @@ from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import exp, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
-from arraygrad._ops.special.declaration import from_library
+from arraygrad._ops.special.declaration import from_composite, from_library
 from arraygrad._ops.special.series import polynomial
 
 #: The series in m of the complete elliptic integral of the first kind.
@@ -49,12 +49,13 @@ def _by_means(complement: Value) -> tuple[Value, Value]:
 
 
 def _ellipk_slope(m: Value, complement: Value, out: Value) -> Value:
-    far = (ellipe(m) / complement - out) / (2 * m)
+    far = (_ellipem1(complement) / complement - out) / (2 * m)
     return where(ew.abs(m) < 0.25, polynomial(m, _ELLIPK_SLOPE), where(complement == 0, out, far))
 
 
-def _ellipe_slope(m: Value, out: Value) -> Value:
-    return where(ew.abs(m) < 0.25, polynomial(m, _ELLIPE_SLOPE), (out - ellipk(m)) / (2 * m))
+def _ellipe_slope(m: Value, complement: Value, out: Value) -> Value:
+    far = (out - ellipkm1(complement)) / (2 * m)
+    return where(ew.abs(m) < 0.25, polynomial(m, _ELLIPE_SLOPE), far)
 
 
 ellipk: Elementwise = from_library(
@@ -62,15 +63,19 @@ ellipk: Elementwise = from_library(
     lambda t, x, out: scale(t, _ellipk_slope(x, 1 - x, out)),
     composite=lambda m: _by_means(1 - m)[0],
 )
-ellipkm1 = from_library(
+ellipkm1: Elementwise = from_library(
     "ellipkm1",
     lambda t, x, out: scale(t, -_ellipk_slope(1 - x, x, out)),
     composite=lambda complement: _by_means(complement)[0],
 )
 ellipe: Elementwise = from_library(
     "ellipe",
-    lambda t, x, out: scale(t, _ellipe_slope(x, out)),
+    lambda t, x, out: scale(t, _ellipe_slope(x, 1 - x, out)),
     composite=lambda m: _by_means(1 - m)[1],
+)
+#: ``ellipe(1 - x)``, whose slope needs all the digits of a small `x`.
+_ellipem1: Elementwise = from_composite(
+    "ellipem1", lambda x: ellipe(1 - x), lambda t, x, out: scale(t, -_ellipe_slope(1 - x, x, out))
 )
 
 

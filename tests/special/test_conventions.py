@@ -1,0 +1,161 @@
+"""The edges of domains, bad input, and how SciPy and the compiler meet these functions."""
+
+import itertools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.special
+
+import arraygrad as ag
+from tests.support import assert_close
+
+xp = ag.namespace(np)
+sp = xp.special
+inf, nan = np.inf, np.nan
+EDGES = [-inf, -2.0, -1.0, -0.5, 0.0, 0.3, 1.0, 7.5, 800.0, inf, nan]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [(name, 1) for name in ["expit", "logit", "log_expit", "entr", "exprel", "ndtr", "cbrt"]]
+    + [(name, 2) for name in ["xlogy", "xlog1py", "rel_entr", "kl_div", "boxcox", "boxcox1p"]]
+    + [(name, 2) for name in ["inv_boxcox", "huber", "chdtr", "chdtrc"]],
+)
+def test_composites_agree_with_scipy_at_the_edges(name, count):
+    args = np.array(list(itertools.product(EDGES, repeat=count))).T
+    assert_close(getattr(sp, name)(*args), getattr(scipy.special, name)(*args), 1e-12, 0)
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "expected"),
+    [
+        (sp.xlogy, (0.0, 0.0), (-inf, 0)),
+        (sp.entr, (0.0,), (inf,)),
+        (sp.rel_entr, (0.0, 2.0), (-inf, 0)),
+        (sp.logit, (1.0,), (inf,)),
+        (sp.relu, (0.0,), (0,)),
+        (sp.softplus, (inf,), (1,)),
+        (sp.gelu, (inf,), (1,)),
+        (sp.gelu, (-inf,), (0,)),
+        (sp.boxcox, (0.0, 1.0), (1, 1)),
+        (sp.gammainc, (1.0, 0.0), (0, 1)),
+        (sp.gammainc, (2.0, inf), (0, 0)),
+        (sp.gammaincc, (0.0, 3.0), (scipy.special.exp1(3.0), 0)),
+        (sp.gammainc, (-1.0, 2.0), (nan, nan)),
+        (sp.betainc, (1.0, 3.0, 0.0), (0, 0, 3)),
+        (sp.betainc, (2.0, 1.0, 1.0), (0, 0, 2)),
+        (sp.betainc, (2.0, 1.0, 1.5), (nan, nan, nan)),
+        (sp.fdtrc, (2.0, 5.0, 0.0), (0, 0, -1)),
+        (sp.fdtrc, (2.0, 5.0, inf), (0, 0, 0)),
+        (sp.stdtr, (inf, 0.0), (0, 1 / np.sqrt(2 * np.pi))),
+        (sp.stdtr, (3.0, -inf), (0, 0)),
+        (sp.ellipk, (1.0,), (inf,)),
+    ],
+)
+def test_slopes_at_the_edges(function, args, expected):
+    assert_close(ag.grad(function, argnums=tuple(range(len(args))))(*args), expected, 1e-12, 0)
+
+
+def test_curvature_at_the_end_of_the_support():
+    assert ag.hessian(lambda x: sp.gammainc(2.0, x))(0.0) == pytest.approx(1)
+    assert ag.hessian(lambda x: sp.betainc(2.0, 1.0, x))(0.0) == pytest.approx(2)
+
+
+def test_a_guard_discards_points_outside_the_domain():
+    def f(a):
+        return xp.sum(xp.where(a > 0, sp.gammainc(a, 1.0), 0.0))
+
+    gradient = ag.grad(f)(np.array([-1.0, 2.0]))
+    assert_close(gradient, [0, ag.grad(lambda a: sp.gammainc(a, 1.0))(2.0)])
+
+
+@pytest.mark.parametrize("name", ["erf", "erfcx", "gamma", "loggamma", "expi", "spence", "sinc"])
+def test_complex_arguments(name):
+    z, step = np.complex128(0.8 + 0.6j), 1e-6
+    reference = getattr(scipy.special, name)
+    value, slope = ag.jvp(getattr(sp, name), (z,), (np.complex128(1),))
+    assert_close(value, reference(z))
+    assert_close(slope, (reference(z + step) - reference(z - step)) / (2 * step))
+
+
+def test_complex_arguments_of_real_functions_are_refused(maybe_jit):
+    with pytest.raises(TypeError, match="real numbers"):
+        maybe_jit(sp.expit)(np.array([1j]))
+
+
+def test_an_order_has_no_derivative():
+    with pytest.raises(ag.NotDifferentiableError, match="jv"):
+        ag.grad(sp.jv)(1.5, 2.0)
+    with pytest.raises(ag.NotDifferentiableError):
+        ag.grad(sp.polygamma)(1.0, 2.0)
+
+
+def test_bad_parameters():
+    with pytest.raises(ValueError, match="order"):
+        sp.polygamma(-1, 2.0)
+    with pytest.raises(ValueError, match="dimension"):
+        sp.multigammaln(2.0, 0)
+    with pytest.raises(ValueError, match="approximate"):
+        sp.gelu(1.0, approximate="fast")
+    assert np.isnan(sp.multigammaln(0.3, 2))
+
+
+def test_integers_become_floats_and_scalars_stay_weak():
+    assert sp.gammaln(np.arange(1, 4, dtype=np.int8)).dtype == np.float64
+    assert sp.betainc(2, 3.0, np.float32([0.5])).dtype == np.float32
+
+
+def test_scipy_finds_them():
+    gradient = ag.grad(lambda df: scipy.special.stdtr(df, xp.asarray(1.0)))(4.0)
+    step = 1e-5
+    expected = (scipy.special.stdtr(4 + step, 1.0) - scipy.special.stdtr(4 - step, 1.0)) / (
+        2 * step
+    )
+    assert_close(gradient, expected)
+
+
+def test_the_logistic_family_needs_no_scipy():
+    program = """
+import sys, numpy, arraygrad as ag
+sys.modules["scipy"] = None
+xp = ag.namespace(numpy)
+for name in "expit logit log_expit softplus relu entr logsumexp softmax log_softmax".split():
+    ag.grad(getattr(xp.special, name))(0.3)
+try:
+    xp.special.erf(0.3)
+except ImportError as error:
+    print(error)
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "pip install scipy" in result.stdout, result.stderr
+
+
+class TestSumsOfExponentials:
+    def test_small_terms_survive(self, maybe_jit):
+        x = np.array([0.0, -50.0])
+        assert_close(maybe_jit(sp.logsumexp)(x), np.exp(-50), 1e-14, 0)
+        assert_close(maybe_jit(sp.log_softmax)(x), [-np.exp(-50), -50], 1e-14, 0)
+
+    def test_ties_and_masked_entries(self, maybe_jit):
+        x = np.array([900.0, 900.0, -inf])
+        assert_close(maybe_jit(ag.grad(sp.logsumexp))(x), [0.5, 0.5, 0])
+        assert_close(ag.hessian(sp.logsumexp)(x), [[0.25, -0.25, 0], [-0.25, 0.25, 0], [0, 0, 0]])
+
+    @pytest.mark.parametrize("x", [[-inf, -inf], [inf, 1.0], [nan, 1.0], [], [1j, 2.0]])
+    def test_edges(self, x):
+        assert_close(sp.logsumexp(np.array(x)), scipy.special.logsumexp(np.array(x)))
+
+    def test_a_row_without_terms_does_not_spoil_the_rest(self):
+        x = np.array([[-inf, -inf], [0.0, 0.0]])
+        gradient = ag.grad(lambda x: sp.logsumexp(sp.logsumexp(x, axis=1)))(x)
+        assert_close(gradient, [[0, 0], [0.5, 0.5]])
+
+    def test_weights(self):
+        a, b = np.array([2000.0, 1.0, 2.0]), np.array([0.0, 1.0, -1.0])
+        size, sign = sp.logsumexp(a, b=b, return_sign=True)
+        assert_close([size, sign], [np.log(np.e**2 - np.e), -1])
+        at_zero_weight = ag.grad(lambda b: sp.logsumexp(np.array([1.0, 0.0]), b=b))
+        assert_close(at_zero_weight(np.array([0.0, 1.0])), [np.e, 1])
