@@ -1,0 +1,1 @@
+"""Value and gradient of ordinary scientific programs, beside the other libraries."""

@@ -1,0 +1,68 @@
+"""How each library computes a value and gradient.
+
+An entry takes a loss and its NumPy inputs, and gives a function without arguments that finishes
+the computation before it returns.
+"""
+
+import functools
+import importlib.util
+import types
+
+import numpy as np
+
+
+def _arraygrad(loss, inputs, compiled):
+    import arraygrad as ag
+
+    f = ag.value_and_grad(functools.partial(loss, ag.namespace(np)))
+    return functools.partial(ag.jit(f, strict=True) if compiled else f, *inputs)
+
+
+def _torch(loss, inputs, compiled):
+    import torch
+
+    # Under torch.compile, array-api-compat's wrappers would be traced along with the program.
+    xp = types.SimpleNamespace(**{**vars(torch), "max": torch.amax, "min": torch.amin})
+    f = functools.partial(loss, xp)
+    f = torch.compile(f) if compiled else f
+    x, *constants = map(torch.from_numpy, inputs)
+    x.requires_grad_()
+
+    def call():
+        value = f(x, *constants)
+        return value.detach(), *torch.autograd.grad(value, x)
+
+    return call
+
+
+def _jax(loss, inputs):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    f = jax.jit(jax.value_and_grad(functools.partial(loss, jax.numpy)))
+    arrays = [jax.device_put(array) for array in inputs]
+    return lambda: jax.block_until_ready(f(*arrays))
+
+
+def _autograd(loss, inputs):
+    import autograd
+    import autograd.numpy
+
+    return functools.partial(
+        autograd.value_and_grad(functools.partial(loss, autograd.numpy)), *inputs
+    )
+
+
+#: The package that each needs, and its entry.
+LIBRARIES = {
+    "eager": ("arraygrad", functools.partial(_arraygrad, compiled=False)),
+    "jit": ("arraygrad", functools.partial(_arraygrad, compiled=True)),
+    "PyTorch": ("torch", functools.partial(_torch, compiled=False)),
+    "autograd": ("autograd", _autograd),
+    "jax.jit": ("jax", _jax),
+    "torch.compile": ("torch", functools.partial(_torch, compiled=True)),
+}
+
+
+def installed():
+    return [name for name, (package, _) in LIBRARIES.items() if importlib.util.find_spec(package)]
