@@ -16,6 +16,7 @@ from arraygrad._transforms import trees
 from arraygrad._transforms.jit.trace import source_value
 
 _FLAT = frozenset({np.ndarray, Array, float, int})
+NUMPY_INTEGERS = (np.integer, np.bool_)
 _FLOAT64 = np.dtype(float)
 
 
@@ -67,7 +68,9 @@ class Arguments:
         "values",
     )
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def __init__(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], integers_are_keys: bool = False
+    ) -> None:
         leaves: Sequence[Any] = args
         self._structure = None
         if kwargs or not _FLAT.issuperset(map(type, args)):
@@ -87,7 +90,9 @@ class Arguments:
             if kind is float:
                 value = np.float64(leaf)
                 key.append(float)
-            elif (kind is np.ndarray and leaf.dtype.kind in "biufc") or is_array(leaf):
+            elif (kind is np.ndarray and leaf.dtype.kind in "biufc") or (
+                is_array(leaf) and not (integers_are_keys and isinstance(leaf, NUMPY_INTEGERS))
+            ):
                 if (first := seen.setdefault(id(leaf), position)) != position:
                     self._positions.append(first)
                     key.append(first)
@@ -96,6 +101,8 @@ class Arguments:
                 key.append(spec_of(value))
                 if kind is Array:
                     self.raw = False
+                elif value is not leaf and isinstance(leaf, np.ndarray):
+                    key.append(leaf.dtype)  # Its byte order.
                 if not value.shape:  # In place, a scalar and a 0-d array behave differently.
                     key.append(leaf._link is None if kind is Array else kind)
             else:

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import re
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from arraygrad._api._arguments import as_array
-from arraygrad._array.array import Array, borrow, unwrap
+from arraygrad._array.array import Array
 from arraygrad._array.handle import peek
-from arraygrad._array.operands import is_array
 from arraygrad._array.writes import write
+from arraygrad._autograd.imperative import is_imperative
 from arraygrad._compiler.program import Program
-from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Tracer, Value, unbox
-from arraygrad._errors import JitFallbackError, JitFallbackWarning, user_line
-from arraygrad._transforms import trees
+from arraygrad._core.mode import current_mode
+from arraygrad._core.value import Tracer, Value, stop_gradient, unbox
+from arraygrad._errors import JitFallbackError, JitFallbackWarning, is_library_file, user_line
 from arraygrad._transforms.boundary import Function, Transformed
 from arraygrad._transforms.imperative import no_grad
 from arraygrad._transforms.jit import aliasing
-from arraygrad._transforms.jit.arguments import Arguments, spec_of
+from arraygrad._transforms.jit.arguments import NUMPY_INTEGERS, Arguments, spec_of
+from arraygrad._transforms.jit.eager import call_eagerly, plain
 from arraygrad._transforms.jit.guards import Survey
 from arraygrad._transforms.jit.trace import Result, Specialization, Trace, source_value
 
@@ -33,9 +33,12 @@ CACHE_SIZE = 64
 MAX_RETRACES = 32
 
 
-def _plain(leaf: Any) -> Any:
-    """A result for a caller who passed raw arrays."""
-    return unwrap(leaf) if type(leaf) is Array and not isinstance(peek(leaf), Tracer) else leaf
+class _Untraceable(Exception):
+    """Tracing raised an error, which may be the function's own or be due to the stand-ins."""
+
+
+class _NeedsIntegers(Exception):
+    """Tracing failed, but may succeed with the NumPy integers among the arguments as constants."""
 
 
 class _Entry:
@@ -46,8 +49,9 @@ class _Entry:
         self.program = Program(found.graph)
         self.written = [position for position, _, _ in found.writes]
         self.retraces = 0
-        captured = found.guards.captured() or ()
-        self._specs = [spec_of(source_value(source)) for source in captured]
+        #: Whether it has been called since the cache last looked for something to drop.
+        self.in_use = False
+        self._specs = [spec_of(source_value(source)) for source in found.guards.traced_with]
         results = [leaf for leaf in found.leaves if type(leaf) is Result]
         self._is_simple = not found.writes and [
             (r.from_input, r.position, r.path, r.is_float) for r in results
@@ -56,7 +60,7 @@ class _Entry:
     def bind(self, sources: list[Any], values: list[Value]) -> tuple[list[Any], list[Value]] | None:
         """All sources and their values, or None if the trace is out of date."""
         captured = self.found.guards.captured()
-        if captured is None:
+        if captured is None or self.found.advanced_state:
             return None
         if captured:
             more = list(map(source_value, captured))
@@ -75,8 +79,11 @@ class _Entry:
                 [unbox(v) if raw and not isinstance(v, Tracer) else Array._of(v) for v in outputs]
             )
         for position, output, untracked in found.writes:
+            target, value = as_array(sources[position]), outputs[output]
+            if untracked and is_imperative(peek(target)):
+                value = stop_gradient(value)
             with no_grad() if untracked else contextlib.nullcontext():
-                write(as_array(sources[position]), outputs[output])
+                write(target, value)
         handles = list(map(Array._of, outputs))
         leaves = []
         for leaf in found.leaves:
@@ -85,7 +92,7 @@ class _Entry:
                     as_array(sources[leaf.position]) if leaf.from_input else handles[leaf.position]
                 )
                 array = aliasing.follow(root, leaf.path)
-                leaf = array.item() if leaf.is_float else _plain(array) if raw else array
+                leaf = array.item() if leaf.is_float else plain(array) if raw else array
             leaves.append(leaf)
         return found.structure.unflatten(leaves)
 
@@ -97,26 +104,39 @@ class Compiled(Transformed):
         #: An entry, or None for a signature that runs eagerly.
         self._cache: dict[Hashable, _Entry | None] = {}
         self._warned: set[str] = set()
+        self._integers_are_keys = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, (self._function, self._strict)
+    def __reduce__(self) -> Any:
+        named: Any = sys.modules.get(self.__module__)
+        name = getattr(self, "__qualname__", "")
+        for part in name.split("."):
+            named = getattr(named, part, None)
+        # As a decorator it has taken the name under which pickle would look for the function.
+        return name if named is self else (Compiled, (self._function, self._strict))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if current_trace() is not None:  # The enclosing jit compiles this as part of its own graph.
+        mode = current_mode()
+        if mode is not None and mode.trace is not None:  # It becomes part of the enclosing graph.
             return self._function(*args, **kwargs)
-        arguments = Arguments(args, kwargs)
-        bound = self._bind(arguments, arguments.key, arguments.sources, arguments.values, None)
-        if bound is not None and bound[0].written:
-            bound = self._bind_aliased(arguments, *bound)
+        arguments = Arguments(args, kwargs, self._integers_are_keys)
+        if mode is not None and mode.nan_detector is not None:  # It has to see each operation.
+            return call_eagerly(self._function, args, kwargs, arguments.raw)
+        failure = None
+        try:
+            bound = self._bind(arguments, arguments.key, arguments.sources, arguments.values, None)
+            if bound is not None and bound[0].written:
+                bound = self._bind_aliased(arguments, *bound)
+        except _NeedsIntegers:
+            self._integers_are_keys = True
+            return self(*args, **kwargs)
+        except _Untraceable as error:
+            bound, failure = None, str(error)
         if bound is not None:
             return bound[0].run(bound[1], bound[2], arguments.raw)
-        leaves, structure = trees.flatten((args, kwargs))
-        if any(map(_is_foreign_array, leaves)):  # Traced, they could be written to.
-            args, kwargs = structure.unflatten(
-                [borrow(x) if _is_foreign_array(x) else x for x in leaves]
-            )
-        result = self._function(*args, **kwargs)
-        return trees.map_leaves(_plain, result) if arguments.raw else result
+        result = call_eagerly(self._function, args, kwargs, arguments.raw)
+        if failure is not None:  # Had the fault been the function's own, it would have recurred.
+            self._fall_back(arguments.key, failure)
+        return result
 
     def _bind(
         self,
@@ -130,7 +150,7 @@ class Compiled(Transformed):
         stale = self._cache.get(key)
         if stale is not None:
             if (inputs := stale.bind(sources, values)) is not None:
-                stale.retraces = 0
+                stale.retraces, stale.in_use = 0, True
                 return stale, *inputs
             if stale.retraces >= MAX_RETRACES and not self._strict:
                 self._fall_back(
@@ -145,16 +165,14 @@ class Compiled(Transformed):
                 stand_ins = [aliasing.follow(stand_ins[k], path) for k, path in aliases]
             return arguments.call(self._function, stand_ins)
 
-        entry = self._trace(key, call, arguments.statics, sources, values)
+        entry = self._trace(key, call, arguments.statics, sources, values, stale)
         if entry is None:
             return None
         entry.retraces = 0 if stale is None else stale.retraces + 1
         if entry.found.reusable:
             self._remember(key, entry)
-        inputs = entry.bind(sources, values)
-        if inputs is None:  # Another thread changed the surroundings meanwhile.
-            return self._bind(arguments, key, sources, values, aliases)
-        return entry, *inputs
+        captured = entry.found.guards.traced_with
+        return entry, sources + captured, values + list(map(source_value, captured))
 
     def _bind_aliased(
         self, arguments: Arguments, entry: _Entry, sources: list[Any], values: list[Value]
@@ -181,26 +199,40 @@ class Compiled(Transformed):
         statics: Sequence[Any],
         sources: list[Any],
         values: list[Value],
+        stale: _Entry | None,
     ) -> _Entry | None:
         survey = Survey([self._function, *statics])
         try:
-            return _Entry(Trace(survey).run(call, sources, values))
+            found = Trace(survey).run(call, sources, values)
         except JitFallbackError as error:
+            survey.undo()
+            if any(isinstance(source, NUMPY_INTEGERS) for source in sources):
+                raise _NeedsIntegers from None
             reason = str(error)
-        except (AttributeError, NotImplementedError, TypeError) as error:
-            # The function may need what only a raw array or a float offers. If the fault is its
-            # own, running it eagerly raises the same error.
-            if self._strict or not _blames_stand_in(error):
+        except Exception as error:
+            if self._strict:
                 raise
-            reason = f"tracing it raised {error!r}"
-        survey.undo()
+            survey.undo()
+            raise _Untraceable(f"tracing it raised {error!r}{_place_of(error)}") from None
+        else:
+            # State that changes once, such as a table made on first use, only costs a new trace.
+            if not (found.advanced_state and stale is not None and stale.found.advanced_state):
+                return _Entry(found)
+            survey.undo()
+            reason = (
+                f"each call changes {found.advanced_state!r} and reads it (keep it in an Array)"
+            )
         self._fall_back(key, reason)
         return None
 
     def _remember(self, key: Hashable, entry: _Entry | None) -> None:
+        while len(self._cache) >= CACHE_SIZE and key not in self._cache:
+            for oldest in list(self._cache)[:1]:
+                old = self._cache.pop(oldest, None)
+                if old is not None and old.in_use:  # It gets a second chance.
+                    old.in_use = False
+                    self._cache[oldest] = old
         self._cache[key] = entry
-        for oldest in list(self._cache)[:-CACHE_SIZE]:
-            self._cache.pop(oldest, None)
 
     def _fall_back(self, key: Hashable, reason: str) -> None:
         name = getattr(self, "__name__", "the function")
@@ -209,9 +241,11 @@ class Compiled(Transformed):
         problem = (
             f"jit cannot compile {name}: {reason if place else f'{reason}, at {filename}:{line}'}."
         )
-        advice = (
-            "Use xp.where in place of branches and masks, or compile only the parts around them."
-        )
+        advice = "Compile only the parts around that."
+        if "depends on" in reason:
+            advice = (
+                "Use xp.where in place of branches and masks, or compile the parts around them."
+            )
         if self._strict:
             raise JitFallbackError(f"{problem} {advice}") from None
         if reason not in self._warned:
@@ -222,12 +256,11 @@ class Compiled(Transformed):
             self._remember(key, None)
 
 
-def _is_foreign_array(leaf: Any) -> bool:
-    return is_array(leaf) and not isinstance(leaf, Array | np.ndarray | np.generic)
-
-
-def _blames_stand_in(error: Exception) -> bool:
-    return "Array" in str(error)
+def _place_of(error: Exception) -> str:
+    """The innermost line of the user's code that `error` passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    places = [f", at {f.filename}:{f.lineno}" for f in frames if not is_library_file(f.filename)]
+    return places[-1] if places else ""
 
 
 def jit(f: Function, strict: bool = False) -> Function:

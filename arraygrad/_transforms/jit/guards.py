@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,12 +10,19 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.array import Array
-from arraygrad._array.handle import is_writable_buffer, memory_key, peek
+from arraygrad._array.handle import is_writable_buffer, locate, memory_key, peek
 from arraygrad._array.operands import is_array, raw_value
 from arraygrad._core import pins
 from arraygrad._core.value import Tracer, Value, to_host
 from arraygrad._transforms import trees
-from arraygrad._transforms.jit.surroundings import SEQUENCES, Place, Surroundings
+from arraygrad._transforms.jit.raw_reads import RawReads
+from arraygrad._transforms.jit.surroundings import (
+    MAX_PLACES,
+    MISSING,
+    SEQUENCES,
+    Place,
+    Surroundings,
+)
 
 #: Larger raw arrays are only spot-checked.
 SNAPSHOT_LIMIT = 64 * 1024 * 1024
@@ -74,9 +82,20 @@ def _holds_tracer(value: Any) -> bool:
     return type(value) is Array and isinstance(peek(value), Tracer)
 
 
+def _has_items(container: Any, items: Any) -> bool:
+    """Whether a container of numbers, or a set, holds the very objects that it held."""
+    if len(container) != len(items):
+        return False
+    if isinstance(container, dict):
+        return container == items
+    return all(map(operator.is_, container, items))
+
+
 def _is_resized(place: Place) -> bool:
     if place.items is None:
         return False
+    if place.is_bulk:
+        return not _has_items(place.value, place.items)
     if isinstance(place.value, dict):
         return place.value.keys() != place.items.keys()
     return len(place.value) != len(place.items)
@@ -96,6 +115,20 @@ class Survey:
                 self._contents[id(place.value)] = buffer, Contents(buffer, exact=exact)
         self._memory = {memory_key(buffer) for buffer, _ in self._contents.values()}
         self._held = {id(place.value) for place in surroundings.places}
+        views = (p.value for p in surroundings.places if type(p.value) is Array)
+        #: The roots of captured views, which stay inputs whatever their own names come to hold.
+        self._viewed = {id(root) for root, path in map(locate, views) if path}
+        self.raw_reads = RawReads(surroundings)
+
+    def obstacle(self) -> str | None:
+        """Why the function must not even be traced, if there is a reason."""
+        if self._surroundings.has_iterator:
+            return "it takes items from an iterator, which would be frozen"
+        if self._surroundings.seeds_from_entropy:
+            return "it makes an unseeded random generator, whose draws would be frozen"
+        if len(self._surroundings.places) >= MAX_PLACES:
+            return f"it can reach over {MAX_PLACES:,} Python objects, too many to watch"
+        return None
 
     def reaches(self, raw: Any, buffer: Value) -> bool:
         """Whether a raw array existed before the trace, or is a view of one that did."""
@@ -103,7 +136,8 @@ class Survey:
             type(buffer) is np.ndarray and memory_key(buffer) in self._memory
         )
 
-    def _changed(self) -> list[Place]:
+    def changed(self) -> list[Place]:
+        """The places that hold something else than before the trace."""
         return [p for p in self._surroundings.places if p.now() is not p.value or _is_resized(p)]
 
     def effect(self) -> str | None:
@@ -111,16 +145,22 @@ class Survey:
         surroundings = self._surroundings
         if not all(map(_same_state, map(_state_of, surroundings.generators), self._states)):
             return "it draws random numbers outside xp.random, which would be frozen"
-        if surroundings.has_iterator:
-            return "it takes items from an iterator, which would be frozen"
         if not all(contents.match(buffer) for buffer, contents in self._contents.values()):
             return "it writes to a captured raw array directly (write through xp.asarray(array))"
-        for place in self._changed():
+        for place in self.changed():
             now = place.now()
             if now is place.value and not isinstance(now, dict):
                 now = list(now)[len(place.items) :]
             if _holds_tracer(now) or (is_array(now) and is_array(place.value)):
                 return f"it stores an array in {place.name!r}, outside the function"
+        return None
+
+    def advanced_state(self) -> str | None:
+        """The name of something that the trace changed and that the code also reads."""
+        for place in self.changed():
+            uses = self._surroundings.uses_of(place) or ()
+            if any(use.kind != "update" for use in uses):
+                return place.key if type(place.key) is str else place.name
         return None
 
     def undo(self) -> None:
@@ -134,7 +174,7 @@ class Survey:
                 and not contents.match(buffer)
             ):
                 buffer[...] = contents.copy
-        changed = self._changed()
+        changed = self.changed()
         for place in changed:
             if _is_resized(place):
                 place.value.clear()
@@ -145,23 +185,27 @@ class Survey:
             ):
                 place.restore()
 
-    def guards(self, captured: Sequence[Any], *, derives_constants: bool) -> Guards:
+    def guards(self, captured: Sequence[Any], *, derives_arrays: bool) -> Guards:
         """The guards for a trace that takes the `captured` arrays as inputs.
 
-        With `derives_constants` it also met raw arrays or NumPy scalars of unknown origin, which
-        NumPy may have computed from any raw array within reach.
+        With `derives_arrays` it also met raw arrays of unknown origin, which NumPy may have
+        computed from any raw array within reach.
         """
         positions = {id(source): position for position, source in enumerate(captured)}
         guards = Guards(captured)
-        volatile = set(self._changed())  # The function's own bookkeeping, such as a counter.
+        volatile = set(self.changed())  # The function's own bookkeeping, such as a counter.
         slots: dict[Place, int] = {}
         first: dict[int, int] = {}
+        absent: dict[int, tuple[dict[str, Any], set[str]]] = {}
         for place in self._surroundings.places:
             if place in volatile or (place.parent is not None and place.parent not in slots):
                 continue
             value = place.value
+            if value is MISSING and place.parent is None and type(place.owner) is dict:
+                absent.setdefault(id(place.owner), (place.owner, set()))[1].add(place.key)
+                continue
             slots[place] = slot = len(guards.steps)
-            check = self._check(place, id(value) in positions, derives_constants)
+            check = self._check(place, id(value) in positions, derives_arrays)
             twin = first.setdefault(id(value), slot)
             if twin != slot and not isinstance(value, _NUMBERS):
                 guards.twins.append((twin, slot))
@@ -169,6 +213,7 @@ class Survey:
                 guards.found_at.append((positions[id(value)], slot))
             parent = -1 if place.parent is None else slots[place.parent]
             guards.steps.append((parent, place.owner, place.get, place.key, value, check))
+        guards.absent += absent.values()
         return guards
 
     def _check(self, place: Place, is_input: bool, derives: bool) -> Callable[[Any], bool] | None:
@@ -176,30 +221,39 @@ class Survey:
         value, kind = place.value, type(place.value)
         if isinstance(value, _NUMBERS):
             return lambda now: now is value or (type(now) is kind and repr(now) == repr(value))
+        if place.is_bulk:
+            items = place.items
+            return lambda now: type(now) is kind and _has_items(now, items)
         if place.items is not None:
             outline: Any = list if isinstance(value, dict) else len
             expected = outline(value)
             return lambda now: type(now) is kind and outline(now) == expected
         if not is_array(value):
             return None
-        reads = self._surroundings.reads[place.name] if place.name else 1
-        if kind is Array or (is_input and not derives and reads <= 1):
-            # The call checks an input's shape and dtype, so any array of that kind will do.
-            return (lambda now: type(now) is kind) if is_input else None
-        if id(value) not in self._contents:
+        # The call checks an input's shape and dtype, so any array of that kind will do.
+        any_array = (lambda now: type(now) is kind) if is_input else None
+        if kind is Array:
+            return None if id(value) in self._viewed else any_array
+        buffer, contents = self._contents.get(id(value), (None, None))
+        memory = id(value) if buffer is None else memory_key(buffer)
+        if not derives and self.raw_reads.are_ruled_out(place, memory):
+            # The graph may also hold views of this very array.
+            return None if self.raw_reads.has_views(value, memory) else any_array
+        if contents is None:
             return None
-        buffer, contents = self._contents[id(value)]
-        if not derives and is_input and not pins.is_small(buffer):
-            contents = Contents(buffer, exact=False)
+        if self.raw_reads.has_views(value, memory):
+            return lambda now: now is value and contents.match(buffer)
         return lambda now: type(now) is kind and contents.match(raw_value(now))
 
 
 class Guards:
     def __init__(self, captured: Sequence[Any]) -> None:
-        self._captured = list(captured)
+        self.traced_with = list(captured)
         self.steps: list[tuple[int, Any, Any, Any, Any, Any]] = []
         #: Pairs of steps that found one object, and still have to.
         self.twins: list[tuple[int, int]] = []
+        #: Dicts of attributes or globals, and the names that they must not gain.
+        self.absent: list[tuple[dict[str, Any], set[str]]] = []
         #: Which captured array each of some steps finds.
         self.found_at: list[tuple[int, int]] = []
 
@@ -214,9 +268,12 @@ class Guards:
         for a, b in self.twins:
             if found[a] is not found[b]:
                 return None
+        for owner, names in self.absent:
+            if not names.isdisjoint(owner):
+                return None
         if not self.found_at:
-            return self._captured
-        captured = self._captured.copy()
+            return self.traced_with
+        captured = self.traced_with.copy()
         for position, slot in self.found_at:
             captured[position] = found[slot]
         return captured

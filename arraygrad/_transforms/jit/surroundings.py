@@ -6,13 +6,12 @@ surveyed before tracing, checked for changes after it, and guarded at each later
 
 from __future__ import annotations
 
-import dis
 import functools
 import operator
 import random
 import sys
 import types
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -23,13 +22,15 @@ from arraygrad._array.handle import Handle
 from arraygrad._array.operands import is_array
 from arraygrad._errors import is_library_file
 from arraygrad._transforms.boundary import Transformed
+from arraygrad._transforms.jit.bytecode import Use, facts_of
 
 MISSING: Any = object()
-_MAX_PLACES = 20_000
-_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
-_REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict"})
-_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD"})
+MAX_PLACES = 100_000
+_REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
+#: Packages whose code is not followed: it is large, and reads only its arguments.
+_STATELESS = ("arraygrad", "array_api_", "cupy", "dask", "jax", "numpy", "scipy", "torch")
 SEQUENCES = (list, tuple, deque)
+_PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), np.float64, np.int64})
 
 
 def _get_item(container: Any, key: Any) -> Any:
@@ -67,10 +68,16 @@ class Place:
     get: Callable[[Any, Any], Any]
     key: Any
     value: Any
-    #: The variable or attribute by which code gets here.
+    #: The variable or attribute by which code gets here, or "" if that is unknown.
     name: str
     #: The items of a container, as they were.
     items: Any = None
+    #: Whether those are compared all at once, instead of having places of their own.
+    is_bulk: bool = False
+
+    @property
+    def is_item(self) -> bool:
+        return self.parent is not None and self.parent.items is not None
 
     def now(self) -> Any:
         try:
@@ -87,27 +94,18 @@ class Place:
             del self.owner[self.key]
 
 
-@functools.lru_cache(maxsize=1024)
-def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], Counter[str]]:
-    """The globals and attributes that code mentions, and how often it reads each name's data."""
-    global_names, attributes, reads = set(), set(), Counter[str]()
-    instructions = list(dis.get_instructions(code))
-    for this, following in zip(instructions, instructions[1:]):  # noqa: RUF007
-        if this.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
-            global_names.add(this.argval)
-        elif this.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"):
-            attributes.add(this.argval)
-        if this.opname in _LOADS and not (
-            following.opname == "LOAD_ATTR" and following.argval in _METADATA
-        ):
-            reads[this.argval] += 1
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            inner = _names_in(constant)
-            global_names |= inner[0]
-            attributes |= inner[1]
-            reads += inner[2]
-    return frozenset(global_names), frozenset(attributes), reads
+def _package(module_name: str | None) -> str:
+    return (module_name or "").partition(".")[0]
+
+
+def _is_stateless(module_name: str | None) -> bool:
+    package = _package(module_name)
+    return package in sys.stdlib_module_names or package.startswith(_STATELESS)
+
+
+def _holds_only_numbers(container: Any) -> bool:
+    items = container.values() if isinstance(container, dict) else container
+    return len(container) > 64 and _PLAIN.issuperset(map(type, items))
 
 
 def _is_users(thing: Any) -> bool:
@@ -128,35 +126,65 @@ def _is_generator(value: Any) -> bool:
 class Surroundings:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.places: list[Place] = []
-        #: How often the code reads the data behind each name.
-        self.reads = Counter[str]()
+        self.codes: set[types.CodeType] = set()
+        self.uses: dict[str, list[Use]] = {}
         self.generators: list[Any] = []
         self.has_iterator = False
+        self.seeds_from_entropy = False
+        #: The package of the first function. Its globals are followed even if it is installed.
+        self._home: str | None = None
+        self._holders: dict[int, list[Place]] = {}
+        self._functions: list[types.FunctionType] = []
         self._attributes = {"__call__"}
         self._globals: set[str] = set()
         self._seen: dict[int, Any] = {}
         self._objects: list[tuple[Any, Place | None, set[str]]] = []
         self._queue: deque[tuple[Any, Place | None]] = deque()
         self._fixed(roots)
-        while self._queue and len(self.places) < _MAX_PLACES:
-            while self._queue and len(self.places) < _MAX_PLACES:
+        while self._queue and len(self.places) < MAX_PLACES:
+            while self._queue and len(self.places) < MAX_PLACES:
                 self._visit(*self._queue.popleft())
             for owner, place, done in self._objects:  # New code may mention new attributes.
                 self._visit_attributes(owner, place, done)
         if {"random", "rvs"} & (self._attributes | self._globals):
             self.generators += [np.random.mtrand._rand, random.random.__self__]  # type: ignore[attr-defined]
-        self.has_iterator &= "next" in self._globals
+        self.has_iterator &= bool({"next", "islice", "send"} & (self._attributes | self._globals))
+
+    def uses_of(self, place: Place) -> list[Use] | None:
+        """Where the code may use what `place` holds, or None if that cannot be told."""
+        uses = []
+        routes: list[tuple[Place, tuple[Any, ...]]] = [(place, ())]
+        while routes:
+            place, keys = routes.pop()
+            if len(keys) > 8 or not place.name:
+                return None
+            if place.is_item:
+                routes += [(p, (place.key, *keys)) for p in self._holders[id(place.owner)]]
+            else:
+                found = self.uses.get(place.name, ())
+                is_default = place.get is operator.getitem
+                uses += [u for u in found if u.is_local == is_default and u.concerns(keys)]
+        return uses
+
+    def calls_of(self, codes: set[types.CodeType]) -> list[Use]:
+        """Where the functions with these code objects are called by name."""
+        names = {code.co_name for code in codes}
+        for function in self._functions:
+            if function.__code__ in codes:
+                names.update(place.name for place in self._holders.get(id(function), ()))
+        return [use for name in names for use in self.uses.get(name, ()) if use.kind == "call"]
 
     def _add(self, parent: Place | None, owner: Any, get: Any, key: Any, name: str) -> None:
         place = Place(parent, owner, get, key, get(owner, key), name)
         self.places.append(place)
+        self._holders.setdefault(id(place.value), []).append(place)
         self._queue.append((place.value, place))
 
-    def _fixed(self, values: Iterable[Any]) -> None:
+    def _fixed(self, values: Iterable[Any], name: str = "") -> None:
         """Visit objects that cannot be replaced, and so need no guard unless they are arrays."""
         for value in values:
-            if is_array(value) or isinstance(value, (*SEQUENCES, dict)):
-                self._add(None, [value], operator.getitem, 0, "")
+            if is_array(value) or isinstance(value, (*SEQUENCES, dict, set)):
+                self._add(None, [value], operator.getitem, 0, name)
             else:
                 self._queue.append((value, None))
 
@@ -166,8 +194,11 @@ class Surroundings:
         if id(value) in self._seen or is_array(value):
             return
         self._seen[id(value)] = value
-        if isinstance(value, (*SEQUENCES, dict)) and place is not None:
+        if isinstance(value, (*SEQUENCES, dict, set)) and place is not None:
             place.items = dict(value) if isinstance(value, dict) else list(value)
+            place.is_bulk = isinstance(value, set) or _holds_only_numbers(value)
+            if place.is_bulk:
+                return
             get = _get_item if isinstance(value, dict) else operator.getitem
             for key in place.items if isinstance(value, dict) else range(len(value)):
                 self._add(place, value, get, key, place.name)
@@ -185,30 +216,47 @@ class Surroundings:
             self.generators.append(value)
         elif isinstance(value, Iterator):
             self.has_iterator = True
-        elif not isinstance(value, types.ModuleType | type) or _is_users(value):
+        elif not isinstance(value, types.ModuleType | type) or self._is_followed(value):
             self._objects.append((value, place, set()))
-            if _is_users(type(value)):
+            if _is_users(type(value)) or not _is_stateless(type(value).__module__):
                 self._fixed([type(value)])
             if isinstance(value, type):
                 self._fixed(value.__bases__)
 
+    def _is_followed(self, thing: types.ModuleType | type) -> bool:
+        if isinstance(thing, type):
+            return _is_users(thing) or not _is_stateless(thing.__module__)
+        return _is_users(thing) or _package(thing.__name__) == self._home
+
     def _visit_function(self, function: types.FunctionType) -> None:
         code = function.__code__
-        if is_library_file(code.co_filename):  # It may be a decorator around the user's code.
+        is_installed = is_library_file(code.co_filename)
+        module = function.__globals__.get("__name__")
+        if is_installed and _is_stateless(module):  # It may be a decorator around the user's code.
             contents = (_get_cell(cell, None) for cell in function.__closure__ or ())
             self._fixed(filter(callable, contents))
             return
-        global_names, attributes, reads = _names_in(code)
-        self._globals |= global_names
-        self._attributes |= attributes
-        self.reads += reads
-        for name in global_names:
+        if self._home is None:
+            self._home = _package(module)
+        self._functions.append(function)
+        facts = facts_of(code)
+        if code not in self.codes:
+            for name, uses in facts.uses.items():
+                self.uses.setdefault(name, []).extend(u for u in uses if u.code not in self.codes)
+            self.codes |= facts.codes
+        self._globals |= facts.globals
+        self._attributes |= facts.attributes
+        self.seeds_from_entropy |= facts.seeds_from_entropy and not is_installed
+        for name in facts.globals if not is_installed or _package(module) == self._home else ():
             if name not in vars(sys.modules["builtins"]) or name in function.__globals__:
                 self._add(None, function.__globals__, _get_item, name, name)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             self._add(None, cell, _get_cell, None, name)
-        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        self._fixed(defaults)
+        last_first = zip(
+            code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1]
+        )
+        for name, default in (*last_first, *(function.__kwdefaults__ or {}).items()):
+            self._fixed([default], name)
 
     def _visit_attributes(self, owner: Any, place: Place | None, done: set[str]) -> None:
         stored = dict(getattr(owner, "__dict__", {}))
@@ -229,13 +277,16 @@ class Surroundings:
             stored = {name: value for name, value in stored.items() if callable(value)}
             self._fixed(value for name, value in stored.items() if name not in done)
             done.update(stored)
+            return
         for name, value in stored.items():
             wanted = name in self._attributes or reflects or (foreign and is_array(value))
             if wanted and name not in done:
                 done.add(name)
-                self._add(place, owner, _get_attribute, name, name)
-        if not foreign and hasattr(owner, "__dict__"):  # The function may add attributes.
-            for name in self._attributes - done:
-                if not hasattr(type(owner), name) and not is_module and name not in stored:
-                    done.add(name)
-                    self._add(None, vars(owner), _get_item, name, name)
+                # Code that we do not read may use it too.
+                known = not reflects and (not foreign or type(owner) is types.SimpleNamespace)
+                self._add(place, owner, _get_attribute, name, name if known else "")
+        if not is_module and type(getattr(owner, "__dict__", None)) is dict:
+            # The function, or later its caller, may add attributes or hide those of the class.
+            for name in self._attributes - done - stored.keys():
+                done.add(name)
+                self._add(None, vars(owner), _get_item, name, name)

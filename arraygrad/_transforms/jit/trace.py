@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.array import Array
-from arraygrad._array.handle import Handle, Storage, displaced, is_writable_buffer, read, resolve
+from arraygrad._array.handle import (
+    Handle,
+    Storage,
+    displaced,
+    is_writable_buffer,
+    memory_key,
+    read,
+    resolve,
+)
 from arraygrad._array.operands import array_operand, is_array, raw_value
 from arraygrad._array.steps import Gather, Path, layout_of
 from arraygrad._compiler.graph import LITERAL, Graph, Node
@@ -67,6 +76,8 @@ class Specialization:
     #: The sources whose contents the trace depends on.
     frozen: dict[int, Contents] = field(default_factory=dict)
     reusable: bool = True
+    #: The name of Python state that the function changed and reads, so that this holds only once.
+    advanced_state: str | None = None
 
 
 class Trace(GraphLevel):
@@ -77,7 +88,8 @@ class Trace(GraphLevel):
         self._by_source: dict[int, _Input] = {}
         self._by_stand_in: dict[int, _Input] = {}
         self._frozen: dict[Node, Contents] = {}
-        self._derives_constants = False
+        self._derives_arrays = False
+        self._frame: Any = None
         self._reusable = True
 
     def _add_input(self, source: Any, value: Value, *, dynamic: bool) -> _Input:
@@ -104,15 +116,17 @@ class Trace(GraphLevel):
     def borrow(self, value: Value) -> Array:
         """The stand-in for a raw array."""
         if isinstance(value, np.generic):
-            self._derives_constants = True
             return Array._of(self.literal(value))
         raw = unbox(value)
         entry = self._by_source.get(id(raw))
         if entry is None or (entry.snapshot is not None and not _unchanged(entry)):
             entry = self._by_source[id(raw)] = self._add_input(raw, value, dynamic=False)
             if not self._survey.reaches(raw, value):
-                self._derives_constants = True
+                self._derives_arrays = True
                 entry.snapshot = copy_buffer(value) if is_writable_buffer(value) else value
+        if entry.snapshot is None:
+            memory = memory_key(value) if is_writable_buffer(value) else id(raw)
+            self._survey.raw_reads.note(raw, memory, self._frame)
         return entry.stand_in
 
     def capture(self, value: Value) -> Value:
@@ -146,13 +160,21 @@ class Trace(GraphLevel):
         """Trace ``call(stand_ins)``, where the stand-ins take the place of `sources`."""
         with self, changed_mode(trace=self, suspended_rank=0):
             arguments = [self._add_input(s, v, dynamic=True) for s, v in zip(sources, values)]
-            leaves, structure = trees.flatten(call([entry.stand_in for entry in arguments]))
+            if obstacle := self._survey.obstacle():
+                self.refuse(obstacle)
+            self._frame = sys._getframe()
+            try:
+                leaves, structure = trees.flatten(call([entry.stand_in for entry in arguments]))
+            finally:
+                self._frame = None
             outputs: list[Value] = []
             described = self._describe(leaves, outputs)
             inputs = self._settle_own_arrays()
             writes = []
             for position, entry in enumerate(inputs):
                 if entry.is_written and not np.isscalar(entry.source):
+                    if isinstance(entry.source, np.ndarray) and not entry.source.dtype.isnative:
+                        self.refuse("it writes to an array whose byte order is not the machine's")
                     writes.append((position, len(outputs), entry.untracked_write))
                     outputs.append(result_value(entry.stand_in))
             graph = self.graph(outputs)
@@ -163,10 +185,13 @@ class Trace(GraphLevel):
             if type(result) is Result and result.from_input:
                 result.position = positions[self._inputs[result.position]]
         captured = [entry.source for entry in inputs[len(sources) :]]
-        guards = self._survey.guards(captured, derives_constants=self._derives_constants)
+        guards = self._survey.guards(captured, derives_arrays=self._derives_arrays)
         nodes = [entry.tracer.node for entry in inputs]
         frozen = {k: self._frozen[node] for k, node in enumerate(nodes) if node in self._frozen}
-        return Specialization(graph, guards, structure, described, writes, frozen, self._reusable)
+        state = self._survey.advanced_state()
+        return Specialization(
+            graph, guards, structure, described, writes, frozen, self._reusable, state
+        )
 
     def _describe(self, leaves: Sequence[Any], outputs: list[Value]) -> list[Any]:
         """Say how to rebuild each result, so that results alias what they would eagerly."""
