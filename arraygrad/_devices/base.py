@@ -70,6 +70,8 @@ class Backend:
     defers_to_arrays = False
     #: Whether elementwise functions take Python scalars.
     takes_scalars = False
+    #: Whether a failed factorisation raises NumPy's LinAlgError, so that its result needs no look.
+    raises_linalg_errors = False
 
     def __init__(self, xp: Any, name: str) -> None:
         self.xp = xp

@@ -103,6 +103,7 @@ def _solve(a: Any, b: Any, /) -> Any:
 class CupyBackend(Backend):
     defers_to_arrays = True
     takes_scalars = True
+    raises_linalg_errors = True
 
     def __init__(self) -> None:
         linalg = patched(

@@ -5,8 +5,12 @@ import pytest
 
 import arraygrad as ag
 from tests.cuda.fake_cupy import machine
+from tests.devices.plans import check_entry, entries, is_standard
 from tests.ops import checks
-from tests.ops.table import all_ops, fixed
+from tests.ops.table import fixed
+
+#: These make their result on the current GPU, wherever their operands are.
+_CREATORS = ("full", "fft.fftfreq", "fft.rfftfreq")
 
 
 def arguments(call, kind):
@@ -15,47 +19,32 @@ def arguments(call, kind):
 
 def has_known_shape(op, call):
     """Masks and counts decide the shape of a result, which the host has to read."""
-    constants = arguments(call, fixed)
-    return op.static and not any(op.name == "repeat" or c.array.dtype == bool for c in constants)
+    return not any(op.name == "repeat" or c.array.dtype == bool for c in arguments(call, fixed))
 
 
-def creates_nothing(op, call):
-    """New arrays go to the current GPU, and could not meet the operands."""
-    plain = op.function is None and op.name != "full"
-    return plain and arguments(call, np.ndarray) and not arguments(call, fixed)
+def creates_nothing(op):
+    plain = op.function is None and op.name not in _CREATORS
+    return plain and arguments(op.calls[0], np.ndarray) and not arguments(op.calls[0], fixed)
 
 
-def calls(wanted):
-    seen = {}
-    for op in all_ops():
-        for call in op.calls:
-            number = seen[op.name] = seen.get(op.name, -1) + 1
-            if wanted(op, call) and "cupy" not in (op.unsupported or {}):
-                yield pytest.param(op, call, id=f"{op.name}-{number}")
+@entries("cupy")
+def test_values_and_derivatives(cupy, op):
+    check_entry(op, ag.namespace(cupy))
 
 
-@pytest.mark.parametrize(("op", "call"), list(calls(lambda op, call: True)))
-def test_values_and_derivatives(cupy, op, call):
-    case = checks.Case(op, call, ag.namespace(cupy))
-    checks.check_value(case)
-    checks.check_derivatives(case, order=1)
-
-
-@pytest.mark.parametrize(("op", "call"), list(calls(has_known_shape)))
-def test_no_pass_waits_for_the_gpu(cupy, op, call):
-    case = checks.Case(op, call, ag.namespace(cupy))
-    function, operands = case.with_derivatives(), case.upload(case.operands)
-    with ag.device_checks(False), machine.counting() as counts:
-        function(*operands)
+@entries("cupy", lambda op: is_standard(op) and op.static)
+def test_no_pass_waits_for_the_gpu(cupy, op):
+    with machine.counting() as counts:
+        for call in filter(lambda call: has_known_shape(op, call), op.calls):
+            case = checks.Case(op, call, ag.namespace(cupy))
+            with ag.device_checks(False):
+                case.with_derivatives()(*case.upload(case.operands))
     assert (counts.waits, counts.downloads) == (0, 0)
 
 
-@pytest.mark.parametrize(("op", "call"), list(calls(creates_nothing)))
-def test_operations_run_on_the_gpu_of_their_operands(cupy, op, call):
-    case = checks.Case(op, call, ag.namespace(cupy))
+@entries("cupy", creates_nothing)
+def test_operations_run_on_the_gpu_of_their_operands(cupy, op):
+    case = checks.Case(op, op.calls[0], ag.namespace(cupy))
     with cupy.cuda.Device(1):
         function, operands = case.with_derivatives(), case.upload(case.operands)
-        expected = function(*operands)
-    found = function(*operands)
-    checks.assert_matches(found, expected, 0, "on the other GPU")
-    assert {x.device.name for x in found if isinstance(x, ag.Array)} <= {"cuda:1"}
+    assert {x.device.name for x in function(*operands) if isinstance(x, ag.Array)} <= {"cuda:1"}

@@ -13,8 +13,8 @@ import pytest
 
 import arraygrad as ag
 from tests.devices.namespaces import frozen_namespace
+from tests.devices.plans import entries, is_standard
 from tests.ops import checks
-from tests.ops.table import all_ops
 from tests.support import assert_close
 
 NAMESPACES = {"marray": marray.masked_namespace(np), "frozen": frozen_namespace()}
@@ -25,7 +25,7 @@ def raw(request):
     return NAMESPACES[request.param]
 
 
-@pytest.mark.parametrize("op", all_ops(), ids=lambda op: op.name)
+@entries("marray", is_standard)
 def test_the_table(raw, op):
     case = checks.Case(op, op.calls[0], ag.namespace(raw))
     checks.check_value(case)

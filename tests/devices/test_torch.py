@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from tests.ops import checks
-from tests.ops.table import all_ops
+from tests.devices.plans import check_entry, entries
 from tests.support import assert_close
 
 torch = pytest.importorskip("torch")
@@ -18,12 +17,9 @@ def xp():
     return ag.namespace(torch)
 
 
-@pytest.mark.parametrize("op", all_ops(), ids=lambda op: op.name)
+@entries("torch")
 def test_the_table(xp, op):
-    for call in op.calls:
-        case = checks.Case(op, call, xp)
-        checks.check_value(case)
-        checks.check_derivatives(case, order=1)
+    check_entry(op, xp)
 
 
 def test_namespace_and_devices(xp):
