@@ -44,7 +44,4 @@ def through_host(function: Callable[..., Any], args: Sequence[Buffer], result: S
         dask = importlib.import_module("dask.array")
         meta = np.empty((0,) * result.ndim, result.dtype)
         return Buffer(dask.map_blocks(on_host, *dask.broadcast_arrays(*raws), meta=meta), device)
-    if all(hasattr(raw, "mask") for raw in raws):
-        mask = np.logical_or.reduce(np.broadcast_arrays(*(raw.mask for raw in raws)))
-        return Buffer(backend.xp.asarray(on_host(*(raw.data for raw in raws)), mask=mask), device)
     return Buffer(backend.from_host(on_host(*map(backend.to_host, raws)), device), device)

@@ -83,7 +83,7 @@ class Law:
             generator = library.Generator(self.device._native).manual_seed(seed)
             function = library.rand if is_uniform else library.randn
             return function(self.shape, generator=generator, dtype=dtype, device=place)
-        with backend.xp.empty(0, device=place).device:
+        with self.device._native:
             return getattr(library.random.default_rng(seed), self.method)(self.shape, dtype=dtype)
 
 

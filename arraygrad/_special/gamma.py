@@ -136,7 +136,7 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
     >>> xp.special.multigammaln(1.0, 2)
     Array(1.14472989, dtype=float64)
     """
-    d = operator.index(int(d) if isinstance(d, float) and d.is_integer() else d)
+    d = operator.index(int(d) if isinstance(d, float) and d == int(d) else d)
     if d < 1:
         raise ValueError(f"the dimension of multigammaln must be positive, but it is {d}")
 

@@ -1,6 +1,7 @@
 """Sparse products, against the dense ones."""
 
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -130,3 +131,12 @@ def test_an_index_cannot_stray_into_another_example():
 
     with pytest.raises(IndexError, match="out of bounds"):
         ag.vmap(f)(np.ones((2, 2)))
+
+
+def test_a_cupy_matrix(cupy):
+    xp = ag.namespace(cupy)
+    places = {"row": ROWS.astype(np.int32), "col": COLS.astype(np.int32), "data": VALUES}
+    coo = SimpleNamespace(shape=DENSE.shape, **{k: cupy.asarray(v) for k, v in places.items()})
+    csr = SimpleNamespace(format="csr", shape=coo.shape, data=coo.data, tocoo=lambda: coo)
+    gradient = ag.grad(lambda x: xp.sum(xp.sparse_matmul(csr, x) ** 2))(xp.asarray(X))
+    assert_close(gradient.to_device("cpu"), 2 * DENSE.T @ DENSE @ X)

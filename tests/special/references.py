@@ -102,7 +102,7 @@ REFERENCES = {
         lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
         [-1e8, -300.0, -11.0, -1.0, 0.0, 2.0, 30.0],
     ),
-    "ndtri": (inverse(mp.ncdf, "ndtri"), CHANCES[1:] + [1e-100]),
+    "ndtri": (inverse(mp.ncdf, "ndtri"), [1e-100, *CHANCES[1:]]),
     "expit": (mp.sigmoid, [*LINE, -600.0, 70.0]),
     "logit": (lambda p: mp.log(p / (1 - p)), [1e-100, *CHANCES[1:]]),
     "log_expit": (lambda x: -mp.log1p(mp.exp(-x)), [*LINE, -70.0, 600.0]),

@@ -13,6 +13,7 @@ from tests.support import assert_close
 COMPOSITES = [
     "erfcx", "erfcinv", "log_ndtr", "loggamma", "gammasgn", "gamma", "rgamma", "beta", "betaln",
     "poch", "binom", "betaincc", "stdtr", "stdtrit", "ellipk", "ellipkm1", "ellipe", "polygamma",
+    "spence",
 ]  # fmt: skip
 
 
@@ -53,9 +54,9 @@ def test_fractions_run_on_the_device(accelerator):
 
 def test_a_missing_function_names_itself_and_the_way_out(accelerator):
     xp, missing = accelerator
-    missing.add("spence")
-    with pytest.raises(NotImplementedError, match=r"no spence.*to_device"):
-        xp.special.spence(xp.asarray([0.5]))
+    missing.add("j0")
+    with pytest.raises(NotImplementedError, match=r"no j0.*to_device"):
+        xp.special.j0(xp.asarray([0.5]))
 
 
 @pytest.mark.parametrize("backend", ["jax.numpy", "torch", "dask.array"])
@@ -85,3 +86,15 @@ def test_cupy_uses_its_own_library(cupy):
     host = ag.namespace(np).special
     expected = [ag.grad(lambda x: host.gammaln(x) + host.gelu(x))(x) for x in (0.4, 1.3)]
     assert_close(slope.to_device("cpu"), expected)
+
+
+def test_the_host_serves_jax_while_that_compiles():
+    jax = pytest.importorskip("jax")
+    special = ag.namespace(jax.numpy).special
+    df, t = references.columns("stdtr")
+
+    @jax.jit
+    def slope(df, t):
+        return ag.grad(lambda df: special.stdtr(df, t).sum())(df)
+
+    assert_close(slope(df, t), references.derivative("stdtr", 0), 1e-9, 0)

@@ -2,18 +2,18 @@
 
 import math
 
-from arraygrad._core.value import Value, is_complex
+import numpy as np
+
+from arraygrad._core.value import Boxed, Value, is_complex
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import exp, log, log1p, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
 from arraygrad._ops.special.declaration import from_composite, from_library, library_value
 from arraygrad._ops.special.elementary import cospi, sinpi
-from arraygrad._ops.special.series import polynomial
+from arraygrad._ops.special.series import BERNOULLI, is_double, polynomial
 
-#: The Bernoulli numbers 2, 4, ..., 16.
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
-_STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1))
+_STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1))
 #: From here on Stirling's series, and those of its derivatives, are exact to rounding.
 STIRLING_FROM = 12
 
@@ -82,7 +82,7 @@ rgamma: Elementwise = from_library(
 )
 
 
-def _polygamma_gap(x: Value, step: Value, *, order: int) -> Value:
+def _gap_by_terms(x: Value, step: Value, order: int) -> Value:
     def change(power: int, base: Value, growth: Value) -> Value:
         """``(base + step) ** -power - base ** -power``."""
         return ew.expm1(-power * growth) * ew.pow(base, -float(power))
@@ -98,11 +98,22 @@ def _polygamma_gap(x: Value, step: Value, *, order: int) -> Value:
     growth = log1p(step / far)
     gap = gap + (math.factorial(order - 1) * change(order, far, growth) if order else -growth)
     gap = gap + math.factorial(order) / 2 * change(order + 1, far, growth)
-    for k, number in enumerate(_BERNOULLI, 1):
+    for k, number in enumerate(BERNOULLI, 1):
         weight = number * math.factorial(2 * k + order - 1) / math.factorial(2 * k)
         gap = gap + weight * change(2 * k + order, far, growth)
+    return (-1) ** (order + 1) * gap
+
+
+def _polygamma_gap(x: Value, step: Value, *, order: int) -> Value:
     plain = polygamma(order, x + step) - polygamma(order, x)
-    return where((x > 0) & (ew.abs(step) < 0.5 * x), (-1) ** (order + 1) * gap, plain)
+    cancels = ew.abs(step) < (0.02 if is_double(plain) else 0.5) * x
+    if isinstance(plain, Boxed):
+        return where(cancels, _gap_by_terms(x, step, order), plain)
+    gap = np.asarray(plain)
+    if cancels.any():  # On the host, only those entries pay for the long way.
+        x, step = np.broadcast_arrays(x, step)
+        gap[cancels] = _gap_by_terms(x[cancels], step[cancels], order)
+    return gap
 
 
 #: ``polygamma(order, x + y) - polygamma(order, x)``, without cancellation for small `y`.

@@ -8,12 +8,13 @@ from arraygrad._ops.elementwise import exp, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
 from arraygrad._ops.special.declaration import from_composite, from_library
-from arraygrad._ops.special.series import polynomial
+from arraygrad._ops.special.series import BERNOULLI, polynomial
 
 #: The series in m of the complete elliptic integral of the first kind.
 _ELLIPK = tuple(math.pi / 2 * (math.comb(2 * k, k) / 4**k) ** 2 for k in range(34))
 _ELLIPK_SLOPE = tuple(k * c for k, c in enumerate(_ELLIPK))[1:]
 _ELLIPE_SLOPE = tuple(k * c / (1 - 2 * k) for k, c in enumerate(_ELLIPK))[1:]
+_SPENCE = (1.0, *(b / math.factorial(2 * k + 1) for k, b in enumerate(BERNOULLI, 1)))
 _SPENCE_SLOPE = tuple(-1 / (k + 1) for k in range(32))
 
 
@@ -83,7 +84,21 @@ def _spence_slope(z: Value) -> Value:
     return where(ew.abs(1 - z) < 0.25, polynomial(1 - z, _SPENCE_SLOPE), ew.log(z) / (1 - z))
 
 
-spence = from_library("spence", lambda t, x: scale(t, _spence_slope(x)), takes_complex=True)
+def _spence_by_series(z: Value) -> Value:
+    """Inversion and reflection bring `z` into ``[1/2, 1]``, where a series in its log is short."""
+    inner = where(z > 1, 1 / z, z)
+    u = -where(inner < 0.5, ew.log1p(-inner), ew.log(inner))
+    series = u * (polynomial(u * u, _SPENCE) - u / 4)
+    value = where(inner < 0.5, math.pi**2 / 6 + scale(u, ew.log(inner)) - series, series)
+    return where(z > 1, -value - ew.square(ew.log(z)) / 2, value)
+
+
+spence = from_library(
+    "spence",
+    lambda t, x: scale(t, _spence_slope(x)),
+    composite=_spence_by_series,
+    takes_complex=True,
+)
 hyp1f1: Elementwise = from_library(
     "hyp1f1",
     NO_DERIVATIVE,

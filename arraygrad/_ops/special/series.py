@@ -6,6 +6,9 @@ from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.special.declaration import from_composite
 
+#: The Bernoulli numbers 2, 4, ..., 16.
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+
 #: From the constant term up.
 Coefficients = tuple[float, ...]
 
