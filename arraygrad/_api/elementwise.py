@@ -1,85 +1,52 @@
-"""Elementwise functions. Operands broadcast, and Python scalars take the dtype of arrays."""
+"""Elementwise arithmetic. Operands broadcast, and Python scalars take the dtype of arrays."""
 
 import numpy as np
 
 from arraygrad._api._arguments import as_array
 from arraygrad._array.arithmetic import power
 from arraygrad._array.array import Array, ArrayLike, binary, unary, wrap
+from arraygrad._array.handle import make_view
 from arraygrad._array.operands import array_operand, is_array
-from arraygrad._core.value import is_complex
+from arraygrad._array.steps import Part
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.kinds import cast, zeros_like
 from arraygrad._ops.shapes import copy
 
 _abs = unary(ops.abs)
-_acos = unary(ops.acos)
-_acosh = unary(ops.acosh)
 _add = binary(ops.add)
-_asin = unary(ops.asin)
-_asinh = unary(ops.asinh)
-_atan = unary(ops.atan)
-_atan2 = binary(ops.atan2)
-_atanh = unary(ops.atanh)
-_bitwise_and = binary(ops.bitwise_and)
-_bitwise_invert = unary(ops.bitwise_invert)
-_bitwise_left_shift = binary(ops.bitwise_left_shift)
-_bitwise_or = binary(ops.bitwise_or)
-_bitwise_right_shift = binary(ops.bitwise_right_shift)
-_bitwise_xor = binary(ops.bitwise_xor)
 _ceil = unary(ops.ceil)
 _conj = unary(ops.conj)
 _copysign = binary(ops.copysign)
-_cos = unary(ops.cos)
-_cosh = unary(ops.cosh)
 _divide = binary(ops.divide)
-_equal = binary(ops.equal)
-_exp = unary(ops.exp)
-_expm1 = unary(ops.expm1)
 _floor = unary(ops.floor)
 _floor_divide = binary(ops.floor_divide)
-_greater = binary(ops.greater)
-_greater_equal = binary(ops.greater_equal)
 _hypot = binary(ops.hypot)
 _imag = unary(ops.imag)
-_isfinite = unary(ops.isfinite)
-_isinf = unary(ops.isinf)
-_isnan = unary(ops.isnan)
-_less = binary(ops.less)
-_less_equal = binary(ops.less_equal)
-_log = unary(ops.log)
-_log10 = unary(ops.log10)
-_log1p = unary(ops.log1p)
-_log2 = unary(ops.log2)
-_logaddexp = binary(ops.logaddexp)
-_logical_and = binary(ops.logical_and)
-_logical_not = unary(ops.logical_not)
-_logical_or = binary(ops.logical_or)
-_logical_xor = binary(ops.logical_xor)
 _maximum = binary(ops.maximum)
 _minimum = binary(ops.minimum)
 _multiply = binary(ops.multiply)
 _negative = unary(ops.negative)
 _nextafter = binary(ops.nextafter)
-_not_equal = binary(ops.not_equal)
 _positive = unary(ops.positive)
 _real = unary(ops.real)
 _reciprocal = unary(ops.reciprocal)
 _remainder = binary(ops.remainder)
 _round = unary(ops.round)
 _sign = unary(ops.sign)
-_signbit = unary(ops.signbit)
-_sin = unary(ops.sin)
-_sinh = unary(ops.sinh)
 _sqrt = unary(ops.sqrt)
 _square = unary(ops.square)
 _subtract = binary(ops.subtract)
-_tan = unary(ops.tan)
-_tanh = unary(ops.tanh)
 _trunc = unary(ops.trunc)
 
 
 def _is_integral(x: ArrayLike) -> bool:
     return as_array(x).dtype.kind in "biu"
+
+
+def _part(z: Array, imaginary: bool) -> Array:
+    if z._link is None and not z.ndim:  # NumPy has a scalar here, and that has no views.
+        return _imag(z) if imaginary else _real(z)
+    return make_view(z, Part(imaginary, z.shape))
 
 
 def abs(x: ArrayLike, /) -> Array:
@@ -91,24 +58,6 @@ def abs(x: ArrayLike, /) -> Array:
     return _abs(x)
 
 
-def acos(x: ArrayLike, /) -> Array:
-    """The inverse cosine.
-
-    >>> xp.acos(xp.asarray([1.0]))
-    Array([0.], dtype=float64)
-    """
-    return _acos(x)
-
-
-def acosh(x: ArrayLike, /) -> Array:
-    """The inverse hyperbolic cosine.
-
-    >>> xp.acosh(xp.asarray([1.0]))
-    Array([0.], dtype=float64)
-    """
-    return _acosh(x)
-
-
 def add(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """``x1 + x2``.
 
@@ -116,105 +65,6 @@ def add(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     Array([3.], dtype=float64)
     """
     return _add(x1, x2)
-
-
-def asin(x: ArrayLike, /) -> Array:
-    """The inverse sine.
-
-    >>> xp.asin(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _asin(x)
-
-
-def asinh(x: ArrayLike, /) -> Array:
-    """The inverse hyperbolic sine.
-
-    >>> xp.asinh(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _asinh(x)
-
-
-def atan(x: ArrayLike, /) -> Array:
-    """The inverse tangent.
-
-    >>> xp.atan(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _atan(x)
-
-
-def atan2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """The angle of the point ``(x2, x1)``.
-
-    >>> xp.atan2(xp.asarray([0.0]), 1.0)
-    Array([0.], dtype=float64)
-    """
-    return _atan2(x1, x2)
-
-
-def atanh(x: ArrayLike, /) -> Array:
-    """The inverse hyperbolic tangent.
-
-    >>> xp.atanh(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _atanh(x)
-
-
-def bitwise_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 & x2``.
-
-    >>> xp.bitwise_and(xp.asarray([6]), 3)
-    Array([2], dtype=int64)
-    """
-    return _bitwise_and(x1, x2)
-
-
-def bitwise_invert(x: ArrayLike, /) -> Array:
-    """Each bit flipped.
-
-    >>> xp.bitwise_invert(xp.asarray([0, 5]))
-    Array([-1, -6], dtype=int64)
-    """
-    return _bitwise_invert(x)
-
-
-def bitwise_left_shift(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 << x2``.
-
-    >>> xp.bitwise_left_shift(xp.asarray([1]), 3)
-    Array([8], dtype=int64)
-    """
-    return _bitwise_left_shift(x1, x2)
-
-
-def bitwise_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 | x2``.
-
-    >>> xp.bitwise_or(xp.asarray([6]), 3)
-    Array([7], dtype=int64)
-    """
-    return _bitwise_or(x1, x2)
-
-
-def bitwise_right_shift(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 >> x2``.
-
-    >>> xp.bitwise_right_shift(xp.asarray([8]), 3)
-    Array([1], dtype=int64)
-    """
-    return _bitwise_right_shift(x1, x2)
-
-
-def bitwise_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 ^ x2``.
-
-    >>> xp.bitwise_xor(xp.asarray([6]), 3)
-    Array([5], dtype=int64)
-    """
-    return _bitwise_xor(x1, x2)
 
 
 def ceil(x: ArrayLike, /) -> Array:
@@ -264,24 +114,6 @@ def copysign(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _copysign(x1, x2)
 
 
-def cos(x: ArrayLike, /) -> Array:
-    """The cosine.
-
-    >>> xp.cos(xp.asarray([0.0]))
-    Array([1.], dtype=float64)
-    """
-    return _cos(x)
-
-
-def cosh(x: ArrayLike, /) -> Array:
-    """The hyperbolic cosine.
-
-    >>> xp.cosh(xp.asarray([0.0]))
-    Array([1.], dtype=float64)
-    """
-    return _cosh(x)
-
-
 def divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """``x1 / x2``.
 
@@ -289,33 +121,6 @@ def divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     Array([0.25], dtype=float64)
     """
     return _divide(x1, x2)
-
-
-def equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 == x2``.
-
-    >>> xp.equal(xp.asarray([1, 2]), 2)
-    Array([False,  True], dtype=bool)
-    """
-    return _equal(x1, x2)
-
-
-def exp(x: ArrayLike, /) -> Array:
-    """The exponential.
-
-    >>> xp.exp(xp.asarray([0.0]))
-    Array([1.], dtype=float64)
-    """
-    return _exp(x)
-
-
-def expm1(x: ArrayLike, /) -> Array:
-    """``exp(x) - 1``, accurate near 0.
-
-    >>> xp.expm1(xp.asarray([1e-20]))
-    Array([1.e-20], dtype=float64)
-    """
-    return _expm1(x)
 
 
 def floor(x: ArrayLike, /) -> Array:
@@ -336,24 +141,6 @@ def floor_divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _floor_divide(x1, x2)
 
 
-def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 > x2``.
-
-    >>> xp.greater(xp.asarray([1, 3]), 2)
-    Array([False,  True], dtype=bool)
-    """
-    return _greater(x1, x2)
-
-
-def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 >= x2``.
-
-    >>> xp.greater_equal(xp.asarray([1, 2]), 2)
-    Array([False,  True], dtype=bool)
-    """
-    return _greater_equal(x1, x2)
-
-
 def hypot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """``sqrt(x1**2 + x2**2)`` without overflow. Its slope at the origin is 0.
 
@@ -364,139 +151,13 @@ def hypot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def imag(x: ArrayLike, /) -> Array:
-    """The imaginary part.
+    """The imaginary part, as a view.
 
     >>> xp.imag(xp.asarray([(1+2j)]))
     Array([2.], dtype=float64)
     """
-    value = array_operand(x)
-    return _imag(x) if is_complex(value) else wrap(zeros_like(value))
-
-
-def isfinite(x: ArrayLike, /) -> Array:
-    """Whether each element is neither infinite nor NaN.
-
-    >>> xp.isfinite(xp.asarray([1.0]))
-    Array([ True], dtype=bool)
-    """
-    return _isfinite(x)
-
-
-def isinf(x: ArrayLike, /) -> Array:
-    """Whether each element is infinite.
-
-    >>> xp.isinf(xp.asarray([1.0]))
-    Array([False], dtype=bool)
-    """
-    return _isinf(x)
-
-
-def isnan(x: ArrayLike, /) -> Array:
-    """Whether each element is NaN.
-
-    >>> xp.isnan(xp.asarray([1.0]))
-    Array([False], dtype=bool)
-    """
-    return _isnan(x)
-
-
-def less(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 < x2``.
-
-    >>> xp.less(xp.asarray([1, 2]), 2)
-    Array([ True, False], dtype=bool)
-    """
-    return _less(x1, x2)
-
-
-def less_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 <= x2``.
-
-    >>> xp.less_equal(xp.asarray([2, 3]), 2)
-    Array([ True, False], dtype=bool)
-    """
-    return _less_equal(x1, x2)
-
-
-def log(x: ArrayLike, /) -> Array:
-    """The natural logarithm.
-
-    >>> xp.log(xp.asarray([1.0]))
-    Array([0.], dtype=float64)
-    """
-    return _log(x)
-
-
-def log10(x: ArrayLike, /) -> Array:
-    """The logarithm to base 10.
-
-    >>> xp.log10(xp.asarray([100.0]))
-    Array([2.], dtype=float64)
-    """
-    return _log10(x)
-
-
-def log1p(x: ArrayLike, /) -> Array:
-    """``log(1 + x)``, accurate near 0.
-
-    >>> xp.log1p(xp.asarray([1e-20]))
-    Array([1.e-20], dtype=float64)
-    """
-    return _log1p(x)
-
-
-def log2(x: ArrayLike, /) -> Array:
-    """The logarithm to base 2.
-
-    >>> xp.log2(xp.asarray([8.0]))
-    Array([3.], dtype=float64)
-    """
-    return _log2(x)
-
-
-def logaddexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``log(exp(x1) + exp(x2))`` without overflow.
-
-    >>> xp.logaddexp(xp.asarray([1000.0]), 0.0)
-    Array([1000.], dtype=float64)
-    """
-    return _logaddexp(x1, x2)
-
-
-def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether both hold.
-
-    >>> xp.logical_and(xp.asarray([True, False]), True)
-    Array([ True, False], dtype=bool)
-    """
-    return _logical_and(x1, x2)
-
-
-def logical_not(x: ArrayLike, /) -> Array:
-    """The logical negation.
-
-    >>> xp.logical_not(xp.asarray([True, False]))
-    Array([False,  True], dtype=bool)
-    """
-    return _logical_not(x)
-
-
-def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether either holds.
-
-    >>> xp.logical_or(xp.asarray([True, False]), False)
-    Array([ True, False], dtype=bool)
-    """
-    return _logical_or(x1, x2)
-
-
-def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """Whether exactly one holds.
-
-    >>> xp.logical_xor(xp.asarray([True, False]), True)
-    Array([False,  True], dtype=bool)
-    """
-    return _logical_xor(x1, x2)
+    x = as_array(x)
+    return _part(x, True) if x.dtype.kind == "c" else wrap(zeros_like(array_operand(x)))
 
 
 def maximum(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -544,15 +205,6 @@ def nextafter(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _nextafter(x1, x2)
 
 
-def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """``x1 != x2``.
-
-    >>> xp.not_equal(xp.asarray([1, 2]), 2)
-    Array([ True, False], dtype=bool)
-    """
-    return _not_equal(x1, x2)
-
-
 def positive(x: ArrayLike, /) -> Array:
     """``+x``, a copy.
 
@@ -572,12 +224,13 @@ def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def real(x: ArrayLike, /) -> Array:
-    """The real part.
+    """The real part, as a view.
 
     >>> xp.real(xp.asarray([(1+2j)]))
     Array([1.], dtype=float64)
     """
-    return _real(x)
+    x = as_array(x)
+    return _part(x, False) if x.dtype.kind == "c" else x
 
 
 def reciprocal(x: ArrayLike, /) -> Array:
@@ -616,33 +269,6 @@ def sign(x: ArrayLike, /) -> Array:
     return _sign(x)
 
 
-def signbit(x: ArrayLike, /) -> Array:
-    """Whether the sign bit is set.
-
-    >>> xp.signbit(xp.asarray([-0.0, 0.0]))
-    Array([ True, False], dtype=bool)
-    """
-    return _signbit(x)
-
-
-def sin(x: ArrayLike, /) -> Array:
-    """The sine.
-
-    >>> xp.sin(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _sin(x)
-
-
-def sinh(x: ArrayLike, /) -> Array:
-    """The hyperbolic sine.
-
-    >>> xp.sinh(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _sinh(x)
-
-
 def sqrt(x: ArrayLike, /) -> Array:
     """The square root.
 
@@ -668,24 +294,6 @@ def subtract(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     Array([1.], dtype=float64)
     """
     return _subtract(x1, x2)
-
-
-def tan(x: ArrayLike, /) -> Array:
-    """The tangent.
-
-    >>> xp.tan(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _tan(x)
-
-
-def tanh(x: ArrayLike, /) -> Array:
-    """The hyperbolic tangent.
-
-    >>> xp.tanh(xp.asarray([0.0]))
-    Array([0.], dtype=float64)
-    """
-    return _tanh(x)
 
 
 def trunc(x: ArrayLike, /) -> Array:

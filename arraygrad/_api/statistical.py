@@ -12,6 +12,7 @@ from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import DType, Value, device_of, is_complex, real_dtype, stop_gradient
 from arraygrad._ops import cumulative, reductions
 from arraygrad._ops import elementwise as ops
+from arraygrad._ops.euclidean import euclidean_norm
 from arraygrad._ops.indexing import index
 from arraygrad._ops.kinds import General, cast
 
@@ -105,15 +106,9 @@ def _mean(value: Value, axes: reductions.Axes, keepdims: bool) -> Value:
     return reductions.sum(value, axes=axes, keepdims=bool(keepdims)) / float(count)
 
 
-def _variance(value: Value, axes: reductions.Axes, correction: float, keepdims: bool) -> Value:
-    deviation = value - _mean(value, axes, True)
-    if is_complex(value):
-        squares = ops.square(ops.real(deviation)) + ops.square(ops.imag(deviation))
-    else:
-        squares = ops.square(deviation)
+def _freedom(value: Value, axes: reductions.Axes, correction: float) -> float:
     freedom = math.prod(value.shape[k] for k in axes) - float(correction)
-    total = reductions.sum(squares, axes=axes, keepdims=bool(keepdims))
-    return total / (freedom if freedom > 0 else math.nan)
+    return freedom if freedom > 0 else math.nan
 
 
 def mean(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Array:
@@ -135,8 +130,14 @@ def var(
     Array(2., dtype=float64)
     """
     value, dtype = _for_averaging(x)
-    variance = _variance(value, axes_of(axis, value.ndim), correction, keepdims)
-    return wrap(cast(variance, real_dtype(dtype)))
+    axes = axes_of(axis, value.ndim)
+    deviation = value - _mean(value, axes, True)
+    if is_complex(value):
+        squares = ops.square(ops.real(deviation)) + ops.square(ops.imag(deviation))
+    else:
+        squares = ops.square(deviation)
+    total = reductions.sum(squares, axes=axes, keepdims=bool(keepdims))
+    return wrap(cast(total / _freedom(value, axes, correction), real_dtype(dtype)))
 
 
 def std(
@@ -153,8 +154,8 @@ def std(
         # The mean of constant data is rounded, but their distance from the first is exactly 0.
         first = [slice(1) if k in axes else slice(None) for k in range(value.ndim)]
         value = value - index(stop_gradient(value), key=keys.normalize(first, value.shape))
-    variance = _variance(value, axes, correction, keepdims)
-    return wrap(cast(ops.where(variance == 0, 0.0, ops.sqrt(variance)), real_dtype(dtype)))
+    norm = euclidean_norm(value - _mean(value, axes, True), axes=axes, keepdims=bool(keepdims))
+    return wrap(cast(norm / math.sqrt(_freedom(value, axes, correction)), real_dtype(dtype)))
 
 
 def max(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Array:

@@ -25,10 +25,10 @@ from arraygrad._core import keys
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Shape, Tracer, Value, device_of, to_host
 from arraygrad._devices.base import Device
-from arraygrad._devices.numpy_backend import CPU
+from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.kinds import cast, expand
-from arraygrad._ops.shapes import reshaped, to_device
+from arraygrad._ops.shapes import index_dtype, reshaped, to_device
 
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are "
@@ -84,6 +84,11 @@ def _check_mask(mask: Value, shape: Shape, axis: int) -> None:
                 f"boolean index did not match indexed array along axis {k}; size of axis is "
                 f"{shape[k]} but size of corresponding boolean axis is {size}"
             )
+
+
+def _check_range(index: Value, axis: int, shape: Shape) -> None:
+    if not isinstance(index, Tracer):
+        NUMPY.check_indices([to_host(index, "an index")], shape, axis)
 
 
 def _advanced_steps(parts: Sequence[Any], shape: Shape, device: Device) -> list[Step]:
@@ -146,7 +151,10 @@ def _gather(entries: Sequence[Any], shape: Shape, adjacent: bool, device: Device
     indexed = real[first : len(real) - whole[::-1].index(False)]
     slots = [k for k in order if k in indexed]
     grid = sum(map(sizes, slots), ())
-    dtype = device._backend.narrow(np.dtype(np.intp), device)
+    if 0 in grid and 0 not in joint:  # No index is left for the read to find fault with.
+        for k in arrays:
+            _check_range(entries[k], real.index(k), shape)
+    dtype = index_dtype(device)
     indices = []
     for k in indexed:
         entry = entries[k]
@@ -202,9 +210,7 @@ def _scalar_index_steps(handle: Handle, parts: Sequence[Any]) -> list[Step]:
             axis += skipped if part is ... else type(part) is not int
         else:
             source = steps[-1].shape
-            index = as_dtype(
-                to_device(part, device), device._backend.narrow(np.dtype(int), device), device
-            )
+            index = cast(to_device(part, device), index_dtype(device))
             steps.append(Gather([index], axis, source[:axis] + source[axis + 1 :]))
     return steps[1:] if key == keys.whole(shape) else steps
 

@@ -136,7 +136,9 @@ def _is_weak(value: Value) -> bool:
 
 
 def promotion_kind(value: Value) -> Kind:
-    return float if _is_weak(value) else kind_of(value)
+    if not _is_weak(value):
+        return kind_of(value)
+    return complex if value.dtype.kind == "c" else float
 
 
 def operands(*sources: Any) -> list[Value]:

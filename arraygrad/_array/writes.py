@@ -3,6 +3,7 @@
 import functools
 import gc
 import weakref
+from collections.abc import Callable
 
 import numpy as np
 
@@ -151,7 +152,10 @@ def _settle_on_exit(root: Handle, old: Value, new: Value) -> None:
             and (level.differentiates or level.rank > rank)
         ):
             before = None if level.differentiates else old
-            level.on_exit.append(functools.partial(_settle, weakref.ref(root), level, before))
+            # The raw array still has to get the contents if its wrapper is gone by then.
+            keep = level.differentiates and root._link.home is not None
+            reference = (lambda: root) if keep else weakref.ref(root)
+            level.on_exit.append(functools.partial(_settle, reference, level, before))
         new = new.parts()[0]
 
 
@@ -169,7 +173,7 @@ def _forget(key: object, identity: int | None) -> None:
             displaced.pop(key, None)
 
 
-def _settle(reference: "weakref.ref[Handle]", level: Level, before: Value) -> None:
+def _settle(reference: Callable[[], Handle | None], level: Level, before: Value) -> None:
     """Leave plain contents in an array that outlives the transform that wrote into it."""
     if before is not None and reference() is not None:
         gc.collect()  # Garbage in a cycle must not be taken for such an array.

@@ -182,7 +182,9 @@ sign = _Sign(
     transposes=[lambda g, x, out: scale(imag(g * out), 1j * conj(out) / nonzero_or_one(abs(x)))],
 )
 abs: Elementwise = Elementwise("abs", np.abs, lambda t, x: scale(t, conjugate(sign(x))))
-copysign = Elementwise("copysign", np.copysign, lambda t, x, out: t * (sign(x) * sign(out)), None)
+copysign = Elementwise(
+    "copysign", np.copysign, lambda t, x, out: scale(t, sign(x) * sign(out)), None
+)
 
 # Arithmetic
 
@@ -325,7 +327,7 @@ def _atan_partial(t: Value, x: Value) -> Value:
 
 
 def _over_squared_radius(side: Value, radius: Value) -> Value:
-    return side / radius / radius
+    return where(isinf(radius), 0.0, side / radius / radius)
 
 
 _asin_slope = _formula(

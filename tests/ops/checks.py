@@ -36,13 +36,19 @@ def _replaced(tree, operand, constant):
 def assert_matches(found, expected, rtol, what):
     """Equal shapes, and entries that agree relative to the largest."""
     found, expected = list(map(host, leaves(found))), list(map(host, leaves(expected)))
-    assert [x.shape for x in found] == [x.shape for x in expected], what
+    shapes = [[x.shape for x in arrays] for arrays in (found, expected)]
+    assert shapes[0] == shapes[1], f"{what}: the shapes are {shapes[0]}, not {shapes[1]}"
     for x, y in zip(found, expected):
         if y.dtype.kind in "fc":
             size = np.max(np.abs(y[np.isfinite(y)]), initial=0)
             np.testing.assert_allclose(x, y, rtol=rtol, atol=rtol * max(size, 0.1), err_msg=what)
         else:
             np.testing.assert_array_equal(x, y, err_msg=what)
+
+
+def _assert_dtypes(arrays, expected):
+    found = [host(x).dtype for x in arrays]
+    assert found == expected, f"the dtypes are {found}, not {expected}"
 
 
 class Case:
@@ -121,7 +127,8 @@ def check_value(case):
     device = case.xp.asarray(0).device
     for x, y in zip(found, expected):
         if isinstance(x, ag.Array):
-            assert (x.dtype, x.device) == (np.asarray(y).dtype, device)
+            _assert_dtypes([x], [np.asarray(y).dtype])
+            assert x.device == device, f"the result is on {x.device}"
         else:
             assert not isinstance(y, np.ndarray), "the result should be an Array"
     assert_matches(operands, case.operands, 0, "an operand was changed")
@@ -135,14 +142,14 @@ def check_single_precision(case):
     found, expected = case.run(*case.upload(narrow)), case.reference(*narrow)
     assert_matches(found, expected, 2e-4, "single precision value")
     dtypes = [x.dtype for x in expected if _is_floating(x)]
-    assert [x.dtype for x in found if _is_floating(x)] == dtypes
+    _assert_dtypes(filter(_is_floating, found), dtypes)
     if case.differentiable:
         part = case.restricted(case.run, case.upload(narrow), case.floating)
         primals = tuple(case.upload(narrow[k] for k in case.floating))
         out, tangents = ag.jvp(part, primals, primals)
         gradients = ag.vjp(part, *primals)[1](out)
-        assert [x.dtype for x in tangents] == dtypes
-        assert [x.dtype for x in gradients] == [x.dtype for x in primals]
+        _assert_dtypes(tangents, dtypes)
+        _assert_dtypes(gradients, [x.dtype for x in primals])
 
 
 def _difference(function, points, direction):
@@ -221,7 +228,7 @@ def check_vmap(case):
         found = ag.vmap(function, in_axes=axes)(*case.upload(stacked))
         expected = [np.stack(results) for results in zip(*looped)]
         assert_matches(found, expected, max(case.op.rtol, 1e-9), f"vmap over {list(positions)}")
-        assert [x.dtype for x in found] == [x.dtype for x in expected]
+        _assert_dtypes(found, [x.dtype for x in expected])
 
 
 def check_jit(case):
@@ -233,4 +240,4 @@ def check_jit(case):
     for number in range(2):
         found, expected = (f(*case.upload(case.example(number))) for f in (compiled, function))
         assert_matches(found, expected, max(case.op.rtol, 1e-9), f"call {number} under jit")
-        assert [host(x).dtype for x in found] == [host(x).dtype for x in expected]
+        _assert_dtypes(found, [host(x).dtype for x in expected])
