@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BACKEND ?= numpy
 
-.PHONY: demo test lint bench conformance
+.PHONY: demo test lint bench conformance gpu-check
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
@@ -29,3 +29,7 @@ bench: .venv-bench/installed
 # BACKEND is numpy, strict, jax or torch. TRACKED=1 puts every floating array on the tape.
 conformance: .venv-conformance/installed
 	.venv-conformance/bin/python -m conformance $(BACKEND) $(if $(filter-out 0,$(TRACKED)),--tracked) $(PYTEST_ARGS)
+
+# For a machine with a GPU. It installs nothing: PYTHON needs CuPy and pytest (docs/gpu.md).
+gpu-check:
+	$(PYTHON) -m gpu_check $(GPU_CHECK_ARGS)

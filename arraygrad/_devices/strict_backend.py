@@ -8,16 +8,22 @@ from typing import TYPE_CHECKING, Any
 import array_api_strict
 import numpy as np
 
-from arraygrad._devices.base import Backend, Device
+from arraygrad._devices.base import Backend, Device, patched
 from arraygrad._devices.numpy_backend import memory_owner
 
 if TYPE_CHECKING:
     from arraygrad._core.primitive import Primitive
 
 
+def _sign(x: Any) -> Any:
+    """Its own keeps the sign of a complex zero, which the standard forbids."""
+    xp = array_api_strict
+    return xp.where(x == 0, xp.zeros_like(x), xp.sign(x))
+
+
 class StrictBackend(Backend):
     def __init__(self) -> None:
-        super().__init__(array_api_strict, "array_api_strict")
+        super().__init__(patched(array_api_strict, sign=_sign), "array_api_strict")
 
     def run(
         self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
