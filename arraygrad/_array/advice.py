@@ -16,9 +16,14 @@ INTO_RAW = (
 )
 FROM_LIST = (
     "Instead of np.array([a, b]) or np.asarray(a), write xp.asarray([a, b]), np.stack([a, b]) or "
-    "np.array([a, b], like=a); a list given to a NumPy function needs the same."
+    "np.array([a, b], like=a); a list given to a NumPy function needs the same. Instead of a NumPy "
+    "array's method, such as raw.dot(a), call the function: np.dot(raw, a)."
 )
 
+_OUTSIDE_ARRAY_API = (
+    "Either that function leaves the array API, or its other arguments made it choose NumPy; pass "
+    "those as Arrays too. "
+)
 _STORES = {dis.opmap[name] for name in ("STORE_SUBSCR", "STORE_SLICE") if name in dis.opmap}
 _LIBRARIES = {"scipy": "SciPy", "sklearn": "scikit-learn", "array_api_extra": "array-api-extra"}
 _PASSED_THROUGH = {"numpy", "joblib", "array_api_compat", "contextlib", "functools"}
@@ -44,7 +49,7 @@ def is_called_by_library() -> bool:
     return caller is not None and _package(caller) in _LIBRARIES
 
 
-def _library_entry() -> FrameType | None:
+def library_entry() -> FrameType | None:
     """The frame of the library function that the user called, if the request comes from one."""
     entry = None
     for frame in _outside_frames():
@@ -61,21 +66,24 @@ def _library_entry() -> FrameType | None:
 def _about_library(entry: FrameType) -> str:
     package, function = _package(entry), entry.f_code.co_qualname
     text = f"It was asked for inside {_LIBRARIES[package]}'s {function}. "
+    if str(entry.f_globals.get("__name__")).startswith("scipy.sparse._"):
+        return text + "For a product with a sparse matrix, write xp.sparse_matmul(a, x). "
+    settings = ""
     switch = getattr(sys.modules.get("scipy._lib._array_api"), "SCIPY_ARRAY_API", None)
     if package != "array_api_extra" and not (
         os.environ.get("SCIPY_ARRAY_API") if switch is None else switch
     ):
-        text += "Set the environment variable SCIPY_ARRAY_API=1 before SciPy is first imported. "
+        settings += (
+            "Set the environment variable SCIPY_ARRAY_API=1 before SciPy is first imported. "
+        )
     if package == "sklearn" and not sys.modules["sklearn"].get_config()["array_api_dispatch"]:
-        text += "Call sklearn.set_config(array_api_dispatch=True). "
-    if str(entry.f_globals.get("__name__")).startswith("scipy.sparse._"):
-        text += "For a product with a sparse matrix, write xp.sparse_matmul(a, x). "
-    return text
+        settings += "Call sklearn.set_config(array_api_dispatch=True). "
+    return text + (settings or _OUTSIDE_ARRAY_API)
 
 
 def for_caller(otherwise: str = "") -> str:
     """Advice that fits the code that is running now, or `otherwise`, and then the ways out."""
-    entry = _library_entry()
+    entry = library_entry()
     if entry is not None:
         return _about_library(entry) + WAYS_OUT
     caller = next(_outside_frames(), None)

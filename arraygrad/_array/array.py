@@ -97,8 +97,8 @@ def borrow(raw: Any) -> Array:
 
 
 def _stays_weak(result: Value, *sources: Any) -> Value:
-    """Under jit, arithmetic among Python floats has to give a Python float's stand-in."""
-    if result.dtype.kind == "f" and all(
+    """Under jit, arithmetic among Python numbers has to give a Python number's stand-in."""
+    if result.dtype.kind in "fc" and all(
         type(s) in PYTHON_SCALARS or (type(s) is Array and getattr(peek(s), "weak", False))
         for s in sources
     ):
@@ -182,9 +182,13 @@ def _power(a: Any, b: Any) -> Array:
 
 
 def _matmul(a: Any, b: Any) -> Array:
-    if not (is_operand(a) and is_operand(b)):
-        return NotImplemented
-    return wrap(arithmetic.matrix_product(a, b))
+    if is_operand(a) and is_operand(b):
+        return wrap(arithmetic.matrix_product(a, b))
+    if hasattr(a, "tocoo"):
+        return b.__array_namespace__().sparse_matmul(a, b)
+    if hasattr(b, "tocoo"):
+        return _matmul(b.T, a) if a.ndim < 2 else _matmul(b.T, a.mT).mT
+    return NotImplemented
 
 
 def _restore(version: int, state: dict[str, Any]) -> Array:
@@ -194,7 +198,10 @@ def _restore(version: int, state: dict[str, Any]) -> Array:
             f"this Array was pickled in format {version}, but this arraygrad reads up to "
             f"{_PICKLE_VERSION}. Upgrade arraygrad."
         )
-    return borrow(state["raw"])
+    array = borrow(state["raw"])
+    if state.get("requires_grad"):
+        tracking.start_tracking(array)
+    return array
 
 
 class Array(NdarrayMethods):
@@ -329,7 +336,9 @@ class Array(NdarrayMethods):
     # Copies
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (_PICKLE_VERSION, {"raw": unbox(export.exported(self, "pickling"))})
+        is_parameter = is_leaf(self._value)  # It comes back as a new leaf, as in PyTorch.
+        raw = unbox(export.exported(self.detach() if is_parameter else self, "pickling"))
+        return _restore, (_PICKLE_VERSION, {"raw": raw, "requires_grad": is_parameter})
 
     def __copy__(self) -> Array:
         return new_array(copy(read(self)))

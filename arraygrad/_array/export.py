@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._array import advice
+from arraygrad._array import advice, swallowed
 from arraygrad._array.handle import (
     Handle,
     Storage,
@@ -25,14 +25,16 @@ from arraygrad._errors import GradientLostError
 
 def refuse_if_tracked(value: Value, action: str, hint: str = "") -> None:
     """Raise GradientLostError, now and again when the transform exits, in case it is swallowed."""
-    levels = [layer.level for layer in layers(value) if layer.level.differentiates]
-    if levels:
+    tracked = [layer for layer in layers(value) if layer.level.differentiates]
+    if tracked:
         error = GradientLostError(
             f"{action} would lose the gradient of a tracked value. {advice.for_caller(hint)}"
         )
-        for level in levels:
-            if type(level) is not ImperativeTape:
-                level.failure = level.failure or error
+        for layer in tracked:
+            if type(layer) is not Recorded or type(layer.level) is not ImperativeTape:
+                layer.level.failure = layer.level.failure or error
+            elif advice.library_entry() is not None:
+                swallowed.raise_at_backward(layer.node, error)
         raise error
 
 

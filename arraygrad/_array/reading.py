@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
 
-from arraygrad._array import advice, export
+from arraygrad._array import advice, export, probes
 from arraygrad._array.handle import Handle, dtype_of, peek, read, shape_of_handle
 from arraygrad._core.value import Buffer, Tracer, concrete, device_of, is_tracked, to_host
 
@@ -28,7 +29,10 @@ class Readable(Handle):
         return to_host(value, "x.item()").item(*index)
 
     def __bool__(self) -> bool:
-        return bool(to_host(read(self), "a Python condition"))
+        value = read(self)
+        if isinstance(value, Tracer):
+            probes.answer_if_lazy(value, sys._getframe(1))
+        return bool(to_host(value, "a Python condition"))
 
     def __int__(self) -> int:
         return int(to_host(read(self), "int(x)"))
@@ -86,6 +90,8 @@ class Readable(Handle):
         return complex(self._exported_to_host("complex(x)"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if isinstance(read(self), Tracer) and probes.is_sparse_product(sys._getframe(1)):
+            return np.array(None)
         host = self._exported_to_host("converting to a NumPy array", advice.FROM_LIST)
         return np.array(host, dtype, copy=copy)
 

@@ -38,6 +38,8 @@ class _Route:
             reference = inspect.signature(theirs)
         except (TypeError, ValueError):  # Before NumPy 2.4 functions written in C have none.
             reference = signature
+        if any(p.kind is _Kind.VAR_POSITIONAL for p in reference.parameters.values()):
+            reference = signature
         kinds = {p.kind for p in signature.parameters.values()}
         self._order = [p.name for p in _positional(reference)]
         self._defaults = {name: p.default for name, p in reference.parameters.items()}

@@ -1,0 +1,161 @@
+"""What happens where NumPy code leaves the functions and options that arraygrad has."""
+
+import math
+
+import numpy as np
+import pytest
+
+import arraygrad as ag
+from tests.support import assert_close
+
+X = np.array([0.5, -1.0, 2.0])
+
+
+def store_element(x):
+    raw = np.zeros(3)
+    raw[0] = x[0]
+
+
+def store_slice(x):
+    raw = np.zeros(3)
+    raw[:] = x
+
+
+def add_in_place(x):
+    raw = np.zeros(3)
+    raw += x
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (store_element, r"raw\[i\] = x.*xp\.zeros"),
+        (store_slice, r"raw\[i\] = x.*zeros_like"),
+        (add_in_place, r"raw = raw \+ x"),
+        (lambda x: np.array([x[0], x[1]]), r"xp\.asarray\(\[a, b\]\)"),
+        (lambda x: np.add.at(np.zeros(3), [0, 0, 1], x), r"numpy\.add\.at.*xp\.zeros"),
+        (lambda x: np.copyto(np.zeros(3), x), r"numpy\.copyto.*xp\.zeros"),
+        (lambda x: np.sum(x, out=np.zeros(())), r"numpy\.sum"),
+        (lambda x: math.sin(x[0]), "math module"),
+        (lambda x: x.tolist(), r"list\(x\)"),
+        (np.histogram, r"numpy\.histogram"),
+        (np.spacing, r"numpy\.spacing"),
+        (lambda x: np.pad(x, 1, "linear_ramp"), r"numpy\.pad with mode='linear_ramp'"),
+        (lambda x: np.pad(x, 1, "mean", stat_length=1), r"numpy\.pad with stat_length="),
+        (lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=[1, 2, 3]), "weights="),
+        (lambda x: np.sin(x, signature="d->d"), r"numpy\.sin with signature="),
+        (lambda x: x.view(np.int64), "dtype=int64"),
+    ],
+)
+def test_a_refusal_names_the_cause_even_if_it_is_swallowed(f, message):
+    def swallowing(x):
+        try:
+            f(x)
+        except Exception:
+            return np.sum(x)
+
+    with pytest.raises(ag.GradientLostError, match=message) as caught:
+        ag.grad(swallowing)(X)
+    assert "stop_gradient" in str(caught.value)
+
+
+def test_numpy_itself_runs_the_rest_on_constants(xp):
+    x = xp.asarray(X)
+    counts, edges = np.histogram(x, 2)
+    assert (type(edges), edges.device) == (ag.Array, x.device)
+    assert_close(counts, [1, 2])
+    assert_close(np.pad(x, 1, "linear_ramp", end_values=7), [7, 0.5, -1, 2, 7])
+    assert_close(np.spacing(x), np.spacing(X))
+    raw = np.ones(3)
+    raw += x
+    np.add.at(raw, [0, 0, 1], x)
+    assert type(raw) is np.ndarray
+    assert_close(raw, [1.0, 2.0, 3.0])
+
+
+def test_a_view_that_numpy_made_of_a_constant_is_still_a_view():
+    z = ag.namespace(np).asarray([1 + 2j])
+    z.view(float)[1] = 5.0
+    assert_close(z, [1 + 5j])
+
+
+def test_jit_runs_an_unsupported_function_eagerly():
+    f = ag.jit(lambda x: np.histogram(x, 2)[1])
+    with pytest.warns(ag.JitFallbackWarning, match=r"numpy\.histogram"):
+        assert_close(f(X), [-1, 0.5, 2])
+    assert_close(f(2 * X), [-2, 1, 4])
+
+
+def test_jit_keeps_writing_to_a_captured_numpy_array():
+    total = np.zeros(3)
+    f = ag.jit(lambda x: np.add(total, x, out=total))
+    with pytest.warns(ag.JitFallbackWarning):
+        f(X)
+    f(X)
+    assert_close(total, 2 * X)
+
+
+def test_functions_without_floating_results_take_tracked_values():
+    def f(x):
+        assert (np.shape(x), np.ndim(x), np.size(x), np.result_type(x)) == ((3,), 1, 3, float)
+        assert np.allclose(x, X) and np.array_equal(x, X) and not np.iscomplexobj(x)
+        assert (math.floor(x[0]), math.ceil(x[0]), round(x[2]), 2.0 in x) == (0, 1, 2, True)
+        return np.sum(x * np.digitize(x, [0.0, 1.0])) + x[np.nanargmin(x)]
+
+    assert_close(ag.grad(f)(X), [1, 1, 2])
+
+
+def test_shapes_are_known_under_jit_and_vmap():
+    f = ag.jit(ag.vmap(lambda x: x * np.size(x) + np.ndim(x)), strict=True)
+    assert_close(f(np.ones((2, 3))), np.full((2, 3), 4.0))
+
+
+@pytest.mark.parametrize(
+    "create",
+    [
+        lambda x: np.zeros(3, like=x),
+        lambda x: np.zeros_like(x),
+        lambda x: np.ones(3, like=x) - 1,
+        lambda x: np.eye(3, like=x)[0] - np.array([1, 0, 0], like=x),
+        lambda x: np.full(3, 0.0, like=x),
+        lambda x: 0.0 * np.arange(3, like=x),
+    ],
+)
+def test_arrays_made_like_an_array_take_tracked_values(create, maybe_jit):
+    def f(x):
+        y = create(x)
+        y[1:] += x[:2] ** 2
+        return y.sum()
+
+    gradient = maybe_jit(ag.value_and_grad(f))
+    for _ in range(2):
+        value, slope = gradient(X)
+        assert_close(value, 1.25)
+        assert_close(slope, [1, -2, 0])
+
+
+def test_elements_that_where_leaves_out_neither_warn_nor_spoil_the_gradient():
+    with np.errstate(all="raise"):
+        slope = ag.grad(lambda x: np.log(x, out=3 * x, where=x > 0).sum())(X)
+    assert_close(slope, [2, 3, 0.5])
+
+
+def test_dtype_and_casting_of_a_ufunc_count():
+    x = ag.namespace(np).asarray(X)
+    assert np.add(x, 1, dtype=np.float32).dtype == np.float32
+    with pytest.raises(TypeError, match="cast"):
+        np.add(x, 1, dtype=np.float32, casting="safe")
+    with pytest.raises(TypeError, match="cast"):
+        np.add(x, 1, out=np.zeros_like(x, dtype=int))
+
+
+def test_another_librarys_array_has_its_turn():
+    class Other:
+        def __array_ufunc__(self, *args, **kwargs):
+            return "ufunc"
+
+        def __array_function__(self, *args, **kwargs):
+            return "function"
+
+    x = ag.namespace(np).asarray(X)
+    assert (np.add(x, Other()), np.dot(x, Other())) == ("ufunc", "function")
