@@ -1,6 +1,7 @@
 """Automatic differentiation for NumPy, CuPy, JAX and any array API namespace."""
 
 from arraygrad._array.array import Array, unwrap
+from arraygrad._compiler.threads import get_num_threads, set_num_threads
 from arraygrad._devices.checks import DeviceError, device_checks
 from arraygrad._devices.registry import device
 from arraygrad._errors import (
@@ -12,10 +13,16 @@ from arraygrad._errors import (
 )
 from arraygrad._namespace import namespace
 from arraygrad._transforms.check import check_grads
+from arraygrad._transforms.custom.functions import custom_jvp, custom_vjp
+from arraygrad._transforms.custom.implicit import implicit
 from arraygrad._transforms.derivatives import grad, hvp, jvp, value_and_grad, vjp
+from arraygrad._transforms.explain import explain
 from arraygrad._transforms.imperative import gradients, no_grad, stop_gradient
+from arraygrad._transforms.inspection import detect_nans, memory_profile
 from arraygrad._transforms.jacobians import hessian, jacobian
 from arraygrad._transforms.jit.call import jit
+from arraygrad._transforms.loops.checkpoint import checkpoint
+from arraygrad._transforms.loops.scan import scan
 from arraygrad._transforms.vmap import vmap
 
 __version__ = "0.1.0"
@@ -29,17 +36,27 @@ __all__ = [
     "JitFallbackWarning",
     "NotDifferentiableError",
     "check_grads",
+    "checkpoint",
+    "custom_jvp",
+    "custom_vjp",
+    "detect_nans",
     "device",
     "device_checks",
+    "explain",
+    "get_num_threads",
     "grad",
     "gradients",
     "hessian",
     "hvp",
+    "implicit",
     "jacobian",
     "jit",
     "jvp",
+    "memory_profile",
     "namespace",
     "no_grad",
+    "scan",
+    "set_num_threads",
     "stop_gradient",
     "unwrap",
     "value_and_grad",

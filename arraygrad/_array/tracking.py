@@ -1,17 +1,29 @@
 """The imperative tape as users see it: ``requires_grad``, ``backward`` and ``gradients``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from arraygrad._array.handle import Handle, locate, peek, read, storage_of
 from arraygrad._array.operands import as_dtype, common_device, operand
+from arraygrad._autograd.hooks import Hook, cotangents_at
 from arraygrad._autograd.imperative import Leaf, is_imperative, is_leaf, new_leaf
+from arraygrad._autograd.segments.recorder import settle
 from arraygrad._autograd.sweep import sweep
 from arraygrad._autograd.tape import Recorded
+from arraygrad._batching import Batched, map_batch
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Value, device_of, is_inexact, layers, shape_of
+from arraygrad._core.value import (
+    Tracer,
+    Value,
+    device_of,
+    innermost_level,
+    is_inexact,
+    layers,
+    shape_of,
+)
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.kinds import zeros_like
+from arraygrad._ops.shapes import copy
 
 
 def start_tracking(root: Handle) -> None:
@@ -73,6 +85,8 @@ def _seed(value: Value, cotangent: Any, caller: str) -> Value:
 def _recorded(handle: Handle, caller: str) -> Recorded:
     value = read(handle)
     trace = current_trace()
+    if type(value) is Recorded:
+        settle(value.level)
     if type(value) is not Recorded and trace is not None:
         trace.refuse(f"it calls {caller} on values from outside the function")
     if not any(type(layer) is Recorded for layer in layers(value)):
@@ -117,8 +131,38 @@ def gradient_values(handle: Handle, sources: Sequence[Handle], cotangent: Any) -
                 "xp.asarray(..., requires_grad=True) before computing the result."
             )
         nodes.append(tracer.node)
-    found = sweep([(value.node, _seed(value, cotangent, "gradients"))], set(nodes), retain=True)
+    found = cotangents_at(nodes, value.node, _seed(value, cotangent, "gradients"))
     return [
         conjugate(found[node]) if node in found else zeros_like(read(source))
         for node, source in zip(nodes, sources)
     ]
+
+
+def _per_example(hook: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    return lambda stacked: map_batch(lambda g: [hook(g)], [stacked], [True])[0]
+
+
+def register_hook(handle: Handle, function: Callable[[Any], Any]) -> Hook:
+    if not callable(function):
+        raise TypeError(f"register_hook takes a function, not {type(function).__name__}")
+    kind = type(handle)
+
+    def hook(g: Value) -> Value:
+        seen = conjugate(g)
+        new = function(kind._of(seen if isinstance(seen, Tracer) else copy(seen)))
+        return g if new is None else conjugate(matching(new, g, "result of a hook"))
+
+    wrapped: Callable[[Value], Value] = hook
+    for layer in layers(read(handle)):
+        if type(layer) is Recorded:
+            return Hook(layer.node, wrapped)
+        if type(layer) is Batched:
+            wrapped = _per_example(wrapped)
+    if (trace := current_trace()) is not None:
+        trace.refuse("it registers a hook for a backward pass outside the compiled function")
+    if innermost_level.get() is None:
+        raise RuntimeError(
+            "register_hook needs a tracked array, since no cotangent reaches any other. Make its "
+            "inputs with xp.asarray(..., requires_grad=True), or call it under ag.grad."
+        )
+    return Hook(None, wrapped)

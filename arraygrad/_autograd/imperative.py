@@ -17,7 +17,7 @@ class Leaf(Node):
     grad: Any
 
 
-_OUTERMOST = ImperativeTape("the imperative tape", rank=1)
+OUTERMOST_TAPE = ImperativeTape("the imperative tape", rank=1)
 
 
 def new_leaf(primal: Value) -> Recorded:
@@ -27,7 +27,7 @@ def new_leaf(primal: Value) -> Recorded:
         scope.tape = ImperativeTape(scope.name, rank=scope.rank + 1)
     node = Leaf((), primal.shape, primal.dtype)
     node.grad = None
-    tape = _OUTERMOST if scope is None or scope.tape is None else scope.tape
+    tape = OUTERMOST_TAPE if scope is None or scope.tape is None else scope.tape
     return Recorded(tape, primal, node, private=False)
 
 

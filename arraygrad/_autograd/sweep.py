@@ -8,6 +8,7 @@ import numpy as np
 
 from arraygrad._autograd.tape import PLAIN_TYPES, Component, Node
 from arraygrad._core.cotangents import Handover, Patch
+from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Value, device_of
 from arraygrad._ops.indexing import accumulate
 from arraygrad._ops.kinds import full
@@ -87,12 +88,16 @@ class _Sweep:
 
 
 def sweep(
-    seeds: Iterable[tuple[Node, Value]], targets: Collection[Node] | None, *, retain: bool
+    seeds: Iterable[tuple[Node, Value]],
+    targets: Collection[Node] | None,
+    *,
+    retain: bool,
+    owned_seeds: Collection[Node] = (),
 ) -> dict[Node, Value]:
     """The cotangents of `targets`, or of all leaves, as arrays that nothing else refers to.
 
     Nodes that no cotangent reaches are left out. Unless `retain`, each saved value is freed as
-    the sweep passes it.
+    the sweep passes it. The seeds of `owned_seeds` may be updated in place.
     """
     state = _Sweep()
     pending, heap = state.pending, state.heap
@@ -100,8 +105,8 @@ def sweep(
     watched = {node for node in targets or () if node.edges != ()}
     last = max((node.key for node in targets), default=None) if targets is not None else None
     with np.errstate(all="ignore"):
-        for node, seed in seeds:
-            state.add(node, seed, False)
+        for node, g in seeds:
+            state.add(node, g, node in owned_seeds)
         while heap:
             node, g, owned = pending.pop(heappop(heap))
             if node.hooks is not None:
@@ -154,4 +159,6 @@ def sweep(
                     entry[1] += result
                 else:
                     state.add(parent, result, fresh and node.shape is not None)
+    if (mode := current_mode()) is not None and mode.nan_detector is not None:
+        mode.nan_detector.check_gradients(results.values())
     return results

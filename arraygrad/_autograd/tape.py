@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from arraygrad._autograd.profile import hold
+from arraygrad._core.mode import Mode, current_mode
 from arraygrad._core.pins import Pin, protect
 from arraygrad._core.primitive import OUTPUT, Primitive, Rule
 from arraygrad._core.value import DType, Level, Params, Tracer, Value, is_inexact
@@ -87,20 +89,64 @@ def _with_pins(function: Callable[..., Any], g: Value, *saved: Any) -> Any:
     return function(g, *(value.get() if type(value) is Pin else value for value in saved))
 
 
+def _call_first_saved(g: Any, function: Callable[..., Any], *saved: Any) -> Any:
+    return _with_pins(function, g, *saved)
+
+
+def _watched(mode: Mode, name: str | None, function: Any, saved: Sequence[Any]) -> Any:
+    """An edge's function under ``detect_nans`` and ``memory_profile``."""
+    if mode.nan_detector is not None and name is not None:
+        function = mode.nan_detector.guarded(name, function)
+    if saved and (holding := hold(saved)) is not None:
+        holding.function, function = function, holding
+    return function
+
+
+def joint_node(
+    name: str | None, parents: Sequence[Node | None], pull: Any, saved: Sequence[Any]
+) -> Node:
+    """The node for the results of one operation. `pull` is freed with the saved values."""
+    picks = [(p, operator.itemgetter(k), ()) for k, p in enumerate(parents) if p is not None]
+    mode = current_mode()
+    function = _call_first_saved if mode is None else _watched(mode, name, _call_first_saved, saved)
+    return Node([(Node(picks, None, None), function, (pull, *saved))], None, None)
+
+
+def projection(results: Node, position: int, count: int) -> Sequence[Edge]:
+    return ((results, functools.partial(Component, position, count), ()),)
+
+
+def safe_to_save(value: Value, primal: Value) -> Value | Pin:
+    """What to save for the contents of `value`, which are `primal`."""
+    return primal if type(value) is Recorded and value.private else protect(primal)
+
+
 class Tape(Level):
     differentiates = True
 
     def leaf(self, primal: Value, private: bool = False) -> Recorded:
         return Recorded(self, primal, Node((), primal.shape, primal.dtype), private)
 
-    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+    def owns(self, value: Value) -> bool:
+        return type(value) is Recorded and value.level is self
+
+    def primal(self, value: Value) -> Value:
+        return value.primal if self.owns(value) else value
+
+    def process(
+        self, primitive: Primitive, args: tuple[Value, ...], params: Params, out: Any = None
+    ) -> Any:
+        """With `out`, the result is known already."""
+        if primitive.has_own_rules:
+            return primitive.on_tape(self, args, params)
         primals = list(args)
         parents = []
         for position, arg in enumerate(args):
             if type(arg) is Recorded and arg.level is self:
                 primals[position] = arg.primal
                 parents.append((position, arg.node))
-        out = primitive(*primals, **params)
+        if out is None:
+            out = primitive(*primals, **params)
         if not (any(map(is_inexact, out)) if primitive.multiple else out.dtype.kind in "fc"):
             return out
         private = not primitive.is_view or args[0].private or isinstance(out, np.generic)
@@ -109,15 +155,34 @@ class Tape(Level):
             return out
         if not primitive.multiple:
             return Recorded(self, out, Node(edges, out.shape, out.dtype), private)
-        results = Node(edges, None, None)
+        return self._projections(Node(edges, None, None), out)
+
+    record = process
+
+    def attach(
+        self,
+        name: str,
+        args: Sequence[Value],
+        out: Sequence[Value],
+        pull: Callable[..., Sequence[Value]],
+        saved: Sequence[Any],
+    ) -> tuple[Value, ...]:
+        """`out`, which nothing else refers to, as the results of an operation on `args`.
+
+        ``pull(cotangents, *saved)`` gives a cotangent for each of `args`. None is zero.
+        """
+        parents = [arg.node if self.owns(arg) else None for arg in args]
+        return self._projections(joint_node(name, parents, pull, saved), out)
+
+    def _projections(self, results: Node, out: Sequence[Value]) -> tuple[Value, ...]:
         return tuple(
             self._project(results, position, len(out), value) if is_inexact(value) else value
             for position, value in enumerate(out)
         )
 
     def _project(self, results: Node, position: int, count: int, value: Value) -> Recorded:
-        edge = (results, functools.partial(Component, position, count), ())
-        return Recorded(self, value, Node((edge,), value.shape, value.dtype), True)
+        edges = projection(results, position, count)
+        return Recorded(self, value, Node(edges, value.shape, value.dtype), True)
 
     def _edges(
         self,
@@ -130,6 +195,7 @@ class Tape(Level):
     ) -> list[Edge]:
         """The edges to `parents`, with that of the first operand last."""
         kept: dict[int, Any] = {OUTPUT: out}
+        mode = current_mode()
 
         def edge(parent: Node, rule: Rule, params: Params) -> Edge:
             function: Any = None if rule.function is identity else rule.function
@@ -139,13 +205,13 @@ class Tape(Level):
             pinned = False
             for position in rule.positions(len(args)):
                 if position not in kept:
-                    arg, primal = args[position], primals[position]
-                    safe = type(arg) is Recorded and arg.private
-                    kept[position] = primal if safe else protect(primal)
+                    kept[position] = safe_to_save(args[position], primals[position])
                 saved.append(kept[position])
                 pinned = pinned or type(saved[-1]) is Pin
             if pinned:
                 function = functools.partial(_with_pins, function)
+            if mode is not None:
+                function = _watched(mode, primitive.describe(params), function, saved)
             return parent, function, tuple(saved)
 
         if len(args) > 1:

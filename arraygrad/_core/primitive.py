@@ -169,6 +169,10 @@ class Primitive:
         """Evaluate where the operands marked `batched`, and all results, have a leading axis."""
         raise NotImplementedError(f"{self.name} does not support vmap")
 
+    def describe(self, params: Params) -> str:
+        """What messages call one use of it."""
+        return self.name
+
     def not_differentiable(self) -> NotDifferentiableError:
         return NotDifferentiableError(
             f"a derivative reached {self.name}, which has none. Wrap its input in "

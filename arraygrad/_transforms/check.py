@@ -7,7 +7,7 @@ import numpy as np
 
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
-from arraygrad._core.value import Value, is_inexact, to_host
+from arraygrad._core.value import Level, Value, is_inexact, to_host
 from arraygrad._ops.kinds import zeros_like
 from arraygrad._ops.shapes import constant
 from arraygrad._transforms.boundary import FlatFunction, Function
@@ -123,6 +123,9 @@ def check_grads(
     if order < 1 or not modes or not set(modes) <= {"forward", "reverse"}:
         raise ValueError("check_grads needs order >= 1, and modes among 'forward' and 'reverse'")
     flat = FlatFunction(f, args, {}, range(len(args)), "check_grads")
-    _check(
-        lambda *values: list(filter(is_inexact, flat(*values))), flat.primals, order, modes, "", 0
-    )
+
+    def inexact_results(*values: Value) -> list[Value]:
+        return list(filter(is_inexact, flat(*values)))
+
+    with Level("check_grads"):  # Finite differences run under a transform too, as hooks demand.
+        _check(inexact_results, flat.primals, order, modes, "", 0)

@@ -1,0 +1,106 @@
+"""Finding the operation that makes the first NaN."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from arraygrad._core.mode import Observer, changed_mode, current_mode
+from arraygrad._core.primitive import Primitive
+from arraygrad._core.value import Buffer, Level, Params, Tracer, Value
+from arraygrad._errors import user_line
+
+Line: TypeAlias = tuple[str, int]
+
+#: They move numbers without computing, which is how a program gets rid of missing data.
+_MOVES = frozenset({"assign", "concat", "copy", "gather", "scatter", "stack", "transfer", "where"})
+
+
+def _has_nan(value: Any, *, tangents: bool = True) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_has_nan(part, tangents=tangents) for part in value)
+    if isinstance(value, Tracer):
+        return _has_nan(value.parts()[: None if tangents else 1], tangents=tangents)
+    if type(value) is Buffer:
+        value = value.device._backend.to_host(value.raw)
+    return isinstance(value, np.ndarray | np.generic | float) and bool(np.isnan(value).any())
+
+
+def _raise(problem: str, line: Line) -> NoReturn:
+    source = linecache.getline(*line).strip()
+    raise FloatingPointError(f"{problem}, at {line[0]}:{line[1]}" + (source and f"\n    {source}"))
+
+
+class NanDetector(Observer):
+    """It checks what the user's calls return. Rules make NaNs on the way that they then discard."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        #: The line to name in place of the running one, during a backward pass.
+        self.blamed: Line | None = None
+
+    def line(self) -> Line:
+        return self.blamed or user_line()
+
+    def _quietly(self, function: Callable[..., Any], *args: Any) -> Any:
+        self._depth += 1
+        try:
+            with np.errstate(invalid="ignore"):
+                return function(*args)
+        finally:
+            self._depth -= 1
+
+    def process(
+        self, primitive: Primitive, args: tuple[Value, ...], params: Params, top: Level | None
+    ) -> Any:
+        if self._depth:
+            return self.proceed(primitive, args, params, top)
+        out = self._quietly(self.proceed, primitive, args, params, top)
+        if not (primitive.is_view or primitive.name in _MOVES) and _has_nan(out):
+            name = primitive.describe(params)
+            if not _has_nan(out, tangents=False):
+                _raise(f"the forward-mode derivative of {name} produced NaN", self.line())
+            if _has_nan(args, tangents=False):
+                _raise(f"{name} was given an operand that already held NaN", self.line())
+            _raise(f"{name} produced NaN in the forward pass", self.line())
+        return out
+
+    def guarded(self, name: str, rule: Callable[..., Any] | None) -> Callable[..., Any]:
+        """`rule`, checked when the backward pass runs it."""
+        return functools.partial(self._run_rule, name, self.line(), rule)
+
+    def _run_rule(self, name: str, line: Line, rule: Any, g: Value, *saved: Any) -> Any:
+        before, self.blamed = self.blamed, line
+        try:
+            result = g if rule is None else self._quietly(rule, g, *saved)
+        finally:
+            self.blamed = before
+        if self._is_running() and _has_nan(result):
+            cause = "was given a cotangent that held" if _has_nan(g) else "produced"
+            _raise(f"the derivative of {name} {cause} NaN in the backward pass", line)
+        return result
+
+    def check_gradients(self, gradients: Iterable[Value]) -> None:
+        if not self._depth and _has_nan(list(gradients)):
+            _raise(
+                "the backward pass produced NaN where it summed infinite cotangents, or in an "
+                "operation that was recorded outside ag.detect_nans",
+                self.line(),
+            )
+
+    def _is_running(self) -> bool:
+        mode = current_mode()
+        return mode is not None and mode.nan_detector is not None
+
+    def __enter__(self) -> Any:
+        self._mode = changed_mode(nan_detector=self)
+        self._mode.__enter__()
+        return super().__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        super().__exit__()
+        self._mode.__exit__(None, None, None)

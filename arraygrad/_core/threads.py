@@ -1,0 +1,38 @@
+"""How many threads compiled kernels and large eager operations use."""
+
+import operator
+import os
+
+_chosen: int | None = None
+_VARIABLE = "ARRAYGRAD_NUM_THREADS"
+
+
+def set_num_threads(count: int | None) -> None:
+    """Set how many CPU threads arraygrad uses, apart from BLAS. Results do not depend on it.
+
+    None restores the default: ``ARRAYGRAD_NUM_THREADS``, else the cores that the process may use.
+
+    >>> ag.set_num_threads(1)
+    >>> ag.get_num_threads()
+    1
+    >>> ag.set_num_threads(None)
+    """
+    global _chosen
+    if count is not None and not 1 <= operator.index(count) <= 1024:
+        raise ValueError(f"the number of threads must be from 1 to 1024, or None, not {count}")
+    _chosen = None if count is None else int(count)
+
+
+def get_num_threads() -> int:
+    """How many CPU threads arraygrad uses, apart from BLAS.
+
+    >>> ag.get_num_threads() >= 1
+    True
+    """
+    if _chosen is not None:
+        return _chosen
+    if setting := os.environ.get(_VARIABLE):
+        if not (setting.isdecimal() and 1 <= int(setting) <= 1024):
+            raise ValueError(f"{_VARIABLE} must be a number from 1 to 1024, not {setting!r}")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,247 @@
+"""The primitive that stands for a function with its own derivative rules, on values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from arraygrad._autograd.reverse import linearize
+from arraygrad._batching import map_batch
+from arraygrad._core.mode import current_trace
+from arraygrad._core.pins import protect
+from arraygrad._core.primitive import Primitive
+from arraygrad._core.value import (
+    Level,
+    Params,
+    Tracer,
+    Value,
+    is_inexact,
+    is_tracked,
+    stop_gradient,
+    to_host,
+)
+from arraygrad._errors import NotDifferentiableError
+from arraygrad._ops.kinds import batch_all, full, total
+from arraygrad._transforms.boundary import own_copy
+from arraygrad._transforms.custom.foreign import (
+    Flat,
+    Like,
+    filled,
+    likes,
+    picked,
+    present,
+    replaced,
+    with_rule,
+    zeros,
+)
+from arraygrad._transforms.staging import Stage, closes_over_tracers
+
+#: From the cotangents of the results and the saved values to those of the arguments.
+Backward: TypeAlias = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
+
+
+class Rules:
+    """One call of a function, and its derivatives. None is zero in what the methods return.
+
+    A subclass defines `forward`, `push` or both. Each is by default the transpose of the other.
+    """
+
+    name: str
+    #: The user's functions.
+    roots: Sequence[Any] = ()
+
+    def primal(self, *values: Value) -> Sequence[Value]:
+        raise NotImplementedError
+
+    def forward(
+        self, values: Sequence[Value], wanted: Sequence[int]
+    ) -> tuple[Sequence[Value], Sequence[Value], Backward]:
+        """The results, the values to save, and the way back to the arguments at `wanted`."""
+        results: list[Value] = []
+        blank = [None] * len(values)
+
+        def pushed(*tangents: Value) -> list[Value]:
+            results[:], slopes = self.push(values, replaced(blank, wanted, tangents))
+            return [*slopes, *results]
+
+        outputs, pull = _transposed(self.name, pushed, likes(picked(values, wanted)), results)
+        return outputs, (), lambda g, saved: replaced(blank, wanted, pull(g))
+
+    def push(
+        self, values: Sequence[Value], tangents: Sequence[Value]
+    ) -> tuple[Sequence[Value], Sequence[Value]]:
+        """The results and their tangents."""
+        wanted = present(tangents)
+        results, saved, backward = self.forward(values, wanted)
+        spots = [position for position, result in enumerate(results) if is_inexact(result)]
+        blank = [None] * len(results)
+
+        def pulled(*g: Value) -> list[Value]:
+            seeds = filled(replaced(blank, spots, g), likes(results))
+            return picked(backward(seeds, saved), wanted)
+
+        push = _transposed(self.name, pulled, likes(picked(results, spots)), [])[1]
+        return results, replaced(blank, spots, push(picked(tangents, wanted)))
+
+
+def _transposed(
+    name: str, linear: Flat, like: Sequence[Like], extras: list[Value]
+) -> tuple[list[Value], Callable[[Sequence[Value]], Sequence[Value]]]:
+    """The transpose of a linear function. It also returns `extras`, after its proper results."""
+    spots: list[int] = []
+    hidden: list[int] = []
+    count = 0
+
+    def traced(*inputs: Value) -> list[Value]:
+        nonlocal count
+        results = linear(*inputs)
+        count = len(results) - len(extras)
+        spots[:] = present(results[:count])
+        level = inputs[0].level if inputs else None
+        hidden[:] = [k for k in spots if getattr(results[k], "level", None) is not level]
+        return [*picked(results, spots), *results[count:]]
+
+    outputs, pullback = linearize(traced, list(map(zeros, like)), name)
+    if hidden:  # They are zero, unless the rule cut them off from its input.
+        probed = linear(*(full(spec.shape, 1, spec.dtype, spec.device) for spec in like))
+        for value in map(stop_gradient, picked(probed, hidden)):
+            if not isinstance(value, Tracer) and np.any(np.abs(to_host(value, name)) > 0):
+                raise NotDifferentiableError(
+                    f"the rule of {name} serves only its own mode, because it reads its tangent or "
+                    "cotangent as a constant. Compute with xp functions on it."
+                )
+    extras.clear()
+    return outputs[len(spots) :], lambda seeds: pullback(picked(seeds, spots))
+
+
+def _mapped(function: Flat, stacked: Sequence[Value], name: str) -> list[Value]:
+    """`function` over the first axis. Arguments and results may be None."""
+    given, blank = present(stacked), [None] * len(stacked)
+    pattern: list[Value] = []
+
+    def example(*values: Value) -> list[Value]:
+        results = function(*replaced(blank, given, values))
+        pattern[:] = [None if result is None else ... for result in results]
+        return picked(results, present(results))
+
+    results = map_batch(example, picked(stacked, given), [True] * len(given), name)
+    return replaced(pattern, present(pattern), results)
+
+
+class _Batched(Rules):
+    def __init__(self, inner: Rules) -> None:
+        self._inner = inner
+        self.name, self.roots = inner.name, inner.roots
+        self._has_forward: bool = getattr(
+            inner, "_has_forward", type(inner).forward is not Rules.forward
+        )
+
+    def primal(self, *values: Value) -> Sequence[Value]:
+        return list(map(own_copy, _mapped(self._inner.primal, values, "vmap")))
+
+    def forward(
+        self, values: Sequence[Value], wanted: Sequence[int]
+    ) -> tuple[Sequence[Value], Sequence[Value], Backward]:
+        if not self._has_forward:  # The transposed rule would hold on to the batch level.
+            return super().forward(values, wanted)
+        found: list[Any] = []
+
+        def example(*each: Value) -> list[Value]:
+            results, saved, backward = self._inner.forward(each, wanted)
+            found[:] = len(results), backward
+            return [*results, *saved]
+
+        outputs = _mapped(example, values, "vmap")
+        count, backward = found
+
+        def backward_all(g: Sequence[Value], saved: Sequence[Value]) -> list[Value]:
+            return _mapped(lambda *v: backward(v[:count], v[count:]), [*g, *saved], "vmap")
+
+        return outputs[:count], outputs[count:], backward_all
+
+    def push(
+        self, values: Sequence[Value], tangents: Sequence[Value]
+    ) -> tuple[Sequence[Value], Sequence[Value]]:
+        def example(*each: Value) -> list[Value]:
+            results, slopes = self._inner.push(each[: len(values)], each[len(values) :])
+            return [*results, *slopes]
+
+        outputs = _mapped(example, [*values, *tangents], "vmap")
+        return outputs[: len(outputs) // 2], outputs[len(outputs) // 2 :]
+
+
+@contextmanager
+def _revived(level: Level) -> Iterator[None]:
+    """A backward rule may close over values of the tape whose backward pass calls it."""
+    if level.alive:
+        yield
+        return
+    level.alive = True
+    try:
+        yield
+    finally:
+        level.alive = False
+
+
+def _is_well_nested(value: Value) -> bool:
+    inner = [p for p in value.parts() if isinstance(p, Tracer)] if isinstance(value, Tracer) else []
+    return all(part.level.rank < value.level.rank and _is_well_nested(part) for part in inner)
+
+
+class _Custom(Primitive):
+    """What the function closes over is differentiated through its body, beside the rules."""
+
+    has_own_rules = True
+
+    def __call__(self, *args: Value, **params: Any) -> Any:
+        rules = params["rules"]
+        if any(map(is_tracked, args)):
+            results = super().__call__(*args, rules=rules)
+            if not all(map(_is_well_nested, results)):
+                raise NotDifferentiableError(
+                    f"{rules.name} closes over an array of a transform that began after the one "
+                    "that differentiates its arguments. Pass that array as an argument."
+                )
+            return results
+        if (trace := current_trace()) is None:
+            return tuple(rules.primal(*args))
+        if (trace.tracks_inputs or type(trace) is Stage) and closes_over_tracers(rules.roots):
+            trace.refuse(f"{rules.name} closes over a tracked array (pass it as an argument)")
+        results = rules.primal(*map(stop_gradient, args))
+        return tuple(with_rule(rules.name, lambda *v: self(*v, rules=rules), args, results))
+
+    def describe(self, params: Params) -> str:
+        return params["rules"].name
+
+    def on_tape(self, tape: Any, args: Sequence[Value], params: Params) -> Any:
+        wanted = [position for position, arg in enumerate(args) if tape.owns(arg)]
+        results, saved, backward = params["rules"].forward(list(map(tape.primal, args)), wanted)
+        like = likes(results)
+
+        def pull(g: Sequence[Value], *kept: Value) -> list[Value]:
+            with _revived(tape):
+                return [*map(tape.primal, backward(filled(g, like), kept)), *g]
+
+        out = [own_copy(tape.primal(result)) for result in results]
+        kept = [protect(tape.primal(value)) for value in saved]
+        return tape.attach(self.describe(params), [*args, *results], out, pull, kept)
+
+    def in_forward_mode(self, level: Any, args: Sequence[Value], params: Params) -> Any:
+        results, slopes = params["rules"].push(*zip(*map(level.split, args)))
+        return tuple(
+            level.join(own_copy(primal), total([captured, level.split(slope)[0]]))
+            for (primal, captured), slope in zip(map(level.split, results), slopes)
+        )
+
+    def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
+        return self(*batch_all(args, batched), rules=_Batched(params["rules"]))
+
+
+def _never(*args: Value, **params: Any) -> Any:
+    raise AssertionError("without a derivative, the function runs as it is")
+
+
+custom = _Custom("custom", _never, infer=_never, multiple=True)

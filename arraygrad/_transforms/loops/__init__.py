@@ -1,0 +1,1 @@
+"""Long computations in bounded memory: `checkpoint` and `scan`."""

@@ -1,0 +1,139 @@
+"""Tracing the step of a scan once, where every step is sure to do the same."""
+
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from arraygrad._api._arguments import as_array
+from arraygrad._array.array import Array, wrap
+from arraygrad._array.handle import locate
+from arraygrad._array.operands import array_operand, is_array, raw_value
+from arraygrad._array.writes import write
+from arraygrad._compiler.graph import LITERAL, Graph, Node
+from arraygrad._compiler.program import Program
+from arraygrad._core.mode import current_trace
+from arraygrad._core.value import Value, to_host
+from arraygrad._ops.indexing import take_slice
+from arraygrad._transforms import trees
+from arraygrad._transforms.boundary import Function, is_numeric, result_value
+from arraygrad._transforms.custom.foreign import likes, picked, replaced
+from arraygrad._transforms.loops.checkpoint import weakened
+from arraygrad._transforms.loops.draws import can_draw_ahead
+from arraygrad._transforms.loops.rolled import Loop
+from arraygrad._transforms.staging import Staged, stage
+
+
+class CarryChanged(Exception):
+    """The step returns another kind of carry than it was given, as a first step may."""
+
+
+def _carry_value(leaf: Any) -> Value:
+    if type(leaf) is float:
+        return current_trace().lift(array_operand(leaf)).as_weak()
+    return result_value(leaf)
+
+
+def _is_weak(value: Value) -> bool:
+    return getattr(value, "weak", False)
+
+
+def _outline(staged: Staged) -> list[Hashable]:
+    """What two traces of a step have in common if it does the same each time."""
+    numbers = {node: position for position, node in enumerate(staged.graph)}
+    outline: list[Hashable] = [numbers[node] for node in staged.graph.outputs]
+    for node in staged.graph.nodes:
+        operands = [numbers[o] if type(o) is Node else repr(o) for o in node.operands]
+        if node.name == LITERAL:
+            params: Hashable = to_host(node.params["value"], "scan").tobytes()
+        else:
+            params = re.sub(r"0x\w+", "", repr(node.params))
+        outline.append((node.name, node.shape, params, *operands))
+    for source in staged.sources:
+        is_raw = is_array(source) and type(source) is not Array and not hasattr(source, "level")
+        outline.append(to_host(raw_value(source), "scan").tobytes() if is_raw else id(source))
+    return outline
+
+
+class _Step:
+    """The user's step as a function of flat Arrays. Leaves of the carry that are no numbers stay."""
+
+    def __init__(self, step: Function, carry: Any, xs_structure: trees.Structure) -> None:
+        self._step, self._xs_structure = step, xs_structure
+        self._leaves, self._structure = trees.flatten(carry)
+        self._spots = [k for k, leaf in enumerate(self._leaves) if is_numeric(leaf)]
+        self.carries = list(map(_carry_value, picked(self._leaves, self._spots)))
+        self.changes_carry = self.aliases_carry = False
+
+    def carry(self, arrays: Sequence[Any]) -> Any:
+        return self._structure.unflatten(replaced(self._leaves, self._spots, arrays))
+
+    def __call__(self, *arrays: Array) -> list[Value]:
+        count = len(self.carries)
+        carry, y = self._step(
+            self.carry(arrays[:count]), self._xs_structure.unflatten(arrays[count:])
+        )
+        leaves, structure = trees.flatten(carry)
+        ys, self.y_structure = trees.flatten(y)
+        statics = (k for k in range(len(leaves)) if k not in self._spots)
+        self.changes_carry = structure != self._structure or any(
+            leaves[k] is not self._leaves[k] for k in statics
+        )
+        if self.changes_carry:
+            return []
+        values = list(map(_carry_value, picked(leaves, self._spots)))
+        self.changes_carry = likes(values) != likes(self.carries) or any(
+            _is_weak(new) != _is_weak(old) for new, old in zip(values, self.carries)
+        )
+        roots = [locate(leaf)[0] for leaf in leaves if type(leaf) is Array and leaf.ndim]
+        self.aliases_carry = len(set(map(id, roots))) < len(roots) or any(
+            current_trace().is_from_outside(root) and not any(root is a for a in arrays)
+            for root in roots
+        )
+        return [*values, *map(result_value, ys)]
+
+
+def _staged(flat: _Step, like: Sequence[Value], roots: Sequence[Any]) -> Staged | None:
+    staged = stage(flat, like, roots)
+    if staged is None:
+        return None
+    is_valid = not flat.changes_carry and can_draw_ahead(staged.graph)
+    is_valid = is_valid and not (flat.aliases_carry and staged.written)
+    if is_valid and staged.survey.changed():  # It keeps a counter, which may enter its arithmetic.
+        again = stage(flat, like, roots)
+        is_valid = again is not None and _outline(again) == _outline(staged)
+    if is_valid:
+        return staged
+    staged.survey.undo()
+    if flat.changes_carry:
+        raise CarryChanged
+    return None
+
+
+def run_rolled(
+    step: Function,
+    carry: Any,
+    xs: Sequence[Value],
+    xs_structure: trees.Structure,
+    length: int,
+    checkpoints: int | None,
+) -> tuple[Any, list[Value], trees.Structure] | None:
+    """The last carry, the stacked results and their nesting; None if the loop cannot stay rolled."""
+    flat = _Step(step, carry, xs_structure)
+    like = [*flat.carries, *(take_slice(x, 0, 0) for x in xs)]
+    statics = [leaf for leaf in trees.flatten(carry)[0] if not is_numeric(leaf)]
+    staged = _staged(flat, like, [step, *statics])
+    if staged is None:
+        return None
+    graph, count, given = staged.graph, len(flat.carries), len(like)
+    # An array from outside that the step writes to is carried as well.
+    written = {k: output for k, output in staged.written.items() if k >= given}
+    constants = [k for k in range(given, len(graph.inputs)) if k not in written]
+    order = [*constants, *range(count), *written, *range(count, given)]
+    outputs = [*range(count), *written.values(), *range(count, staged.count)]
+    body = Graph(picked(graph.inputs, order), graph.nodes, picked(graph.outputs, outputs)).pruned()
+    loop = Loop(Program(body), len(constants), count + len(written), length, False, checkpoints)
+    results = loop(*picked([*flat.carries, *xs, *staged.captured], order)) if outputs else ()
+    for position, value in zip(written, results[count:]):
+        write(as_array(staged.sources[position - given]), value)
+    last = [wrap(weakened(v) if _is_weak(old) else v) for v, old in zip(results, flat.carries)]
+    return flat.carry(last), list(results[loop.carries :]), flat.y_structure
