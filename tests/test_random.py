@@ -225,6 +225,17 @@ def test_scan_draws_at_every_step(maybe_jit, checkpoints):
         assert_close(compiled(3.0), (3 * factors.prod(), factors.prod()))
 
 
+@pytest.mark.parametrize("mapped", ARRANGEMENTS.values(), ids=ARRANGEMENTS)
+def test_scan_under_vmap_draws_for_each_example(mapped):
+    rng = default_rng(0)
+
+    def f(x):
+        return ag.scan(lambda x, _: (x * rng.uniform(1, 2), None), x, length=4, checkpoints=2)[0]
+
+    gradient = ag.grad(lambda x: host.sum(mapped(f)(x)))(np.ones(3))
+    assert_close(gradient, np.random.default_rng(0).uniform(1, 2, (4, 3)).prod(axis=0))
+
+
 @pytest.mark.parametrize("backend", ["jax.numpy", "torch"])
 def test_accelerators_use_their_own_generator(backend, monkeypatch):
     xp = ag.namespace(pytest.importorskip(backend))

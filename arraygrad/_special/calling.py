@@ -4,6 +4,8 @@ import numpy as np
 
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import promoted
+from arraygrad._autograd.nans import _has_nan
+from arraygrad._core.mode import current_mode
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Value
 
@@ -17,14 +19,21 @@ def real_values(*args: ArrayLike) -> list[Value]:
     return values
 
 
-# As in SciPy, nothing warns: a pole gives an infinity, and a point outside the domain NaN.
+def _evaluate(function: Function, values: list[Value]) -> Array:
+    """As in SciPy, nothing warns: a pole gives an infinity, and a point outside the domain NaN."""
+    mode = current_mode()
+    with np.errstate(all="ignore"):
+        if mode is not None and mode.nan_detector is not None:
+            # A NaN in a discarded branch is no fault. Any other is made again in plain view.
+            result = mode.nan_detector._quietly(function, *values)
+            if not _has_nan(result):
+                return wrap(result)
+        return wrap(function(*values))
 
 
 def real_function(function: Function, *args: ArrayLike) -> Array:
-    with np.errstate(all="ignore"):
-        return wrap(function(*real_values(*args)))
+    return _evaluate(function, real_values(*args))
 
 
 def complex_function(function: Function, *args: ArrayLike) -> Array:
-    with np.errstate(all="ignore"):
-        return wrap(function(*promoted(*args, floating=True)))
+    return _evaluate(function, promoted(*args, floating=True))

@@ -93,6 +93,15 @@ def test_an_order_has_no_derivative():
         ag.grad(sp.polygamma)(1.0, 2.0)
 
 
+def test_detect_nans_ignores_discarded_branches():
+    with ag.detect_nans():
+        assert ag.grad(sp.exprel)(0.0) == 0.5
+        assert ag.grad(sp.boxcox)(2.0, 0.0) == 0.5
+        assert ag.grad(sp.pseudo_huber, argnums=1)(1.0, 0.0) == 0
+        with pytest.raises(FloatingPointError):
+            sp.logit(2.0)
+
+
 def test_bad_parameters():
     with pytest.raises(ValueError, match="order"):
         sp.polygamma(-1, 2.0)

@@ -87,7 +87,7 @@ def _spence_slope(z: Value) -> Value:
 def _spence_by_series(z: Value) -> Value:
     """Inversion and reflection bring `z` into ``[1/2, 1]``, where a series in its log is short."""
     inner = where(z > 1, 1 / z, z)
-    u = -where(inner < 0.5, ew.log1p(-inner), ew.log(inner))
+    u = where(inner < 0.5, -ew.log1p(-inner), ew.abs(ew.log(z)))
     series = u * (polynomial(u * u, _SPENCE) - u / 4)
     value = where(inner < 0.5, math.pi**2 / 6 + scale(u, ew.log(inner)) - series, series)
     return where(z > 1, -value - ew.square(ew.log(z)) / 2, value)
