@@ -328,6 +328,9 @@ class Array(NdarrayMethods):
     # NumPy's protocols
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        if type(inputs[0]) in _RAW and not kwargs and method == "__call__":
+            if (apply := _ARITHMETIC.get(ufunc)) is not None:  # This is ``raw * x`` and its kin.
+                return apply(*inputs)
         return _upper_layers().array_ufunc(self, ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any:
@@ -392,6 +395,16 @@ class Array(NdarrayMethods):
     def detach(self) -> Array:
         """This array without its history. On the imperative tape the two share memory."""
         return export.detached(self)
+
+
+_RAW = frozenset({np.ndarray, np.float64})
+_ARITHMETIC: dict[np.ufunc, _Operator] = {
+    np.add: Array.__add__,
+    np.subtract: Array.__sub__,
+    np.multiply: Array.__mul__,
+    np.divide: Array.__truediv__,
+    np.matmul: Array.__matmul__,
+}
 
 
 def unwrap(x: Any) -> Any:

@@ -192,9 +192,9 @@ def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    divisor = xp.where(xp.less(x1, 0) != xp.less(x2, 0), xp.multiply(x2, -1), x2)
-    dtype = np.result_type(*(x if type(x) in (int, float) else as_array(x).dtype for x in (x1, x2)))
-    return xp.remainder(x1, converted(divisor, dtype))
+    size = abs(x2) if type(x2) in (int, float, Array) else xp.abs(x2)  # A number stays weak.
+    rest = xp.remainder(abs(x1) if type(x1) in (int, float, Array) else xp.abs(x1), size)
+    return xp.where(xp.less(x1, 0), -rest, xp.remainder(x1, size))
 
 
 def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:

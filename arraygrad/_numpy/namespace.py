@@ -1,5 +1,7 @@
 """NumPy's names beyond the standard, spelled out so that editors and mypy see them on ``xp.``."""
 
+import numpy as np
+
 from arraygrad import special
 from arraygrad._numpy import (
     calculus,
@@ -14,9 +16,14 @@ from arraygrad._numpy import (
     windows,
 )
 from arraygrad._numpy import einsum as summation
+from arraygrad._numpy.grids import NumpyGrids
 
 
-class NumpyFunctions:
+class NumpyFunctions(NumpyGrids):
+    ndim = staticmethod(np.ndim)
+    shape = staticmethod(np.shape)
+    size = staticmethod(np.size)
+
     ediff1d = staticmethod(calculus.ediff1d)
     gradient = staticmethod(calculus.gradient)
     interp = staticmethod(calculus.interp)

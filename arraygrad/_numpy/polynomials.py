@@ -8,9 +8,18 @@ from arraygrad import linalg
 from arraygrad._api._arguments import as_array
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
-from arraygrad._numpy._common import constant, filled, inexact, together
+from arraygrad._numpy import matrices
+from arraygrad._numpy._common import (
+    UnsupportedOptionError,
+    constant,
+    filled,
+    inexact,
+    on_host,
+    together,
+)
 from arraygrad._numpy.joining import pad
 from arraygrad._numpy.shapes import atleast_1d
+from arraygrad._numpy.windows import convolve
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
@@ -96,3 +105,32 @@ def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
         offset = offsets[0 if len(offsets) == 1 else step]
         p = xp.concat([p / constant(np.arange(len(p), 0, -1), p), offset], axis=None)
     return p
+
+
+def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
+    line = as_array(filt)
+    if line.ndim != 1:
+        raise UnsupportedOptionError("more than one axis")
+    is_set = on_host(line != 0, "the length of trim_zeros' result")
+    start = len(line) - len(np.trim_zeros(is_set, "f")) if "f" in trim.lower() else 0
+    return line[start : start + len(np.trim_zeros(is_set, trim))]  # type: ignore[call-overload]
+
+
+def _without_leading_zeros(p: Array) -> Array:
+    """`p` as NumPy's polynomials see it. A zero that may change has to stay, for its gradient."""
+    if p.requires_grad and not p[0]:
+        raise UnsupportedOptionError("a leading coefficient of 0")
+    trimmed = trim_zeros(p, "f")
+    return trimmed if len(trimmed) else p[:1]
+
+
+def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
+    return convolve(*(_without_leading_zeros(atleast_1d(a)) for a in together(a1, a2)))
+
+
+def roots(p: ArrayLike) -> Array:
+    p = _without_leading_zeros(inexact(atleast_1d(p)))
+    if len(p) < 2:
+        return filled((0,), 0, p)
+    shift = constant(np.eye(len(p) - 2, len(p) - 1), p, p.dtype)
+    return matrices.eigvals(xp.concat([-p[None, 1:] / p[0], shift]))

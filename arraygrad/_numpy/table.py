@@ -38,6 +38,10 @@ def _by_name(theirs: Any, ours: Any, names: Any = None) -> dict[Any, Function]:
     }
 
 
+def _without_methods(table: dict[Any, Function]) -> dict[Any, Function]:
+    return {function: ours for function, ours in table.items() if "." not in ours.__qualname__}
+
+
 def _named(names: str) -> set[Any]:
     return {getattr(np, name) for name in names.split()}
 
@@ -67,12 +71,11 @@ CREATORS: dict[Any, Function] = {
 
 #: Later entries win.
 VERSIONS: dict[Any, Function] = {
-    **{f: ours for f, ours in _by_name(np, xp).items() if not ours.__qualname__.count(".")},
-    **_by_name(np, NumpyFunctions),
+    **_without_methods(_by_name(np, xp) | _by_name(np, NumpyFunctions)),
     **_by_name(np, calculus, "geomspace linspace logspace"),
     **_by_name(np, elementwise, "clip iscomplex isneginf isposinf isreal real_if_close round"),
     **_by_name(np, joining, "stack"),
-    **_by_name(np, polynomials, "polyadd polyder polyint polysub"),
+    **_by_name(np, polynomials, "polyadd polyder polyint polymul polysub roots trim_zeros"),
     **_by_name(np, reductions, "all any max mean min prod std sum var"),
     **_by_name(
         np,

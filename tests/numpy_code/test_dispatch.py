@@ -66,7 +66,10 @@ def test_numpy_itself_runs_the_rest_on_constants(xp):
     assert_close(counts, [1, 2])
     assert_close(np.pad(x, 1, "linear_ramp", end_values=7), [7, 0.5, -1, 2, 7])
     assert_close(np.spacing(x), np.spacing(X))
-    raw = np.ones(3)
+
+
+def test_constants_can_be_written_into_numpy_arrays():
+    raw, x = np.ones(3), ag.namespace(np).asarray(X)
     raw += x
     np.add.at(raw, [0, 0, 1], x)
     assert type(raw) is np.ndarray

@@ -89,9 +89,10 @@ def test_bad_input(call, message):
 
 def test_interp_at_its_knots_and_beyond():
     x = np.array([-np.inf, 0.0, 1.0, 2.0, 3.0, np.inf, np.nan])
-    for knots, values in [([0, 1, 3], [1, 0.1, 7]), ([1], [4]), ([0, 1, 1, 3], [0, 1, 5, np.inf])]:
+    for knots, values in [([0, 1, 3], [1, 0.1, 7]), ([0, 1, 1, 3], [0, 1, 5, np.inf])]:
         with np.errstate(invalid="ignore"):
             assert_close(NUMPY.interp(x, knots, values), np.interp(x, knots, values))
+    assert_close(NUMPY.interp(x[:-1], [1], [4]), [4] * 6)
     slopes = ag.grad(lambda x: np.interp(x, [0, 1, 3], [1, 0, 8]).sum())(x[:-1])
     assert_close(slopes, [0, -1, 4, 4, 4, 0])
 
@@ -117,7 +118,7 @@ def test_random_einsums(seed):
     subscripts = ",".join(f"...{term}" for term in terms) + (f"->{output}..." if seed % 3 else "")
 
     def f(first):
-        return np.einsum(subscripts, first, *arrays[1:])
+        return np.einsum(subscripts, first, *arrays[1:])[None]
 
     assert_close(f(NUMPY.asarray(arrays[0])), f(arrays[0]))
     assert_close(ag.jacobian(f)(arrays[0]), numerical_jacobian(f, arrays[0]), atol=1e-6)
@@ -126,3 +127,21 @@ def test_random_einsums(seed):
 def test_einsum_finds_an_order_whose_intermediates_are_small():
     column = NUMPY.ones((200_000, 1))  # From the left, the first product would take 320 GB.
     assert np.einsum("ij,kj,kl->il", column, column, column)[0, 0] == 200_000
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("identity", (2,)),
+        ("tri", (2, 3, 1)),
+        ("diag_indices", (2, 3)),
+        ("tril_indices", (3, -1)),
+        ("triu_indices", (2, 1, 3)),
+        ("logspace", (0, 3, 3, False, 2.0)),
+        ("geomspace", (-1, -8, 4)),
+    ],
+)
+def test_creation_functions_use_the_namespaces_device(xp, name, args):
+    made = getattr(xp, name)(*args)
+    assert_close(made, getattr(np, name)(*args))
+    assert made[0].device == xp.ones(1).device

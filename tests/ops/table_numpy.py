@@ -211,6 +211,7 @@ family(
     (lambda x: np.piecewise(x, [x < -1, x > 1], [np.sin, 2.0, np.square]), V),
     (lambda x: (np.compress(x[0] > 0, x, 1), np.extract(x > 0, x), *np.unique(x, True, True)), M),
     (lambda s: np.sort(np.linalg.eigvals(s + s.T)), S),
+    (lambda p: (np.polymul(p, p[:2]), np.sort(abs(np.roots(p))), np.trim_zeros(np.pad(p, 2))), U),
     static=False,
 )
 family(
