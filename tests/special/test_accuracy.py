@@ -90,3 +90,22 @@ def test_huge_shape_parameters_approach_the_normal():
     df, t = 1e6, -2.0  # Fisher's expansion in 1 / df
     expected = peak * np.exp(-t * t / 2) * (t**3 + t) / (4 * df**2)
     assert partial(xp.special.stdtr, 0)(df, t) == pytest.approx(expected, rel=1e-5, abs=0)
+
+
+FUSED = """
+    expit logit log_expit softplus relu gelu erf erfc ndtr entr rel_entr kl_div xlogy xlog1py
+    boxcox pseudo_huber exprel sinc
+"""
+
+
+@pytest.mark.parametrize("name", FUSED.split())
+def test_one_kernel_gives_the_value_and_the_slope(name):
+    function, args = getattr(xp.special, name), references.columns(name)
+
+    def both(*args):
+        return function(*args), partial(function, 0)(*args)
+
+    assert len(ag.explain(both, *args).kernels) == 1
+    for result, positions in zip(ag.jit(both, strict=True)(*args), [(), (0,)]):
+        expected = references.derivative(name, *positions)
+        np.testing.assert_allclose(result, expected, rtol=1e-11, atol=1e-60 * (expected == 0).any())
