@@ -13,9 +13,11 @@ import numpy as np
 
 from arraygrad._autograd.tape import Node, Recorded, next_key
 from arraygrad._core.cotangents import Handover
+from arraygrad._core.pieces import LARGE
 from arraygrad._core.pins import COPY_LIMIT
 from arraygrad._core.primitive import Rule
 from arraygrad._core.value import Value
+from arraygrad._ops import elementwise
 from arraygrad._ops.indexing import assign, index
 from arraygrad._ops.kinds import Elementwise, identity
 from arraygrad._ops.shapes import copy
@@ -71,8 +73,9 @@ def unary_recorder(primitive: Elementwise) -> Callable[[Recorded], Recorded | No
     def record(x: Recorded) -> Recorded | None:
         if not (x.plain and x.level.alive):
             return None
-        out = run(x.primal)
-        return _recorded(x.level, out, ((x.node, function, pick((x.primal, out))),))
+        primal = x.primal
+        out = run(primal) if not x.shape or primal.size < LARGE else primitive(primal)
+        return _recorded(x.level, out, ((x.node, function, pick((primal, out))),))
 
     return record
 
@@ -85,12 +88,18 @@ def _plain_constant(value: Value, dtype: Any) -> Value:
     return value if kind is _float64 and value.dtype is dtype else None
 
 
+def _is_small(a: Value, b: Value) -> bool:
+    """Whether an operation on the two is sure to be too small for threads."""
+    return b.size * (a.size if type(a) is np.ndarray else 1) < LARGE
+
+
 def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded | None]:
     """For operands of which at least one is `Recorded`."""
     if not _is_simple(primitive):
         return lambda x, y: None
     run = _OPERATORS.get(primitive.name, primitive.numpy)
     (left, pick_left), (right, pick_right) = map(_compile, primitive.transposes)
+    square = unary_recorder(elementwise.square) if primitive is elementwise.multiply else None
 
     def record(x: Value, y: Value) -> Recorded | None:
         if type(x) is not Recorded:
@@ -99,7 +108,7 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
             if type(x) is not float and type(x) is not int:
                 if (x := _plain_constant(x, y.dtype)) is None:
                     return None
-            out = run(x, y.primal)
+            out = (run if not y.shape or _is_small(x, y.primal) else primitive)(x, y.primal)
             return _recorded(y.level, out, ((y.node, right, pick_right((x, y.primal, out))),))
         level = x.level
         if not (x.plain and level.alive):
@@ -107,14 +116,17 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
         if type(y) is Recorded:
             if not (y.plain and y.level is level and y.dtype is x.dtype):
                 return None
-            out = run(x.primal, y.primal)
+            if x is y and square is not None:  # One edge, and half the work backwards.
+                return square(x)
+            small = (not x.shape and not y.shape) or _is_small(x.primal, y.primal)
+            out = (run if small else primitive)(x.primal, y.primal)
             values = x.primal, y.primal, out
             edges = (y.node, right, pick_right(values)), (x.node, left, pick_left(values))
             return _recorded(level, out, edges)
         if type(y) is not float and type(y) is not int:
             if (y := _plain_constant(y, x.dtype)) is None:
                 return None
-        out = run(x.primal, y)
+        out = (run if not x.shape or _is_small(y, x.primal) else primitive)(x.primal, y)
         return _recorded(level, out, ((x.node, left, pick_left((x.primal, y, out))),))
 
     return record

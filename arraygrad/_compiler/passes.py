@@ -222,7 +222,7 @@ def _algebra(
     if name == "where" and constants[0] is not None:
         chosen = operands[1 if constants[0] else 2]
         return chosen if type(chosen) is Node else build.full((), chosen, node.dtype, node.device)
-    return x if name == "positive" else None
+    return x if name in ("positive", "with_slope_of") and type(x) is Node else None
 
 
 _RULES: dict[str, Callable[..., Node | None]] = {

@@ -35,7 +35,7 @@ _MAX_UNROLLED_POWER = 16
 
 def cost_of(op: str) -> int:
     """Roughly how many additions an operation is worth."""
-    if op in FUNCTIONS or op in ("logaddexp", "remainder", "gammaln"):
+    if op in FUNCTIONS or op in ("logaddexp", "remainder", "floor_divide", "gammaln"):
         return 16
     return 4 if op in ("divide", "unscale", "reciprocal", "sqrt") else 1
 
@@ -145,6 +145,19 @@ def _remainder(e: Expressions, x: Expr, y: Expr) -> Expr:
     return e("where", e("equal", rest, 0), e("copysign", 0, y), signed)
 
 
+def _floor_divide(e: Expressions, x: Expr, y: Expr) -> Expr:
+    """NumPy's steps, which keep it consistent with the remainder; the standard's for infinity."""
+    rest, quotient = e("fmod", x, y), e("divide", x, y)
+    exact = e("divide", e("subtract", x, rest), y)
+    opposed = e("and", e("not_equal", rest, 0), e("xor", e("less", rest, 0), e("less", y, 0)))
+    exact = e("where", opposed, e("subtract", exact, 1), exact)
+    whole = e("floor", exact)
+    whole = e("where", e("greater", e("subtract", exact, whole), 0.5), e("add", whole, 1), whole)
+    whole = e("where", e("equal", exact, 0), e("copysign", 0, quotient), whole)
+    infinite = e("equal", e("maximum", e("abs", x), e("abs", y)), math.inf)
+    return e("where", e("or", infinite, e("equal", y, 0)), quotient, whole)
+
+
 def _named(op: str) -> Callable[..., Expr]:
     return lambda e, *args: e(op, *args)
 
@@ -168,6 +181,11 @@ _EXPANSIONS: dict[str, Callable[..., Expr]] = {
     "sign": _sign,
     "logaddexp": _logaddexp,
     "remainder": _remainder,
+    "floor_divide": _floor_divide,
+    "direction": lambda e, x, y: e(
+        "divide", x, e("where", e("equal", (r := e("hypot", x, y)), 0), 1, r)
+    ),
+    "with_slope_of": lambda e, x, y: x,
     "gammaln": _named("lgamma"),
     "bitwise_invert": _named("not"),
     **{f"bitwise_{op}": _named(op) for op in ("and", "or", "xor")},

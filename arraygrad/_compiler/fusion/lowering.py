@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, loop_dtypes
+from arraygrad._compiler.fusion.elements import ZERO, Elements, through_key
+from arraygrad._compiler.fusion.expressions import Expr, Expressions
 from arraygrad._compiler.fusion.ir import (
     SHORT_AXIS,
     Access,
@@ -16,8 +16,6 @@ from arraygrad._compiler.fusion.ir import (
     Call,
     Index,
     Operand,
-    Position,
-    interval_within,
 )
 from arraygrad._compiler.fusion.roots import (
     JOINS,
@@ -26,14 +24,12 @@ from arraygrad._compiler.fusion.roots import (
     Roots,
     is_selection,
     is_unrolled_reduction,
-    only_adds_or_drops_ones,
 )
 from arraygrad._compiler.graph import BARRIER, LITERAL, PROJECT, Graph, Node
 from arraygrad._core import keys
 from arraygrad._core.value import PRIMITIVES, Shape
 from arraygrad._ops.joining import piece_key
 
-_ZERO: Position = (-1, 0, 0)
 _MAX_UNROLLED = 16
 
 
@@ -98,38 +94,14 @@ def _iterations(shape: Shape) -> tuple[Shape, Iterator[Index]]:
     return tuple(shape[axis] for axis in loops), itertools.product(*choices)
 
 
-def _broadcast(index: Index, shape: Shape) -> Index:
-    """The index into an operand of `shape`, given that into what it is broadcast to."""
-    index = index[len(index) - len(shape) :]
-    return (
-        tuple(_ZERO if size == 1 else at for at, size in zip(index, shape)) if 1 in shape else index
-    )
-
-
-def _through_key(index: Index, key: keys.Key) -> Index:
-    """The index into ``x``, given that into ``x[key]``."""
-    remaining = iter(index)
-    result = []
-    for part in key:
-        if type(part) is int:
-            result.append((-1, 0, part))
-            continue
-        loop, step, start = next(remaining)
-        if type(part) is slice:
-            result.append((loop, step * part.step, start * part.step + part.start))
-    return tuple(result)
-
-
 class Lowering:
     def __init__(self, graph: Graph, roots: Roots, take_out: Collection[str]) -> None:
         self._take_out = take_out
         self.statements: list[Statement] = []
         self._roots = roots
         self._e = Expressions()
-        #: For each root, its buffer and the statement that completes it.
-        self._stored: dict[Node, tuple[Buffer, Statement | None]] = {}
-        self._values: dict[tuple[Node, Index, Shape], Expr] = {}
-        self._space: Shape = ()
+        self._elements = Elements(self._e)
+        self._stored: dict[Node, tuple[Buffer, Statement | None]] = self._elements.stored
         self._last_call: Statement | None = None
         self.inputs = [self._new_buffer(node, "input") for node in graph.inputs]
         for node in graph.nodes:
@@ -220,13 +192,14 @@ class Lowering:
         """Add a statement over `shape`, which overwrites what `previous` wrote."""
         if not math.prod(shape):
             return previous
-        self._space, indices = _iterations(shape)
+        space, indices = _iterations(shape)
+        self._elements.space = space
         merged: dict[Access, Store] = {}
         for store in itertools.chain.from_iterable(map(stores, indices)):
             if store.combine and (earlier := merged.get(store.access)):
                 store = store._replace(value=self._e(store.combine, earlier.value, store.value))
             merged[store.access] = store
-        statement = Statement(self._root, self._space, list(merged.values()))
+        statement = Statement(self._root, space, list(merged.values()))
         if previous is not None:
             statement.follow([previous, *previous.readers])
         return self._append(statement)
@@ -248,7 +221,7 @@ class Lowering:
             if node not in self._roots.in_place:
                 target = node.operands[0]
                 writer = self._statement(
-                    node.shape, lambda i: [Store(at(i), self.value(target, i))], None
+                    node.shape, lambda i: [Store(at(i), self._elements.value(target, i))], None
                 )
             region = keys.result_shape(node.params["key"])
             writer = self._statement(region, self._updating(node, at, writer), writer)
@@ -257,7 +230,7 @@ class Lowering:
                 writer = self._statement(shape, self._joining(node, pieces, at), writer)
         else:
             writer = self._statement(
-                node.shape, lambda i: [Store(at(i), self._compute(node, i))], None
+                node.shape, lambda i: [Store(at(i), self._elements.compute(node, i))], None
             )
         self._stored[node] = buffer, writer
 
@@ -268,9 +241,13 @@ class Lowering:
 
         def stores(index: Index) -> list[Store]:
             kept = tuple(
-                _ZERO if k in axes else p for k, p in enumerate(index) if keep or k not in axes
+                ZERO if k in axes else p for k, p in enumerate(index) if keep or k not in axes
             )
-            return [Store(at(kept), self.value(node.operands[0], index), REDUCTIONS[node.name])]
+            return [
+                Store(
+                    at(kept), self._elements.value(node.operands[0], index), REDUCTIONS[node.name]
+                )
+            ]
 
         return stores
 
@@ -278,8 +255,8 @@ class Lowering:
         self, node: Node, at: Callable[[Index], Access], writer: Statement | None
     ) -> Callable[[Index], list[Store]]:
         def stores(index: Index) -> list[Store]:
-            access = at(_through_key(index, node.params["key"]))
-            value = self._broadcast_value(node.operands[1], index)
+            access = at(through_key(index, node.params["key"]))
+            value = self._elements.broadcast_value(node.operands[1], index)
             if node.name == "accumulate":
                 value = self._e(
                     "add", self._e.make("load", node.dtype, (), (access, writer)), value
@@ -295,122 +272,8 @@ class Lowering:
             (node.operands[k], piece_key(k, node.operands[k].shape, node.params)) for k in pieces
         ]
         return lambda index: [
-            Store(at(_through_key(index, key)), self.value(x, index)) for x, key in parts
+            Store(at(through_key(index, key)), self._elements.value(x, index)) for x, key in parts
         ]
-
-    # Expressions
-
-    def value(self, node: Node, index: Index) -> Expr:
-        """The element of `node` at `index`, in the loops of the statement being made."""
-        if node.name == "full":
-            return self._e.constant(node.params["fill"], node.dtype)
-        if node in self._stored:
-            return self._load(node, node.shape, index)
-        key = node, index, self._space
-        if key not in self._values:
-            self._values[key] = self._compute(node, index)
-        return self._values[key]
-
-    def _load(self, root: Node, shape: Shape, index: Index) -> Expr:
-        buffer, writer = self._stored[root]
-        for position, size in zip(index, shape):
-            if interval_within(position, 0, size, self._space) is False:
-                return self._e.constant(0, root.dtype)  # Only a branch that is never selected.
-        buffer.row_major |= shape != buffer.shape
-        return self._e.make("load", root.dtype, (), (Access(buffer, shape, index), writer))
-
-    def _broadcast_value(self, node: Node, index: Index) -> Expr:
-        return self.value(node, _broadcast(index, node.shape))
-
-    def _compute(self, node: Node, index: Index) -> Expr:
-        name, e = node.name, self._e
-        x = node.operands[0] if node.operands else node
-        if name == "full":
-            return self.value(node, index)
-        if name == "index":
-            return self.value(x, _through_key(index, node.params["key"]))
-        if name == "permute":
-            axes = node.params["axes"]
-            return self.value(x, tuple(index[axes.index(axis)] for axis in range(len(axes))))
-        if name == "broadcast_to":
-            return self._broadcast_value(x, index)
-        if name == "reshape":
-            if not only_adds_or_drops_ones(node):
-                return self._load(x, node.shape, index)
-            long = iter([at for at, size in zip(index, node.shape) if size != 1])
-            return self.value(x, tuple(_ZERO if size == 1 else next(long) for size in x.shape))
-        if name == "astype":
-            return e.cast(self.value(x, index), node.dtype)
-        if name in REDUCTIONS:
-            return self._unrolled_reduction(node, index)
-        if name in UPDATES:
-            return self._selected_update(node, index)
-        if name in JOINS:
-            return self._selected_piece(node, index)
-        args = [
-            e.cast(self._broadcast_value(o, index), dtype)
-            if type(o) is Node
-            else e.constant(o, dtype)
-            for o, dtype in zip(node.operands, loop_dtypes(node))
-        ]
-        return e.elementwise(name, args)
-
-    def _unrolled_reduction(self, node: Node, index: Index) -> Expr:
-        x, axes = node.operands[0], node.params["axes"]
-        kept = iter([p for k, p in enumerate(index) if not (node.params["keepdims"] and k in axes)])
-        choices = [
-            [(-1, 0, k) for k in range(size)] if axis in axes else [next(kept)]
-            for axis, size in enumerate(x.shape)
-        ]
-        terms = [self.value(x, position) for position in itertools.product(*choices)]
-        if node.name == "sum" and node.dtype.kind == "f":
-            terms.insert(0, self._e.constant(0, node.dtype))  # NumPy's sums never give -0.
-        return functools.reduce(functools.partial(self._e, REDUCTIONS[node.name]), terms)
-
-    def _within(self, index: Index, key: keys.Key) -> tuple[Expr | bool, Index]:
-        """Whether `index` lies in ``x[key]``, whose steps are 1, and where."""
-        condition: Expr | bool = True
-        inner = []
-        remaining = iter(index)
-        for part in key:
-            if part is None:
-                inner.append(_ZERO)
-                continue
-            loop, step, start = position = next(remaining)
-            low, high = (part, part + 1) if isinstance(part, int) else (part.start, part.stop)
-            interval = interval_within(position, low, high, self._space)
-            if interval is False:
-                return False, ()
-            if interval is not True:
-                test = self._e.make("inside", BOOL, (), interval)
-                condition = test if condition is True else self._e("and", condition, test)
-            if type(part) is slice:
-                inner.append((loop, step, start - low))
-        return condition, tuple(inner)
-
-    def _selected_update(self, node: Node, index: Index) -> Expr:
-        target, value = node.operands
-        condition, inner = self._within(index, node.params["key"])
-        if condition is False:
-            return self.value(target, index)
-        new = self._broadcast_value(value, inner)
-        if node.name == "accumulate":
-            new = self._e("add", self.value(target, index), new)
-        return (
-            new
-            if condition is True
-            else self._e("where", condition, new, self.value(target, index))
-        )
-
-    def _selected_piece(self, node: Node, index: Index) -> Expr:
-        result = None
-        for position, piece in enumerate(node.operands):
-            condition, inner = self._within(index, piece_key(position, piece.shape, node.params))
-            if condition is not False:
-                value = self.value(piece, inner)
-                first = result is None or condition is True
-                result = value if first else self._e("where", condition, value, result)
-        return result or self._e.constant(0, node.dtype)
 
 
 def _batches(node: Node) -> Iterator[tuple[Shape, Sequence[int]]]:

@@ -1,11 +1,15 @@
 """Rewrites that pay only where the graph is going to be fused."""
 
+import math
+
 import numpy as np
 
+from arraygrad._compiler.fusion.expressions import cost_of
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
-from arraygrad._compiler.fusion.roots import is_unrolled_reduction
 from arraygrad._compiler.graph import Node
 from arraygrad._compiler.passes import Builder
+from arraygrad._core import keys
+from arraygrad._ops.kinds import Elementwise
 
 #: Below this many multiplications, calling BLAS costs more than the product.
 _SMALL_PRODUCT = 1 << 14
@@ -40,16 +44,48 @@ def thin_products_as_sums(build: Builder, node: Node) -> Node | None:
     guards = node.params["guards"]
     name = "mutual" if all(guards) else "scale" if any(guards) else "multiply"
     terms = build.make(name, *(factors[::-1] if guards[1] else factors))
-    axes = [terms.ndim - 3 + order.index("k")]
-    return build.make("sum", terms, axes=tuple(axes), keepdims=False)
+    return _sum(build, terms, axes=(terms.ndim - 3 + order.index("k"),), keepdims=False)
+
+
+def _sum(build: Builder, x: Node, *, axes: tuple[int, ...], keepdims: bool) -> Node:
+    """Running sums of float32 would lose digits that NumPy's pairwise sums keep."""
+    long = x.dtype == np.float32 and math.prod(x.shape[axis] for axis in axes) > _SHORT_SUM
+    terms = build.make("astype", x, dtype=np.dtype(float)) if long else x
+    total = build.make("sum", terms, axes=axes, keepdims=keepdims)
+    return build.make("astype", total, dtype=x.dtype)
 
 
 def long_sums_in_double(build: Builder, node: Node) -> Node | None:
-    """Running sums of float32 lose digits that NumPy's pairwise sums keep."""
-    if node.name != "sum" or node.dtype != np.float32 or is_unrolled_reduction(node):
+    return _sum(build, *node.operands, **node.params) if node.name == "sum" else None
+
+
+def _sliced_shape(x: Node) -> tuple[int, ...] | None:
+    """The shape of the arrays of which `x` is a cheap function of large, contiguous slices."""
+    shapes, pending = set(), [x]
+    for _ in range(24):
+        if not pending:
+            return shapes.pop() if len(shapes) == 1 else None
+        node = pending.pop()
+        if isinstance(node.primitive, Elementwise) and cost_of(node.name) == 1:
+            pending += [source for source in set(node.sources) if source.shape]
+        elif node.name == "index" and node.shape == x.shape:
+            base = node.operands[0]
+            if any(type(part) is not slice or part.step != 1 for part in node.params["key"]):
+                return None
+            shapes.add(base.shape if 10 * node.size > 9 * base.size else None)
+        else:
+            return None
+    return None
+
+
+def stencil_sums_over_whole_arrays(build: Builder, node: Node) -> Node | None:
+    """A sum over slices, padded with zeros, shares its pass with the gradient of the array."""
+    if node.name != "sum" or node.size != 1 or node.operands[0].size < _SMALL_PRODUCT:
         return None
     x = node.operands[0]
-    if x.size <= _SHORT_SUM * node.size:
+    if (shape := _sliced_shape(x)) is None or len(node.params["axes"]) < x.ndim:
         return None
-    wide = build.make("sum", build.make("astype", x, dtype=np.dtype(float)), **node.params)
-    return build.make("astype", wide, dtype=node.dtype)
+    padded = build.make(
+        "assign", build.full(shape, 0, x.dtype, x.device), x, key=keys.whole(x.shape)
+    )
+    return _sum(build, padded, **node.params)

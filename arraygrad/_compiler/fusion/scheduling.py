@@ -55,9 +55,7 @@ def row_axis(access: Access) -> int | None:
 
 def _reads_own_row(access: Access, writer: Statement) -> bool:
     axis = row_axis(access)
-    return axis is not None and all(
-        s.access.at[axis] == access.at[axis] for s in writer.stores
-    )
+    return axis is not None and all(s.access.at[axis] == access.at[axis] for s in writer.stores)
 
 
 class Group:

@@ -23,8 +23,9 @@ from arraygrad._compiler.llvm.workspace import (
     return_arena,
     take_arena,
 )
-from arraygrad._compiler.threads import get_num_threads
+from arraygrad._core.threads import get_num_threads
 from arraygrad._core.value import Value
+from arraygrad._ops.matrix import shared_lu
 
 #: A function of the slots and the number of threads.
 _Step: TypeAlias = Callable[[Slots, int], Any]
@@ -79,6 +80,8 @@ class NativeProgram:
         functions = machine.compile_routines(routines, processor)
         self._functions: dict[Routine, machine.Function] = dict(zip(routines, functions))
         self._is_parallel = any(launch.chunks > 1 for launch in every_launch)
+        called = {step.node.name for step in plan.steps if isinstance(step, Call)}
+        self._solves = not called.isdisjoint(("solve", "slogdet", "inv"))
         workspace.dense = {buffer for kernel in launches for buffer in kernel.buffers()}
         self._inputs = [(workspace.slot(b), b, b in workspace.dense) for b in plan.inputs]
         self._outputs = [(workspace.slot(b), not b.shape) for b in plan.outputs]
@@ -181,6 +184,8 @@ class NativeProgram:
             step(slots, threads)
             for slot in done:
                 slots[slot] = None
+        if self._solves:  # The arena outlives this call, but the matrices in it do not.
+            shared_lu.forget()
         if nbytes:
             return_arena(slots[ARENA])
         return [slots[slot][()] if is_scalar else slots[slot] for slot, is_scalar in self._outputs]

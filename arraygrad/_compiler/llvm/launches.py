@@ -85,7 +85,8 @@ def _partition(kernel: Kernel) -> tuple[int, int]:
             elif step.op == "reduce":
                 across_rows.add(access.buffer)
     if across_rows:  # Each chunk has its own copy of these, and one thread adds them all up.
-        chunks = min(chunks, work // (200 * sum(buffer.size for buffer in across_rows)))
+        per_copy = work // sum(buffer.size for buffer in across_rows)
+        chunks = min(chunks, max(min(per_copy // 200, 16), per_copy // 4000))
     # Where the rows are the vector loop, a piece should hold whole vectors.
     multiple = 16 if rows >= 256 and any(len(stage.space) == 1 for stage in kernel.stages) else 1
     chunk_rows = _rounded_up(-(-rows // max(chunks - chunks % 2, 1)), multiple)

@@ -9,9 +9,15 @@ from arraygrad._compiler.llvm.executor import NativeProgram
 from arraygrad._compiler.llvm.launches import launches_of
 from arraygrad._compiler.passes import simplify
 
+_REWRITES = (
+    rewrites.thin_products_as_sums,
+    rewrites.stencil_sums_over_whole_arrays,
+    rewrites.long_sums_in_double,
+)
+
 
 def _plan(graph: Graph) -> tuple[Graph, Plan]:
-    graph = simplify(graph, (rewrites.thin_products_as_sums, rewrites.long_sums_in_double))
+    graph = simplify(graph, _REWRITES)
     return graph, fuse(graph, take_out={"matmul"})
 
 

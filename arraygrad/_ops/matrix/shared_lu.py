@@ -1,0 +1,98 @@
+"""One LU factorisation for `solve`, `slogdet` and `inv` of the same large matrix.
+
+A likelihood and its gradient call them four times, and NumPy factorises anew each time. NumPy has
+no function for the factors, so these come from the LAPACK in its wheels. With any other build of
+NumPy, and for any other matrix, NumPy's own functions run.
+"""
+
+import ctypes
+import functools
+import threading
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from arraygrad._devices.numpy_backend import memory_owner
+
+#: Below, the factors are cheap. Above, keeping them and the matrix takes too much memory.
+_ORDERS = range(128, 4097)
+
+
+class _Factors(NamedTuple):
+    matrix: Any
+    lu: Any
+    pivots: Any
+    #: The factors are dropped with the memory that the matrix came in.
+    anchor: Any
+
+
+#: The latest factors of each thread.
+_latest: dict[int, _Factors] = {}
+
+
+def forget() -> None:
+    _latest.pop(threading.get_ident(), None)
+
+
+@functools.cache
+def _lapack() -> dict[str, Any] | None:
+    try:
+        library = ctypes.CDLL(np.linalg._umath_linalg.__file__)  # type: ignore[attr-defined]
+        return {name: library[f"scipy_d{name}_64_"] for name in ("getrf", "getrs", "getri")}
+    except (AttributeError, OSError):
+        return None
+
+
+def _call(name: str, *args: Any) -> int:
+    """Call LAPACK with arrays, integers and flags, and return its ``info``."""
+    info = np.zeros(1, np.int64)
+    arrays = [np.array([a], np.int64) if type(a) is int else a for a in (*args, info)]
+    pointers = [a if type(a) is bytes else a.ctypes.data_as(ctypes.c_void_p) for a in arrays]
+    lengths = [ctypes.c_size_t(1) for a in args if type(a) is bytes]
+    (_lapack() or {})[name](*pointers, *lengths)
+    return int(info[0])
+
+
+def _factors(a: Any) -> tuple[_Factors, bool] | None:
+    """The factors of a regular `a`, or of its transpose if the flag is set."""
+    if a.ndim != 2 or a.dtype != np.float64 or len(a) not in _ORDERS or _lapack() is None:
+        return None
+    flipped = a.flags.f_contiguous
+    matrix, thread = a.T if flipped else a, threading.get_ident()
+    known = _latest.get(thread)
+    if known is None or not np.array_equal(known.matrix, matrix):
+        forget()
+        lu, pivots = np.array(matrix, order="F"), np.empty(len(a), np.int64)
+        if _call("getrf", len(a), len(a), lu, len(a), pivots):
+            return None
+        anchor = weakref.ref(memory_owner(a), lambda _: _latest.pop(thread, None))
+        known = _latest[thread] = _Factors(matrix.copy(), lu, pivots, anchor)
+    return known, flipped
+
+
+def solve(a: Any, b: Any) -> Any:
+    if not b.size or b.dtype != a.dtype or (found := _factors(a)) is None:
+        return np.linalg.solve(a, b)
+    (_, lu, pivots, _), flipped = found
+    x = np.array(b, order="F")
+    _call("getrs", b"T" if flipped else b"N", len(a), x.shape[1], lu, len(a), pivots, x, len(a))
+    return np.ascontiguousarray(x)
+
+
+def slogdet(a: Any) -> tuple[Any, Any]:
+    found = _factors(a)
+    if found is None or not np.isfinite(diagonal := found[0].lu.diagonal()).all():
+        return tuple(np.linalg.slogdet(a))
+    swaps = np.count_nonzero(found[0].pivots != np.arange(1, len(a) + 1))
+    return np.sign(diagonal).prod() * (-1) ** swaps, np.log(np.abs(diagonal)).sum()
+
+
+def inv(a: Any) -> Any:
+    """The inverse, in whichever order LAPACK leaves it, for rules that transpose it anyway."""
+    if (found := _factors(a)) is None:
+        return np.linalg.inv(a)
+    (_, lu, pivots, _), flipped = found
+    inverse, work = lu.copy(order="F"), np.empty(64 * len(a))
+    _call("getri", len(a), inverse, len(a), pivots, work, len(work))
+    return inverse.T if flipped else inverse

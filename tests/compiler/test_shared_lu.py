@@ -1,0 +1,42 @@
+"""Sharing one LU factorisation changes no result, and keeps nothing alive."""
+
+import numpy as np
+import pytest
+
+import arraygrad as ag
+from arraygrad._ops.matrix import shared_lu
+from tests.support import assert_close
+
+xp = ag.namespace(np)
+rng = np.random.default_rng(0)
+A, B = rng.normal(size=(130, 130)) + 3 * np.eye(130)[::-1], rng.normal(size=(130, 2))
+
+
+@pytest.mark.parametrize("a", [A, A.T, np.repeat(A, 2, axis=1)[:, ::2]], ids=["C", "F", "strided"])
+def test_matches_numpy(a):
+    assert_close(shared_lu.solve(a, B), np.linalg.solve(a, B))
+    assert_close(shared_lu.solve(a.T, B), np.linalg.solve(a.T, B))
+    assert_close(shared_lu.slogdet(a), np.linalg.slogdet(a))
+    assert_close(shared_lu.inv(a), np.linalg.inv(a))
+
+
+def test_a_matrix_changed_in_place_is_factorised_again():
+    a = A.copy()
+    shared_lu.solve(a, B)
+    a[5, 7] += 1
+    assert_close(shared_lu.solve(a, B), np.linalg.solve(a, B))
+    a[3] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        shared_lu.solve(a, B)
+    assert shared_lu.slogdet(a) == (0, -np.inf)
+
+
+def test_gradient_and_memory(maybe_jit):
+    def f(a):
+        a = a * 1.0
+        return xp.linalg.slogdet(a)[1] + xp.sum(xp.linalg.solve(a, B))
+
+    inverse = np.linalg.inv(A)
+    expected = inverse.T - inverse.T @ np.ones_like(B) @ (inverse @ B).T
+    assert_close(maybe_jit(ag.grad(f))(A), expected)
+    assert not shared_lu._latest
