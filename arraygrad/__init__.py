@@ -1,7 +1,7 @@
 """Automatic differentiation for NumPy, CuPy, JAX and any array API namespace."""
 
 from arraygrad._array.array import Array, unwrap
-from arraygrad._compiler.threads import get_num_threads, set_num_threads
+from arraygrad._core.threads import get_num_threads, set_num_threads
 from arraygrad._devices.checks import DeviceError, device_checks
 from arraygrad._devices.registry import device
 from arraygrad._errors import (

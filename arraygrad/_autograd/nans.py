@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import linecache
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ from arraygrad._core.mode import Observer, changed_mode, current_mode
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Buffer, Level, Params, Tracer, Value
 from arraygrad._errors import user_line
+from arraygrad._ops.reductions import fit
 
 Line: TypeAlias = tuple[str, int]
 
@@ -69,14 +70,17 @@ class NanDetector(Observer):
             _raise(f"{name} produced NaN in the forward pass", self.line())
         return out
 
-    def guarded(self, name: str, rule: Callable[..., Any] | None) -> Callable[..., Any]:
-        """`rule`, checked when the backward pass runs it."""
-        return functools.partial(self._run_rule, name, self.line(), rule)
+    def guarded(self, name: str, rule: Callable[..., Any] | None, parent: Any) -> Any:
+        """`rule`, which leads to the node `parent`, checked when the backward pass runs it."""
+        like = None if parent is None or parent.shape is None else (parent.shape, parent.dtype)
+        return functools.partial(self._run_rule, name, self.line(), rule, like)
 
-    def _run_rule(self, name: str, line: Line, rule: Any, g: Value, *saved: Any) -> Any:
+    def _run_rule(self, name: str, line: Line, rule: Any, like: Any, g: Value, *saved: Any) -> Any:
         before, self.blamed = self.blamed, line
         try:
-            result = g if rule is None else self._quietly(rule, g, *saved)
+            result = g if rule is None else rule(g, *saved)
+            if like is not None and hasattr(result, "shape"):
+                result = fit(result, *like)  # Undoing a broadcast may sum opposite infinities.
         finally:
             self.blamed = before
         if self._is_running() and _has_nan(result):
@@ -84,13 +88,16 @@ class NanDetector(Observer):
             _raise(f"the derivative of {name} {cause} NaN in the backward pass", line)
         return result
 
-    def check_gradients(self, gradients: Iterable[Value]) -> None:
-        if not self._depth and _has_nan(list(gradients)):
+    def watch(self, sweep: Callable[..., Any], *args: Any) -> Any:
+        """Run a backward pass, in which only the results of rules count."""
+        gradients = self._quietly(sweep, *args)
+        if not self._depth and _has_nan(list(gradients.values())):
             _raise(
                 "the backward pass produced NaN where it summed infinite cotangents, or in an "
                 "operation that was recorded outside ag.detect_nans",
                 self.line(),
             )
+        return gradients
 
     def _is_running(self) -> bool:
         mode = current_mode()

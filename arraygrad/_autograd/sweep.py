@@ -99,6 +99,17 @@ def sweep(
     Nodes that no cotangent reaches are left out. Unless `retain`, each saved value is freed as
     the sweep passes it. The seeds of `owned_seeds` may be updated in place.
     """
+    if (mode := current_mode()) is not None and mode.nan_detector is not None:
+        return mode.nan_detector.watch(_sweep, seeds, targets, retain, owned_seeds)
+    return _sweep(seeds, targets, retain, owned_seeds)
+
+
+def _sweep(
+    seeds: Iterable[tuple[Node, Value]],
+    targets: Collection[Node] | None,
+    retain: bool,
+    owned_seeds: Collection[Node],
+) -> dict[Node, Value]:
     state = _Sweep()
     pending, heap = state.pending, state.heap
     results = {}
@@ -159,6 +170,4 @@ def sweep(
                     entry[1] += result
                 else:
                     state.add(parent, result, fresh and node.shape is not None)
-    if (mode := current_mode()) is not None and mode.nan_detector is not None:
-        mode.nan_detector.check_gradients(results.values())
     return results

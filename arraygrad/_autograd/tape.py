@@ -93,10 +93,10 @@ def _call_first_saved(g: Any, function: Callable[..., Any], *saved: Any) -> Any:
     return _with_pins(function, g, *saved)
 
 
-def _watched(mode: Mode, name: str | None, function: Any, saved: Sequence[Any]) -> Any:
+def _watched(mode: Mode, name: str | None, function: Any, saved: Any, parent: Any = None) -> Any:
     """An edge's function under ``detect_nans`` and ``memory_profile``."""
     if mode.nan_detector is not None and name is not None:
-        function = mode.nan_detector.guarded(name, function)
+        function = mode.nan_detector.guarded(name, function, parent)
     if saved and (holding := hold(saved)) is not None:
         holding.function, function = function, holding
     return function
@@ -211,7 +211,7 @@ class Tape(Level):
             if pinned:
                 function = functools.partial(_with_pins, function)
             if mode is not None:
-                function = _watched(mode, primitive.describe(params), function, saved)
+                function = _watched(mode, primitive.describe(params), function, saved, parent)
             return parent, function, tuple(saved)
 
         if len(args) > 1:

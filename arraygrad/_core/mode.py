@@ -64,7 +64,7 @@ class Observer:
         if self.outer is not None:
             return self.outer.process(primitive, args, params, top)
         if top is None:
-            return primitive.numpy(*args, **params)
+            return primitive.eager(*args, **params)
         return top.process(primitive, args, params)
 
     def unobserved(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

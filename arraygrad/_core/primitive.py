@@ -100,6 +100,8 @@ class Primitive:
         PRIMITIVES[name] = self
         self.name = name
         self.numpy = numpy
+        #: As `numpy`, for eager calls, which may share large arrays among threads.
+        self.eager = numpy
         self.portable = portable
         self.infer: Callable[..., Any] = infer
         self.multiple = multiple
@@ -113,12 +115,12 @@ class Primitive:
             if isinstance(arg, Boxed) and (top is None or arg.level.rank > top.rank):
                 top = arg.level
         if top is None and not observers:
-            return self.numpy(*args, **params)
+            return self.eager(*args, **params)
         if top is not None and not top.alive:
             raise top.escaped()
         if observers and (observer := current_observer()) is not None:
             return observer.process(self, args, params, top)
-        return self.numpy(*args, **params) if top is None else top.process(self, args, params)
+        return self.eager(*args, **params) if top is None else top.process(self, args, params)
 
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         """Evaluate on a back end other than NumPy. NumPy operands are constants to upload."""

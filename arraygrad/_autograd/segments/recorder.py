@@ -264,9 +264,9 @@ class Recorder(Observer):
         mode = current_mode()
         line = mode.nan_detector.line() if mode and mode.nan_detector else None
         instruction = Instruction(operation, tuple(operands), params, line)
-        if self._step:
-            earlier = log.code[slot - log.starts[-1] + log.starts[-2]] if slot else None
-            instruction = earlier if earlier and _same(instruction, earlier) else instruction
+        if self._step and (period := log.starts[-1] - log.starts[-2]):
+            if _same(instruction, earlier := log.code[slot - period]):
+                instruction = earlier
         log.code.append(instruction)
         log.last_use.append(0)
         log.tracked.append(False)

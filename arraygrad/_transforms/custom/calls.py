@@ -10,6 +10,7 @@ import numpy as np
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import peek
 from arraygrad._array.operands import array_operand, as_dtype, is_array, operand
+from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     PYTHON_SCALARS,
     Value,
@@ -197,18 +198,16 @@ class _Forward:
         results = call._results(out)
         leaves, self.layout = take_apart(saved)
         self.count = len(results)
-        #: For each saved array that is an argument or a result, its position among those.
-        self.links: list[int | None] = []
         known = {id(leaf): len(values) + k for k, leaf in enumerate(trees.flatten(out)[0])}
         for position, (array, value) in enumerate(zip(arrays, lent)):
             if peek(array) is value and _is_unchanged(value, values[position]):
                 known |= {id(array): position, id(value): position}
+        #: For each saved array that is an argument or a result, its position among those.
         self.links = [known.get(id(leaf)) for leaf in leaves]
         # An argument is saved as it was given, since its copy would cost memory in each call.
-        return results + [
-            values[link] if link is not None and link < len(values) else result_value(leaf)
-            for leaf, link in zip(leaves, self.links)
-        ]
+        linked = [*values, *results]
+        pairs = zip(leaves, self.links)
+        return results + [result_value(leaf) if k is None else linked[k] for leaf, k in pairs]
 
 
 def _is_unchanged(lent: Value, given: Value) -> bool:
@@ -238,11 +237,15 @@ class VjpCall(Call):
         def copied(*values: Value) -> list[Value]:
             return list(map(own_copy, run(*values)))
 
-        outputs = call_foreign(name, copied, list(map(stop_gradient, values)), roots=self.roots)
-        results, saved = outputs[: run.count], outputs[run.count :]
         tracked = any(map(is_tracked, values))
-        if tracked:  # An outer transform differentiates the results by the rules as well.
+        given = list(map(stop_gradient, values)) if tracked else values
+        outputs = call_foreign(name, copied, given, roots=self.roots)
+        results, saved = outputs[: run.count], outputs[run.count :]
+        # An outer transform, now or later, differentiates the results by the rules as well.
+        if tracked:
             results = custom(*values, rules=self)
+        elif current_trace() is not None:
+            results = custom.in_graph(self, values, list(map(stop_gradient, results)))
         if present(run.layout.statics):
             return results, values, self._backward_from_arguments
         if tracked and None in run.links:

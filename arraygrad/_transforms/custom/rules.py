@@ -210,7 +210,10 @@ class _Custom(Primitive):
             return tuple(rules.primal(*args))
         if (trace.tracks_inputs or type(trace) is Stage) and closes_over_tracers(rules.roots):
             trace.refuse(f"{rules.name} closes over a tracked array (pass it as an argument)")
-        results = rules.primal(*map(stop_gradient, args))
+        return self.in_graph(rules, args, rules.primal(*map(stop_gradient, args)))
+
+    def in_graph(self, rules: Rules, args: Sequence[Value], results: Sequence[Value]) -> Any:
+        """`results`, which are constants to `args`, with `rules` for a later derivative."""
         return tuple(with_rule(rules.name, lambda *v: self(*v, rules=rules), args, results))
 
     def describe(self, params: Params) -> str:
