@@ -70,8 +70,7 @@ def _series_order(a: Value) -> int:
 
 def _on_values(f: Callable[[Array], ArrayLike]) -> Callable[[Value], Value]:
     def function(x: Value) -> Value:
-        with np.errstate(all="ignore"):
-            result, _ = promoted(f(wrap(copy(x))), x)
+        result, _ = promoted(f(wrap(copy(x))), x)
         if result.shape != x.shape:
             raise ValueError(
                 f"matrix_function needs an elementwise function, but f turned shape {x.shape} "
@@ -118,6 +117,7 @@ def matrix_function(a: ArrayLike, f: Callable[[Array], ArrayLike]) -> Array:
     order = _series_order(matrix) if matrix.size else 0
     if order:
         step = sandwich(adjoint(v), hermitian_from_lower(matrix - fixed), v)
-        series = _series(function, w, values, step, order)
+        with np.errstate(all="ignore"):  # Slopes may be infinite where values are not.
+            series = _series(function, w, values, step, order)
         return wrap(postmultiply(scaled, adjoint(v)) + sandwich(v, series, adjoint(v)))
     return wrap(postmultiply(scaled, adjoint(v)))

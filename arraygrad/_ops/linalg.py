@@ -7,12 +7,13 @@ import numpy as np
 from arraygrad._core.primitive import like_first
 from arraygrad._core.value import Spec, Value, is_complex, real_dtype
 from arraygrad._devices.base import Backend
+from arraygrad._devices.checks import device_checks
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import imag
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import General, total
-from arraygrad._ops.matrix import native
+from arraygrad._ops.matrix import native, shared_lu
 from arraygrad._ops.matrix.algebra import discard_unreached, per_matrix, postmultiply, sandwich
 from arraygrad._ops.matrix.systems import batch_systems
 from arraygrad._ops.shapes import transposed
@@ -22,7 +23,7 @@ _SINGULAR = "Singular matrix"
 
 def _inverse_or_nan(backend: Backend, a: Any) -> Any:
     try:
-        return backend.xp.linalg.inv(a)
+        return shared_lu.inv(a) if backend is NUMPY else backend.xp.linalg.inv(a)
     except np.linalg.LinAlgError:
         regular = backend.xp.isfinite(backend.xp.linalg.slogdet(a)[1])[..., None, None]
         a = backend.xp.where(regular, a, native.eye_like(backend, a))
@@ -35,7 +36,8 @@ def _numpy_inv(a: Any, *, tolerant: bool = False) -> Any:
 
 def _portable_inv(backend: Backend, a: Any, *, tolerant: bool = False) -> Any:
     if tolerant:
-        return _inverse_or_nan(backend, a)
+        with device_checks(False):
+            return _inverse_or_nan(backend, a)
     return native.checked(backend, backend.xp.linalg.inv(a), (a,), _SINGULAR)
 
 
@@ -54,19 +56,24 @@ def _portable_solve(backend: Backend, a: Any, b: Any) -> Any:
     return native.checked(backend, backend.xp.linalg.solve(a, b), (a, b), _SINGULAR)
 
 
+def _solve_again(a: Value, t: Value) -> Value:
+    """`solve` for a tangent or cotangent, with a matrix that has already been checked."""
+    with device_checks(False):
+        return discard_unreached(t, solve(a, t))
+
+
 def _solve_jvp(t: tuple[Value, Value], x: Value, out: Value) -> Value:
-    rhs = total([None if t[0] is None else -postmultiply(t[0], out), t[1]])
-    return discard_unreached(rhs, solve(x, rhs))
+    return _solve_again(x, total([None if t[0] is None else -postmultiply(t[0], out), t[1]]))
 
 
 def _solve_vjp(g: Value, x: Value, out: Value, *, wanted: tuple[bool, ...]) -> tuple[Value, Value]:
-    rhs = discard_unreached(g, solve(transposed(x), g))
+    rhs = _solve_again(transposed(x), g)
     return postmultiply(-rhs, transposed(out)) if wanted[0] else None, rhs
 
 
 solve: General = General(
     "solve",
-    np.linalg.solve,
+    shared_lu.solve,
     portable=native.on_backend(np.linalg.solve, _portable_solve),
     infer=lambda a, b: Spec(b.shape, b.dtype),
     jvp=_solve_jvp,
@@ -89,14 +96,10 @@ def _slogdet_vjp(g: tuple[Value, Value], x: Value, out: tuple[Value, Value]) -> 
     return scale(per_matrix(weight), transposed(inv(x, tolerant=True)))
 
 
-def _numpy_slogdet(a: Any) -> Any:
-    return tuple(np.linalg.slogdet(a))
-
-
 slogdet = General(
     "slogdet",
-    _numpy_slogdet,
-    portable=native.on_backend(_numpy_slogdet, lambda backend, a: backend.xp.linalg.slogdet(a)),
+    shared_lu.slogdet,
+    portable=native.on_backend(shared_lu.slogdet, lambda backend, a: backend.xp.linalg.slogdet(a)),
     infer=lambda a: (Spec(a.shape[:-2], a.dtype), Spec(a.shape[:-2], real_dtype(a.dtype))),
     jvp=_slogdet_jvp,
     vjp=_slogdet_vjp,

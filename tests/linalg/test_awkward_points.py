@@ -158,7 +158,7 @@ def test_phases_follow_each_of_lapacks_paths(shape):
     a, direction = complexes(*shape), complexes(*shape, seed=1)
     for f in (
         lambda xp, a: xp.linalg.svd(a, full_matrices=False).U,
-        lambda xp, a: xp.linalg.eigh(a @ xp.conj(a).T).eigenvectors[:, -3:],
+        lambda xp, a: xp.linalg.eigh(a[: min(shape), : min(shape)]).eigenvectors,
         lambda xp, a: xp.linalg.qr(a, mode="complete").Q,
     ):
         expected = numerical_jacobian(lambda t, f=f: f(np, a + t * direction), 0.0)

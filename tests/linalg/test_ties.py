@@ -141,3 +141,14 @@ def test_depending_on_an_arbitrary_phase_warns():
 
     with pytest.warns(DegenerateSpectrumWarning, match="phase"):
         ag.grad(loss)(np.diag([1.0, 2, 4]).astype(complex))
+
+
+@pytest.mark.parametrize("gap", 10.0 ** np.arange(-16, -6))
+def test_a_near_tie_is_accurate_or_warns(gap):
+    a = TURN @ np.diag([1.0, 1.0 + gap, 3.0]) @ TURN.T
+    expected = ag.grad(lambda a: np_xp.sum(np_xp.linalg.matrix_function(a, np_xp.exp) * WEIGHTS))(a)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        found = ag.grad(through_eigh(np_xp, np_xp.exp))(a)
+    assert bool(caught) == (gap < 5e-12)
+    if not caught:
+        assert_close(found, expected, 0, 1e-14 / gap)

@@ -1,6 +1,6 @@
 """The linalg extension.
 
-Matrices are not symmetrised and factors are compared as they are, so these entries also check
+Matrices are not symmetrised and factors are compared up to sign, so these entries also check
 which triangle is read, and that derivatives follow the phases and extra columns that NumPy returns.
 """
 
@@ -25,11 +25,22 @@ def _complex_eig(a):
     return [part.astype(np.result_type(a, 1j)) for part in np.linalg.eig(a)]
 
 
-def _eigenpairs(xp, a):
-    """Eigenvalues in one order, with projectors: libraries differ in order and in sign."""
-    w, v = xp.linalg.eig(a) if xp is not np else _complex_eig(a)
-    order = xp.argsort(xp.real(w) + 0.01 * xp.imag(w))
-    return w[order], (v[:, None, :] * xp.conj(v))[..., order]
+def _signs(xp, vectors):
+    """Libraries differ in the sign of each vector, but not otherwise in its phase."""
+    return xp.sign(xp.sum(xp.real(vectors[..., :1, :]), axis=-2, keepdims=True))
+
+
+def _eigenpairs(name):
+    def function(xp, a):
+        w, v = _complex_eig(a) if (xp, name) == (np, "eig") else getattr(xp.linalg, name)(a)
+        return w, v * _signs(xp, v)
+
+    return function
+
+
+def _reduced_svd(xp, a):
+    u, s, vh = xp.linalg.svd(a, full_matrices=False)
+    return u * _signs(xp, u), s, vh * _signs(xp, u).mT
 
 
 def _singular_projectors(xp, a):
@@ -91,10 +102,9 @@ OPS = [
         "linalg.diagonal",
         [call(reals(3, 3)), *(call(reals(2, 3, 4), offset=k) for k in (-5, -1, 2, 4))],
     ),
-    Op("linalg.eig", [call(reals(3, 3)), call(complexes(3, 3))], function=_eigenpairs),
-    Op("linalg.eig", [*SQUARE, *EMPTY, call(reals(4, 4))], reference=_complex_eig),
+    Op("linalg.eig", [*SQUARE, *EMPTY, call(reals(4, 4))], function=_eigenpairs("eig")),
     Op("linalg.eigvals", [*SQUARE, *EMPTY], reference=lambda a: _complex_eig(a)[0]),
-    Op("linalg.eigh", [*SQUARE, *EMPTY]),
+    Op("linalg.eigh", [*SQUARE, *EMPTY], function=_eigenpairs("eigh")),
     Op("linalg.eigvalsh", [*SQUARE, *EMPTY]),
     Op("linalg.inv", [*SQUARE, *EMPTY]),
     Op("linalg.matmul", [call(reals(2, 3), reals(3, 3))]),
@@ -152,7 +162,7 @@ OPS = [
     ),
     Op("linalg.slogdet", [*SQUARE, *EMPTY]),
     Op("linalg.solve", [*SYSTEMS, call(dominant(reals(2, 2)), reals(2, 0))]),
-    Op("linalg.svd", [call(*c.args, full_matrices=False) for c in (*SHAPES, call(reals(0, 2)))]),
+    Op("linalg.svd", [*SHAPES, call(reals(0, 2))], function=_reduced_svd),
     Op("linalg.svd", [*SHAPES, call(reals(2, 0))], function=_singular_projectors),
     Op("linalg.svdvals", [*SHAPES, *EMPTY]),
     Op("linalg.tensordot", [call(reals(2, 3), reals(3, 3), axes=1)]),

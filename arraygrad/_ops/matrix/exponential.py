@@ -8,6 +8,7 @@ import numpy as np
 from arraygrad._core.primitive import like_first
 from arraygrad._core.value import Value
 from arraygrad._devices.base import Backend
+from arraygrad._devices.checks import device_checks
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops.joining import concat
 from arraygrad._ops.kinds import General, zeros_like
@@ -50,7 +51,8 @@ def _scale_and_square(backend: Backend, a: Any) -> Any:
         return sum(c * power for c, power in zip(coefficients, powers)) + powers[3] @ high
 
     even, odd = in_squares(_PADE[::2]), a @ in_squares(_PADE[1::2])
-    result = backend.xp.linalg.solve(even - odd, even + odd)
+    with device_checks(False):
+        result = xp.linalg.solve(even - odd, even + odd)
 
     def square(step: Any, result: Any) -> Any:
         return xp.where(step < halvings, result @ result, result)

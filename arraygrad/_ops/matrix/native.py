@@ -35,7 +35,7 @@ def on_backend(numpy: Function, portable: Function) -> Function:
         if all(math.prod(raw.shape) for raw in operands):
             return portable(backend, *operands, **params)
         stand_ins = [np.zeros(raw.shape, backend.numpy_dtype(raw.dtype)) for raw in operands]
-        stand_ins[0] += np.eye(*operands[0].shape[-2:], dtype=bool)  # Regular, if it has entries.
+        stand_ins[0] += np.eye(*operands[0].shape[-2:]) > 0  # Regular, if it has entries.
         result, device = numpy(*stand_ins, **params), backend.device_of(operands[0])
         if isinstance(result, tuple):
             return tuple(backend.from_host(part, device) for part in result)
@@ -56,7 +56,9 @@ def raise_if(backend: Backend, failed: Any, message: str) -> None:
 def checked(backend: Backend, result: Any, operands: tuple[Any, ...], message: str) -> Any:
     """`result`, unless a library that does not raise made NaN or infinity of finite operands."""
     xp = backend.xp
-    if may_read(backend, result) and not bool(xp.all(xp.isfinite(result))):
+    if backend.raises_linalg_errors or not may_read(backend, result):
+        return result
+    if not bool(xp.all(xp.isfinite(result))):
         failed = ~finite_matrices(xp, result)
         for operand in operands:
             failed = failed & finite_matrices(xp, operand)

@@ -32,9 +32,10 @@ class DegenerateSpectrumWarning(UserWarning):
 
 
 REPEATED = (
-    "a derivative reached the vectors of repeated {}, which are not unique, and the terms inside "
-    "the tie were dropped. That is right if the result depends only on the space they span. For a "
-    "function of a Hermitian matrix use xp.linalg.matrix_function, which is exact at repeats."
+    "a derivative reached the vectors of repeated {}, which the matrix does not determine; terms "
+    "inside the tie were dropped or lost to rounding. The result is right if it depends only on "
+    "the space those vectors span. For a function of a Hermitian matrix use "
+    "xp.linalg.matrix_function, which is exact at repeats."
 )
 
 _already_shown: dict[str, dict[Any, Any]] = {}
@@ -97,8 +98,10 @@ class Gaps:
     def __init__(self, values: Value, tolerance: Value) -> None:
         self._gaps = as_row(values) - as_column(values)
         diagonal = on_diagonal(values.shape[-1], values)
-        self._dropped = (elementwise.abs(self._gaps) <= tolerance) | diagonal
-        self.ties = self._dropped & ~diagonal
+        sizes = elementwise.abs(self._gaps)
+        self._dropped = (sizes <= tolerance) | diagonal
+        # Just outside a tie the terms are kept, but have few right digits: warn there too.
+        self.ties = (sizes <= tolerance * epsilon(values) ** (-1 / 6)) & ~diagonal
 
     def divide(self, t: Value) -> Value:
         """`t` over the gaps, with zeros inside ties and on the diagonal."""

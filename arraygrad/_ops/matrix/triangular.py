@@ -7,6 +7,7 @@ import numpy as np
 from arraygrad._core.primitive import like_first
 from arraygrad._core.value import Spec, Value
 from arraygrad._devices.base import Backend
+from arraygrad._devices.checks import device_checks
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.kinds import General, total
@@ -31,7 +32,8 @@ def _back_substitute(backend: Backend, upper: Any, b: Any) -> Any:
     """Halve the system until it is small. A general solver finds no pivoting to do in a block."""
     xp, size = backend.xp, upper.shape[-1]
     if size <= _BLOCK:
-        return backend.xp.linalg.solve(xp.triu(upper), b)
+        with device_checks(False):
+            return xp.linalg.solve(xp.triu(upper), b)
     half = size // 2
     last = _back_substitute(backend, upper[..., half:, half:], b[..., half:, :])
     rest = b[..., :half, :] - xp.matmul(upper[..., :half, half:], last)
@@ -44,6 +46,8 @@ def _substitute(backend: Backend, a: Any, b: Any, lower: bool) -> Any:
         from jax.lax.linalg import triangular_solve
 
         return triangular_solve(a, b, left_side=True, lower=lower)
+    if backend.name == "torch":
+        return xp.linalg.solve_triangular(a, b, upper=not lower)
     if not lower:
         return _back_substitute(backend, a, b)
     flipped = backend.copy(xp.flip(a, axis=(-2, -1)))
