@@ -262,8 +262,11 @@ class Backend:
             return
         xp = self.xp
         # All in one read, because each read waits for the device.
-        extremes = self.to_host(xp.stack([f(i) for i in indices for f in (xp.min, xp.max)]))
-        for position, extreme in enumerate(extremes.tolist()):
+        extremes = xp.stack([f(index) for index in indices for f in (xp.min, xp.max)])
+        self._check_extremes(extremes, shape, axis)
+
+    def _check_extremes(self, extremes: Any, shape: Sequence[int], axis: int) -> None:
+        for position, extreme in enumerate(self.to_host(extremes).tolist()):
             k = axis + position // 2
             if not -shape[k] <= extreme < shape[k]:
                 raise index_error(extreme, k, shape[k])

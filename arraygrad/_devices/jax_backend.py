@@ -117,6 +117,13 @@ class JaxBackend(Backend):
             if index.size:
                 queue.append((index.min(), index.max(), k, shape[k]))
 
+    def _check_extremes(self, extremes: Any, shape: Sequence[int], axis: int) -> None:
+        check = functools.partial(super()._check_extremes, shape=shape, axis=axis)
+        if isinstance(extremes, jax.core.Tracer):  # Inside the user's own jax.jit.
+            jax.debug.callback(check, extremes)
+        else:
+            check(extremes)
+
     def gather(self, source: Any, indices: Sequence[Any], axis: int) -> Any:
         return source[(slice(None),) * axis + tuple(indices)]
 

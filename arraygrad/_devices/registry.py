@@ -157,3 +157,12 @@ def device(name: str | Device) -> Device:
     raise ValueError(
         f"unknown device {name!r}; names look like 'cpu', 'cuda:0', 'jax:cpu:0' or 'torch:cpu'"
     )
+
+
+def device_in(backend: Backend, given: Any) -> Device:
+    """As `device`, for the ``device=`` of a namespace, which also takes its library's own."""
+    if not isinstance(given, Device | str):
+        for candidate in backend.devices():
+            if type(candidate._native) is type(given) and candidate._native == given:
+                return candidate
+    return device(given)

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
+from tests.devices.plans import entries, is_standard
+from tests.ops import checks
 from tests.support import assert_close
 
 STRICT_DEVICES = ag.namespace(array_api_strict).__array_namespace_info__().devices()
@@ -56,6 +58,26 @@ def test_dtypes_are_offered_ones_and_jit_infers_the_same(device):
     assert [x.dtype for x in eager] == [x.dtype for x in compiled] == inferred[: len(eager)]
     assert all(x.dtype in offered and x.device is device for x in [*eager, *compiled])
     assert_close(compiled[-2], [2.0, 1.5, 1.0], rtol=1e-6)
+
+
+@entries("array_api_strict", lambda op: is_standard(op) and op.static)
+def test_the_table_without_64_bits(monkeypatch, op):
+    narrow = ag.device("array_api_strict:no_x64")
+    monkeypatch.setattr(narrow._backend, "default_device", lambda: narrow)
+    case = checks.Case(op, op.calls[0], ag.namespace(array_api_strict))
+    function, inferred = case.with_derivatives(), []
+
+    def dtypes(results):
+        return [x.dtype for x in results if isinstance(x, ag.Array)]
+
+    def traced(*operands):
+        results = function(*operands)
+        inferred[:] = dtypes(results)
+        return [x for x in results if isinstance(x, ag.Array)]
+
+    compiled = ag.jit(traced, strict=True)(*case.upload(case.operands))
+    assert inferred == dtypes(function(*case.upload(case.operands)))
+    assert inferred == [narrow._backend.numpy_dtype(ag.unwrap(x).dtype) for x in compiled]
 
 
 def test_a_gradient_comes_back_in_the_dtype_of_its_input(device, maybe_jit):

@@ -89,3 +89,27 @@ def test_there_is_one_object_for_each_device(name):
 def test_a_device_that_is_not_there(name, message):
     with pytest.raises(ValueError, match=message):
         ag.device(name)
+
+
+def test_the_device_argument_takes_only_devices():
+    assert xp.ones(1, device=jax.devices()[1]).device is ag.device("jax:cpu:1")
+    with pytest.raises(ValueError, match="unknown device 7"):
+        xp.ones(1, device=7)
+
+
+def test_a_moved_array_can_be_a_parameter():
+    raw = jax.numpy.arange(3.0)
+    w = xp.asarray(raw, requires_grad=True)
+    with ag.no_grad():
+        w -= 1
+    assert_close(w.detach(), [-1, 0, 1])
+    assert raw.tolist() == [0, 1, 2]
+
+
+def test_indices_are_checked_inside_the_jit_of_jax():
+    jxp = ag.namespace(jax.numpy)
+    compiled = jax.jit(ag.grad(lambda x, i: jxp.sum(x[i] ** 2)))
+    assert_close(compiled(jax.numpy.ones(2), jax.numpy.array([0, 0])), [4, 0])
+    with pytest.raises(Exception, match="index 2 is out of bounds"):
+        compiled(jax.numpy.ones(2), jax.numpy.array([0, 2])).block_until_ready()
+    jax._src.dispatch.runtime_tokens.clear()  # Or JAX reports the failure again at exit.
