@@ -1,8 +1,10 @@
 """A compiled function follows the closures, globals and attributes that it reads."""
 
+import collections
 import functools
 import math
 import random
+import sys
 import types
 
 import numpy as np
@@ -79,7 +81,7 @@ def test_layers_of_raw_parameters_are_inputs():
 
     def f(x):
         traces.append(None)
-        for w, b in layers:
+        for _, (w, b) in enumerate(layers):
             x = dense(x, w, b)
         return (nx.tanh(x) if options["squash"] else x) @ options["out"].T
 
@@ -97,6 +99,10 @@ def test_layers_of_raw_parameters_are_inputs():
 
 def scaled_by_second(x, w):
     return x * w * float(w[1])
+
+
+def scaled_in_a_closure(x, v):
+    return x * v * (lambda: float(v[1]))()
 
 
 def second(w):
@@ -144,6 +150,7 @@ RAW_USES = {
     "twice": lambda w: lambda x: nx.maximum(w * x, w[1]) + nx.minimum(w, w[1]),
     "raw and traced": raw_and_traced,
     "item": lambda w: in_a_dict({"w": w}),
+    "inner closure": lambda w: lambda x: scaled_in_a_closure(x, w),
     "copy": lambda w: lambda x: x * nx.asarray(w.copy()),
     "mask": lambda w: lambda x: x * nx.sum(nx.asarray(w)[w > 2]),
 }
@@ -306,6 +313,86 @@ def test_raw_arrays_made_inside_start_afresh():
     assert_close([compiled(1.0), compiled(2.0)], [[3, 2], [5, 3]])
 
 
+def read_raw_after_a_write(x):
+    raw = np.ones(2)
+    nx.asarray(raw)[0] = 5.0
+    total = raw.sum()
+    return x * total
+
+
+def read_wrapper_after_a_raw_write(x):
+    raw = np.ones(2)
+    wrapper = nx.asarray(raw)
+    raw[0] = 5.0
+    return x * nx.sum(wrapper)
+
+
+def read_captured_after_a_write(x, raw=np.ones(2)):  # noqa: B008
+    nx.asarray(raw)[0] = 5.0
+    return x * raw.sum()
+
+
+@pytest.mark.parametrize(
+    "f", [read_raw_after_a_write, read_wrapper_after_a_raw_write, read_captured_after_a_write]
+)
+def test_a_raw_array_and_its_wrapper_stay_one_array(f):
+    compiled = ag.jit(f)
+    with pytest.warns(ag.JitFallbackWarning, match="raw array"):
+        assert [compiled(1.0), compiled(2.0)] == [6.0, 12.0]
+
+
+def test_a_raw_array_that_is_prepared_and_then_wrapped_compiles():
+    def f(x):
+        raw = np.zeros(2)
+        raw[0] = 1.0
+        y, z = nx.asarray(raw), np.ones(2)
+        z = nx.asarray(z)
+        y += x
+        z[0] = x
+        return y * z
+
+    assert_close(ag.jit(f, strict=True)(2.0), [6.0, 2.0])
+
+
+def test_other_kinds_of_captured_data_are_followed(monkeypatch):
+    settings = types.ModuleType("jit_settings")
+    settings.__file__, settings.gain = __file__, 1.0
+    monkeypatch.setitem(sys.modules, "jit_settings", settings)
+    table, mapping = {"a": 1.0}, collections.UserDict(a=1.0)
+    proxy = types.MappingProxyType(table)
+    records, masked = np.ones(1, [("a", float)]), np.ma.ones(1)
+
+    def imports(x):
+        from jit_settings import gain
+
+        return x * gain
+
+    functions = [
+        imports,
+        lambda x: x * proxy["a"],
+        lambda x: x * mapping["a"],
+        lambda x: x * records["a"][0],
+        lambda x: x * masked.filled(0)[0],
+    ]
+    functions = [ag.jit(f, strict=True) for f in functions]
+    for k in (2.0, 3.0):
+        settings.gain = table["a"] = mapping["a"] = records["a"] = masked[0] = k
+        assert [f(1.0) for f in functions] == [k] * 5
+
+
+@pytest.mark.parametrize("size", [None, 8])
+def test_a_memoised_helper_keeps_no_stand_ins(size):
+    grid = functools.lru_cache(size)(lambda n: nx.linspace(0, 1, n))
+    f = ag.jit(lambda x: x * grid(2), strict=True)
+    assert_close([f(1.0), f(np.ones(2)), grid(2)], [[0, 1]] * 3)
+
+
+def test_results_that_no_derivative_reaches_are_constants():
+    w = nx.asarray([1.0], requires_grad=True)
+    f = ag.jit(lambda x, y: (x * y, ag.stop_gradient(x) * 2, y * 2, nx.where(x > 0, y, 0.0)))
+    assert [result.requires_grad for result in f(w, nx.ones(1))] == [True, False, False, False]
+
+
 def test_captured_tracked_values_get_their_gradient(xp):
     holder = {}
     inner = ag.jit(lambda x: xp.sum(x * holder["w"] ** 2), strict=True)
@@ -352,6 +439,24 @@ def test_state_that_the_function_advances_and_uses():
     for f in (ag.jit(Optimiser().step), ag.jit(advance)):
         with pytest.warns(ag.JitFallbackWarning, match="'(steps|t)'"):
             assert [f(1.0) for _ in range(3)] == [1.0, 2.0, 3.0]
+
+
+def test_counting_calls_does_not_stop_compilation():
+    calls, table, holder = 0, {"n": 0, "gain": 2.0}, types.SimpleNamespace(n=0)
+
+    def f(x):
+        nonlocal calls
+        calls += 1
+        table["n"] = table["n"] + 1
+        holder.n += 1
+        return x * table["gain"] * f.gain
+
+    compiled = ag.jit(f, strict=True)
+    f.gain = 1.0
+    assert [compiled(1.0), compiled(2.0), compiled(3.0)] == [2.0, 4.0, 6.0]
+    assert (calls, table["n"], holder.n) == (1, 1, 1)
+    f.gain = 2.0
+    assert compiled(1.0) == 4.0
 
 
 def test_a_value_that_is_computed_on_first_use():

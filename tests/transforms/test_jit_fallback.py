@@ -146,6 +146,12 @@ def test_an_inner_strict_function_is_strict_inside_a_lenient_one():
         ag.jit(lambda x: inner(x))(1.0)
 
 
+def test_a_returned_pullback_works():
+    f = ag.jit(lambda x: ag.vjp(nx.sin, x))
+    with pytest.warns(ag.JitFallbackWarning, match="closure"):
+        assert_close(f(np.zeros(1))[1](np.ones(1)), [[1.0]])
+
+
 def test_jit_needs_a_function():
     with pytest.raises(TypeError, match="takes a function"):
         ag.jit(np.ones(2))

@@ -54,6 +54,26 @@ def spec_of(value: Value) -> Hashable:
     return spec if device is CPU else (spec, device, device._backend.narrow(_FLOAT64, device))
 
 
+def plain_key(args: tuple[Any, ...]) -> Hashable:
+    """A key for a call on distinct NumPy arrays and floats; None for any other call."""
+    key: list[Any] = []
+    identities = set()
+    for arg in args:
+        if type(arg) is np.ndarray and id(arg) not in identities:
+            identities.add(id(arg))
+            key += arg.shape, arg.dtype, arg.strides
+        elif type(arg) is float:
+            key.append(None)
+        else:
+            return None
+    return tuple(key)
+
+
+def is_plain(arg: Any) -> bool:
+    """Whether an argument that has a `plain_key` is an input as it stands."""
+    return type(arg) is float or (arg.dtype.kind in "biufc" and arg.dtype.isnative)
+
+
 class Arguments:
     """`sources` are the distinct arrays and floats in a call, and `values` their values."""
 

@@ -31,6 +31,7 @@ class Use(NamedTuple):
     """One load of a variable or attribute, followed through subscripts to what consumes it."""
 
     code: types.CodeType
+    line: int
     is_local: bool
     path: tuple[Any, ...]
     #: "metadata" ignores the contents, "update" only changes them, "call" calls the value, and
@@ -52,7 +53,9 @@ class Facts(NamedTuple):
     globals: frozenset[str]
     attributes: frozenset[str]
     uses: dict[str, list[Use]]
-    seeds_from_entropy: bool
+    imports: frozenset[str]
+    #: How many calls make a random generator without a seed.
+    unseeded: int
 
 
 def _span(positions: Any) -> Span | None:
@@ -89,6 +92,8 @@ def _stored_names(code: Sequence[dis.Instruction]) -> frozenset[str]:
     for instruction in code:
         if instruction.opname == "STORE_FAST":
             names.add(instruction.argval)
+        elif instruction.opname == "STORE_FAST_STORE_FAST":
+            names.update(instruction.argval)
         elif instruction.opname not in ("GET_ITER", "FOR_ITER", "UNPACK_SEQUENCE"):
             break
     return frozenset(names)
@@ -100,6 +105,17 @@ def _is_stored_outside(code: Sequence[dis.Instruction]) -> bool:
         if not instruction.opname.startswith((*_VARIABLE, *_CONSTANT, *_ATTRIBUTE)):
             return instruction.opname in _OUTSIDE_STORES
     return False
+
+
+def _only_iterates(code: Sequence[dis.Instruction], operand: int, call: int) -> bool:
+    """Whether `call` is one such as ``zip(a, b)`` or ``a.items()``, which passes items on."""
+    if code[call].opname not in ("PRECALL", "CALL"):
+        return False
+    if _starts_with(code[call], code[operand]):
+        return code[operand].argval in ("items", "values")
+    earlier = code[max(operand - _LOOKAHEAD, 0) : operand]
+    callee = [i.argval for i in earlier if _starts_with(code[call], i)]
+    return callee in (["zip"], ["enumerate"], ["reversed"])
 
 
 def _follow(code: Sequence[dis.Instruction], start: int, use: Use) -> Use:
@@ -128,7 +144,8 @@ def _follow(code: Sequence[dis.Instruction], start: int, use: Use) -> Use:
         ):
             key = after.argval if outer == index + 2 and after.opname in _CONSTANT else ANY
             path.append(key if type(key) is str or (type(key) is int and key >= 0) else ANY)
-        elif taker.opname in ("BUILD_LIST", "BUILD_TUPLE"):
+        elif taker.opname in ("BUILD_LIST", "BUILD_TUPLE") or _only_iterates(code, index, outer):
+            outer += taker.opname == "PRECALL"
             path += [ANY] * 8  # Later subscripts pick from the new sequence, not from the value.
         else:
             break
@@ -145,34 +162,59 @@ def _follow(code: Sequence[dis.Instruction], start: int, use: Use) -> Use:
     return use._replace(kind=kind, consumer=_span(taker.positions))
 
 
+def _double_load(code: Sequence[dis.Instruction], index: int, use: Use) -> list[tuple[str, Use]]:
+    """From Python 3.13 one instruction may handle two variables. It has the span of the first."""
+    first, second = code[index].argval
+    outer = _enclosing(code, index)
+    if code[index].opname.startswith("STORE"):
+        return [(second, use)]
+    taken = use if outer is None else use._replace(consumer=_span(code[outer].positions))
+    is_direct = all(i.opname.startswith(_VARIABLE) for i in code[index + 1 : outer])
+    return [(first, taken), (second, (taken if is_direct else use)._replace())]
+
+
 @functools.lru_cache(maxsize=1024)
 def facts_of(code: types.CodeType) -> Facts:
     codes, global_names, attributes = {code}, set(), set()
     uses: dict[str, list[Use]] = {}
-    unseeded = False
+    cells = {*code.co_cellvars, *code.co_freevars}
+    imports, unseeded = set(), 0
     instructions = [i for i in dis.get_instructions(code) if i.opname not in _IGNORED]
     for index, this in enumerate(instructions[:-1]):
         if this.opname in _GLOBAL:
             global_names.add(this.argval)
-        elif this.opname in _ATTRIBUTE or this.opname == "STORE_ATTR":
+        elif this.opname in _ATTRIBUTE or this.opname in ("STORE_ATTR", "IMPORT_FROM"):
             attributes.add(this.argval)
-        unknown = Use(code, "FAST" in this.opname, (), "other")
-        if "LOAD_FAST" in this.opname and isinstance(
-            this.argval, tuple
-        ):  # Two instructions in one.
-            for name in this.argval:
-                uses.setdefault(name, []).append(unknown)
+        elif this.opname == "IMPORT_NAME":
+            imports.add(this.argval)
+        unknown = Use(
+            code, getattr(this.positions, "lineno", None) or 0, "FAST" in this.opname, (), "other"
+        )
+        if "LOAD_FAST" in this.opname and isinstance(this.argval, tuple):
+            for name, use in _double_load(instructions, index, unknown):
+                if name not in cells:
+                    uses.setdefault(name, []).append(use)
+        elif "LOAD_FAST" in this.opname and this.argval in cells:
+            continue  # This loads the cell for a closure, not its contents.
         elif this.opname in _ATTRIBUTE or this.opname.startswith(_VARIABLE):
             uses.setdefault(this.argval, []).append(_follow(instructions, index, unknown))
             if this.argval in ("default_rng", "RandomState", "Random"):
-                unseeded |= instructions[index + 1].opname in ("PRECALL", "CALL") and (
+                unseeded += instructions[index + 1].opname in ("PRECALL", "CALL") and (
                     not instructions[index + 1].arg
                 )
     for inner in (facts_of(c) for c in code.co_consts if isinstance(c, types.CodeType)):
         codes |= inner.codes
         global_names |= inner.globals
         attributes |= inner.attributes
-        unseeded |= inner.seeds_from_entropy
+        imports |= inner.imports
+        unseeded += inner.unseeded
         for name, found in inner.uses.items():
             uses.setdefault(name, []).extend(found)
-    return Facts(frozenset(codes), frozenset(global_names), frozenset(attributes), uses, unseeded)
+    return Facts(
+        frozenset(codes),
+        frozenset(global_names),
+        frozenset(attributes),
+        uses,
+        frozenset(imports),
+        unseeded,
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import sys
 import traceback
@@ -10,22 +9,26 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from arraygrad._api._arguments import as_array
+import numpy as np
+
 from arraygrad._array.array import Array
-from arraygrad._array.handle import peek
-from arraygrad._array.writes import write
-from arraygrad._autograd.imperative import is_imperative
-from arraygrad._compiler.program import Program
+from arraygrad._array.handle import displaced
 from arraygrad._core.mode import current_mode
-from arraygrad._core.value import Tracer, Value, stop_gradient, unbox
+from arraygrad._core.value import Value
 from arraygrad._errors import JitFallbackError, JitFallbackWarning, is_library_file, user_line
 from arraygrad._transforms.boundary import Function, Transformed
-from arraygrad._transforms.imperative import no_grad
 from arraygrad._transforms.jit import aliasing
-from arraygrad._transforms.jit.arguments import NUMPY_INTEGERS, Arguments, spec_of
-from arraygrad._transforms.jit.eager import call_eagerly, plain
+from arraygrad._transforms.jit.arguments import (
+    NUMPY_INTEGERS,
+    Arguments,
+    is_plain,
+    plain_key,
+    spec_of,
+)
+from arraygrad._transforms.jit.eager import call_eagerly
+from arraygrad._transforms.jit.entry import Entry
 from arraygrad._transforms.jit.guards import Survey
-from arraygrad._transforms.jit.trace import Result, Specialization, Trace, source_value
+from arraygrad._transforms.jit.trace import Trace, source_value
 
 #: How many argument signatures one compiled function remembers.
 CACHE_SIZE = 64
@@ -41,68 +44,14 @@ class _NeedsIntegers(Exception):
     """Tracing failed, but may succeed with the NumPy integers among the arguments as constants."""
 
 
-class _Entry:
-    """A trace, ready to be called."""
-
-    def __init__(self, found: Specialization) -> None:
-        self.found = found
-        self.program = Program(found.graph)
-        self.written = [position for position, _, _ in found.writes]
-        self.retraces = 0
-        #: Whether it has been called since the cache last looked for something to drop.
-        self.in_use = False
-        self._specs = [spec_of(source_value(source)) for source in found.guards.traced_with]
-        results = [leaf for leaf in found.leaves if type(leaf) is Result]
-        self._is_simple = not found.writes and [
-            (r.from_input, r.position, r.path, r.is_float) for r in results
-        ] == [(False, position, (), False) for position in range(len(found.leaves))]
-
-    def bind(self, sources: list[Any], values: list[Value]) -> tuple[list[Any], list[Value]] | None:
-        """All sources and their values, or None if the trace is out of date."""
-        captured = self.found.guards.captured()
-        if captured is None or self.found.advanced_state:
-            return None
-        if captured:
-            more = list(map(source_value, captured))
-            if list(map(spec_of, more)) != self._specs:
-                return None
-            sources, values = sources + captured, values + more
-            if not all(was.match(values[k]) for k, was in self.found.frozen.items()):
-                return None
-        return sources, values
-
-    def run(self, sources: Sequence[Any], values: Sequence[Value], raw: bool) -> Any:
-        found = self.found
-        outputs = self.program(*values)
-        if self._is_simple:
-            return found.structure.unflatten(
-                [unbox(v) if raw and not isinstance(v, Tracer) else Array._of(v) for v in outputs]
-            )
-        for position, output, untracked in found.writes:
-            target, value = as_array(sources[position]), outputs[output]
-            if untracked and is_imperative(peek(target)):
-                value = stop_gradient(value)
-            with no_grad() if untracked else contextlib.nullcontext():
-                write(target, value)
-        handles = list(map(Array._of, outputs))
-        leaves = []
-        for leaf in found.leaves:
-            if type(leaf) is Result:
-                root = (
-                    as_array(sources[leaf.position]) if leaf.from_input else handles[leaf.position]
-                )
-                array = aliasing.follow(root, leaf.path)
-                leaf = array.item() if leaf.is_float else plain(array) if raw else array
-            leaves.append(leaf)
-        return found.structure.unflatten(leaves)
-
-
 class Compiled(Transformed):
     def __init__(self, function: Function, strict: bool) -> None:
         super().__init__(jit, function, strict)
         self._strict = strict
         #: An entry, or None for a signature that runs eagerly.
-        self._cache: dict[Hashable, _Entry | None] = {}
+        self._cache: dict[Hashable, Entry | None] = {}
+        #: The entries for calls on NumPy arrays and floats alone, under quicker keys.
+        self._plain: dict[Hashable, Entry] = {}
         self._warned: set[str] = set()
         self._integers_are_keys = False
 
@@ -116,6 +65,12 @@ class Compiled(Transformed):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
+        shortcut = plain_key(args) if mode is None and not kwargs and not displaced else None
+        if (entry := self._plain.get(shortcut)) is not None:
+            values = [np.float64(a) if type(a) is float else a for a in args]
+            if (inputs := entry.bind(list(args), values)) is not None:
+                entry.retraces, entry.in_use = 0, True
+                return entry.run(inputs[0], inputs[1], True)
         if mode is not None and mode.trace is not None:  # It becomes part of the enclosing graph.
             return self._function(*args, **kwargs)
         arguments = Arguments(args, kwargs, self._integers_are_keys)
@@ -126,6 +81,9 @@ class Compiled(Transformed):
             bound = self._bind(arguments, arguments.key, arguments.sources, arguments.values, None)
             if bound is not None and bound[0].written:
                 bound = self._bind_aliased(arguments, *bound)
+            elif bound is not None and shortcut is not None and bound[0].found.reusable:
+                if len(self._plain) < CACHE_SIZE and all(map(is_plain, args)):
+                    self._plain[shortcut] = bound[0]
         except _NeedsIntegers:
             self._integers_are_keys = True
             return self(*args, **kwargs)
@@ -145,7 +103,7 @@ class Compiled(Transformed):
         sources: list[Any],
         values: list[Value],
         aliases: aliasing.Aliases | None,
-    ) -> tuple[_Entry, list[Any], list[Value]] | None:
+    ) -> tuple[Entry, list[Any], list[Value]] | None:
         """The entry for this call with its inputs, traced now if need be; None to run eagerly."""
         stale = self._cache.get(key)
         if stale is not None:
@@ -175,8 +133,12 @@ class Compiled(Transformed):
         return entry, sources + captured, values + list(map(source_value, captured))
 
     def _bind_aliased(
-        self, arguments: Arguments, entry: _Entry, sources: list[Any], values: list[Value]
-    ) -> tuple[_Entry, list[Any], list[Value]] | None:
+        self, arguments: Arguments, entry: Entry, sources: list[Any], values: list[Value]
+    ) -> tuple[Entry, list[Any], list[Value]] | None:
+        guards = entry.found.guards
+        if any(guards.compares(values[position]) for position in entry.written):
+            self._fall_back(None, "it writes to memory that NumPy may also read as a raw array")
+            return None
         aliased = aliasing.written_aliases(entry.written, sources, values)
         if not aliased:
             return entry, sources, values
@@ -199,11 +161,12 @@ class Compiled(Transformed):
         statics: Sequence[Any],
         sources: list[Any],
         values: list[Value],
-        stale: _Entry | None,
-    ) -> _Entry | None:
+        stale: Entry | None,
+    ) -> Entry | None:
         survey = Survey([self._function, *statics])
         try:
-            found = Trace(survey).run(call, sources, values)
+            with survey.clearing_memos():
+                found = Trace(survey).run(call, sources, values)
         except JitFallbackError as error:
             survey.undo()
             if any(isinstance(source, NUMPY_INTEGERS) for source in sources):
@@ -217,7 +180,7 @@ class Compiled(Transformed):
         else:
             # State that changes once, such as a table made on first use, only costs a new trace.
             if not (found.advanced_state and stale is not None and stale.found.advanced_state):
-                return _Entry(found)
+                return Entry(found)
             survey.undo()
             reason = (
                 f"each call changes {found.advanced_state!r} and reads it (keep it in an Array)"
@@ -225,7 +188,7 @@ class Compiled(Transformed):
         self._fall_back(key, reason)
         return None
 
-    def _remember(self, key: Hashable, entry: _Entry | None) -> None:
+    def _remember(self, key: Hashable, entry: Entry | None) -> None:
         while len(self._cache) >= CACHE_SIZE and key not in self._cache:
             for oldest in list(self._cache)[:1]:
                 old = self._cache.pop(oldest, None)
@@ -233,6 +196,7 @@ class Compiled(Transformed):
                     old.in_use = False
                     self._cache[oldest] = old
         self._cache[key] = entry
+        self._plain.clear()
 
     def _fall_back(self, key: Hashable, reason: str) -> None:
         name = getattr(self, "__name__", "the function")

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import operator
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from arraygrad._array.array import Array
-from arraygrad._array.handle import is_writable_buffer, locate, memory_key, peek
+from arraygrad._array.handle import is_writable_buffer, locate, may_overlap, memory_key, peek
 from arraygrad._array.operands import is_array, raw_value
 from arraygrad._core import pins
 from arraygrad._core.value import Tracer, Value, to_host
@@ -82,6 +84,10 @@ def _holds_tracer(value: Any) -> bool:
     return type(value) is Array and isinstance(peek(value), Tracer)
 
 
+def _is_escaped(value: Any) -> bool:
+    return type(value) is Array and isinstance(peek(value), Tracer) and not peek(value).level.alive
+
+
 def _has_items(container: Any, items: Any) -> bool:
     """Whether a container of numbers, or a set, holds the very objects that it held."""
     if len(container) != len(items):
@@ -118,17 +124,30 @@ class Survey:
         views = (p.value for p in surroundings.places if type(p.value) is Array)
         #: The roots of captured views, which stay inputs whatever their own names come to hold.
         self._viewed = {id(root) for root, path in map(locate, views) if path}
+        self._compared: dict[Hashable, list[Value]] = {}
         self.raw_reads = RawReads(surroundings)
 
     def obstacle(self) -> str | None:
         """Why the function must not even be traced, if there is a reason."""
         if self._surroundings.has_iterator:
             return "it takes items from an iterator, which would be frozen"
-        if self._surroundings.seeds_from_entropy:
-            return "it makes an unseeded random generator, whose draws would be frozen"
         if len(self._surroundings.places) >= MAX_PLACES:
             return f"it can reach over {MAX_PLACES:,} Python objects, too many to watch"
         return None
+
+    @contextlib.contextmanager
+    def clearing_memos(self) -> Iterator[None]:
+        """Afterwards, empty each ``functools.cache`` that has kept a stand-in."""
+        try:
+            yield
+        finally:
+            for memo in self._surroundings.memos:
+                kept = trees.flatten(gc.get_referents(memo))[0]
+                if any(map(_is_escaped, kept)):
+                    memo.cache_clear()
+
+    def holds(self, thing: Any) -> bool:
+        return id(thing) in self._held
 
     def reaches(self, raw: Any, buffer: Value) -> bool:
         """Whether a raw array existed before the trace, or is a view of one that did."""
@@ -140,11 +159,16 @@ class Survey:
         """The places that hold something else than before the trace."""
         return [p for p in self._surroundings.places if p.now() is not p.value or _is_resized(p)]
 
-    def effect(self) -> str | None:
-        """What the trace did that a compiled function would not do again, if anything."""
+    def effect(self, fresh_generators: int = 0) -> str | None:
+        """What the trace did that a compiled function would not do again, if anything.
+
+        `fresh_generators` is how many unseeded generators the graph itself makes at each call.
+        """
         surroundings = self._surroundings
         if not all(map(_same_state, map(_state_of, surroundings.generators), self._states)):
             return "it draws random numbers outside xp.random, which would be frozen"
+        if surroundings.unseeded > fresh_generators:
+            return "it makes an unseeded random generator, whose draws would be frozen"
         if not all(contents.match(buffer) for buffer, contents in self._contents.values()):
             return "it writes to a captured raw array directly (write through xp.asarray(array))"
         for place in self.changed():
@@ -213,6 +237,7 @@ class Survey:
                 guards.found_at.append((positions[id(value)], slot))
             parent = -1 if place.parent is None else slots[place.parent]
             guards.steps.append((parent, place.owner, place.get, place.key, value, check))
+        guards.compared = self._compared
         guards.absent += absent.values()
         return guards
 
@@ -228,6 +253,9 @@ class Survey:
             outline: Any = list if isinstance(value, dict) else len
             expected = outline(value)
             return lambda now: type(now) is kind and outline(now) == expected
+        if isinstance(value, np.ndarray) and (hasattr(value, "mask") or not is_array(value)):
+            data = value.tobytes()  # Only NumPy reads records, text and masked arrays.
+            return lambda now: now is value and now.tobytes() == data
         if not is_array(value):
             return None
         # The call checks an input's shape and dtype, so any array of that kind will do.
@@ -241,6 +269,7 @@ class Survey:
             return None if self.raw_reads.has_views(value, memory) else any_array
         if contents is None:
             return None
+        self._compared.setdefault(memory, []).append(buffer)
         if self.raw_reads.has_views(value, memory):
             return lambda now: now is value and contents.match(buffer)
         return lambda now: type(now) is kind and contents.match(raw_value(now))
@@ -254,8 +283,16 @@ class Guards:
         self.twins: list[tuple[int, int]] = []
         #: Dicts of attributes or globals, and the names that they must not gain.
         self.absent: list[tuple[dict[str, Any], set[str]]] = []
+        #: The raw arrays whose contents are compared, by their memory.
+        self.compared: dict[Hashable, list[Value]] = {}
         #: Which captured array each of some steps finds.
         self.found_at: list[tuple[int, int]] = []
+
+    def compares(self, value: Value) -> bool:
+        """Whether `value` overlaps a raw array that NumPy may have read during the trace."""
+        if not self.compared or not is_writable_buffer(value):
+            return False
+        return any(may_overlap(value, raw) for raw in self.compared.get(memory_key(value), ()))
 
     def captured(self) -> list[Any] | None:
         """The arrays that the function would capture now, or None if its trace is out of date."""

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.handle import memory_key
-from arraygrad._transforms.jit.bytecode import ANY, Span, Use, spans_of
+from arraygrad._transforms.jit.bytecode import ANY, Span, Use, facts_of, spans_of
 from arraygrad._transforms.jit.surroundings import Place, Surroundings
 
 _MAX_ITEMS = 256
@@ -48,6 +48,33 @@ def _keys_to(holder: Any, raw: Any, memory: Hashable, depth: int = 3) -> list[tu
     ]
 
 
+def _users_frames(outermost: types.FrameType) -> list[types.FrameType]:
+    frames = []
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame is not None and frame is not outermost:
+        if not frame.f_globals.get("__name__", "").startswith("arraygrad."):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def lines_running(outermost: types.FrameType) -> dict[types.CodeType, int]:
+    return {frame.f_code: frame.f_lineno for frame in _users_frames(outermost)}
+
+
+def is_used_after(
+    lines: dict[types.CodeType, int], raw: Any, memory: Hashable, outermost: types.FrameType
+) -> bool:
+    """Whether a variable still holds `raw`, and is used below the line that `lines` gives."""
+    return any(
+        use.kind != "metadata" and use.line > lines.get(frame.f_code, 0)
+        for frame in _users_frames(outermost)
+        for name, value in dict(frame.f_locals).items()
+        if isinstance(value, np.ndarray) and _keys_to(value, raw, memory)
+        for use in facts_of(frame.f_code).uses.get(name, ())
+    )
+
+
 class RawReads:
     def __init__(self, surroundings: Surroundings) -> None:
         self._surroundings = surroundings
@@ -58,12 +85,7 @@ class RawReads:
         """Record that the code running inside the frame `outermost` gives `raw` to arraygrad."""
         record = self._handovers.setdefault(memory, _Handovers())
         record.arrays.add(id(raw))
-        frames = []
-        frame: types.FrameType | None = sys._getframe(1)
-        while frame is not None and frame is not outermost:
-            if not frame.f_globals.get("__name__", "").startswith("arraygrad."):
-                frames.append(frame)
-            frame = frame.f_back
+        frames = _users_frames(outermost)
         signature = memory, *((id(frame.f_code), frame.f_lasti) for frame in frames)
         if signature in self._noted:
             return
@@ -93,8 +115,7 @@ class RawReads:
         if uses is None or record.through_unknown_code:
             return False
         for code, name, keys in record.variables:
-            local = (use for use in surroundings.uses.get(name, ()) if use.code == code)
-            uses += [use for use in local if use.is_local and use.concerns(keys)]
+            uses += [use for use in facts_of(code).uses.get(name, ()) if use.concerns(keys)]
         uses = list({id(use): use for use in uses}.values())
         # In f(w, w[0]) the first use would vouch for the second.
         repeats = Counter((use.code, use.consumer) for use in uses)

@@ -7,12 +7,14 @@ surveyed before tracing, checked for changes after it, and guarded at each later
 from __future__ import annotations
 
 import functools
+import gc
+import io
 import operator
 import random
 import sys
 import types
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +31,8 @@ MAX_PLACES = 100_000
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
 #: Packages whose code is not followed: it is large, and reads only its arguments.
 _STATELESS = ("arraygrad", "array_api_", "cupy", "dask", "jax", "numpy", "scipy", "torch")
+_MEMO = type(functools.cache(abs))
+_RECORDS = (types.SimpleNamespace, types.FunctionType)
 SEQUENCES = (list, tuple, deque)
 _PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), np.float64, np.int64})
 
@@ -108,6 +112,13 @@ def _holds_only_numbers(container: Any) -> bool:
     return len(container) > 64 and _PLAIN.issuperset(map(type, items))
 
 
+def _is_data(owner: Any, value: Any) -> bool:
+    """Whether an attribute of an object whose code is not followed holds its contents."""
+    if isinstance(value, list | dict):
+        return isinstance(owner, Mapping | Sequence)
+    return is_array(value) or (type(value) is tuple and any(map(is_array, value)))
+
+
 def _is_users(thing: Any) -> bool:
     """Whether a module or class comes from the user's own files."""
     module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__)
@@ -130,7 +141,10 @@ class Surroundings:
         self.uses: dict[str, list[Use]] = {}
         self.generators: list[Any] = []
         self.has_iterator = False
-        self.seeds_from_entropy = False
+        #: How many calls in the code make a random generator without a seed.
+        self.unseeded = 0
+        #: Functions wrapped by ``functools.cache``.
+        self.memos: list[Any] = []
         #: The package of the first function. Its globals are followed even if it is installed.
         self._home: str | None = None
         self._holders: dict[int, list[Place]] = {}
@@ -148,7 +162,6 @@ class Surroundings:
                 self._visit_attributes(owner, place, done)
         if {"random", "rvs"} & (self._attributes | self._globals):
             self.generators += [np.random.mtrand._rand, random.random.__self__]  # type: ignore[attr-defined]
-        self.has_iterator &= bool({"next", "islice", "send"} & (self._attributes | self._globals))
 
     def uses_of(self, place: Place) -> list[Use] | None:
         """Where the code may use what `place` holds, or None if that cannot be told."""
@@ -163,7 +176,7 @@ class Surroundings:
             else:
                 found = self.uses.get(place.name, ())
                 is_default = place.get is operator.getitem
-                uses += [u for u in found if u.is_local == is_default and u.concerns(keys)]
+                uses += [u for u in found if (is_default or not u.is_local) and u.concerns(keys)]
         return uses
 
     def calls_of(self, codes: set[types.CodeType]) -> list[Use]:
@@ -191,7 +204,7 @@ class Surroundings:
     def _visit(self, value: Any, place: Place | None) -> None:
         if value is MISSING or isinstance(value, int | float | complex | str | bytes | Handle):
             return
-        if id(value) in self._seen or is_array(value):
+        if id(value) in self._seen or isinstance(value, np.ndarray) or is_array(value):
             return
         self._seen[id(value)] = value
         if isinstance(value, (*SEQUENCES, dict, set)) and place is not None:
@@ -204,6 +217,8 @@ class Surroundings:
                 self._add(place, value, get, key, place.name)
         elif isinstance(value, types.FunctionType):
             self._visit_function(value)
+            if value.__dict__ and value.__code__ in self.codes:
+                self._objects.append((value, place, set()))
         elif isinstance(value, Transformed):
             self._fixed([value._function])
         elif isinstance(value, functools.partial):
@@ -215,7 +230,12 @@ class Surroundings:
         elif _is_generator(value):
             self.generators.append(value)
         elif isinstance(value, Iterator):
-            self.has_iterator = True
+            # A file is an iterator too, but is usually there to be written to.
+            self.has_iterator |= not isinstance(value, io.IOBase) and not hasattr(value, "write")
+        elif isinstance(value, _MEMO):
+            self.memos.append(value)
+        elif isinstance(value, types.MappingProxyType):
+            self._fixed(gc.get_referents(value))
         elif not isinstance(value, types.ModuleType | type) or self._is_followed(value):
             self._objects.append((value, place, set()))
             if _is_users(type(value)) or not _is_stateless(type(value).__module__):
@@ -244,9 +264,10 @@ class Surroundings:
             for name, uses in facts.uses.items():
                 self.uses.setdefault(name, []).extend(u for u in uses if u.code not in self.codes)
             self.codes |= facts.codes
+            self.unseeded += 0 if is_installed else facts.unseeded
         self._globals |= facts.globals
         self._attributes |= facts.attributes
-        self.seeds_from_entropy |= facts.seeds_from_entropy and not is_installed
+        self._fixed(sys.modules.get(name) for name in facts.imports)
         for name in facts.globals if not is_installed or _package(module) == self._home else ():
             if name not in vars(sys.modules["builtins"]) or name in function.__globals__:
                 self._add(None, function.__globals__, _get_item, name, name)
@@ -279,11 +300,11 @@ class Surroundings:
             done.update(stored)
             return
         for name, value in stored.items():
-            wanted = name in self._attributes or reflects or (foreign and is_array(value))
+            wanted = name in self._attributes or reflects or (foreign and _is_data(owner, value))
             if wanted and name not in done:
                 done.add(name)
                 # Code that we do not read may use it too.
-                known = not reflects and (not foreign or type(owner) is types.SimpleNamespace)
+                known = not reflects and (not foreign or type(owner) in _RECORDS)
                 self._add(place, owner, _get_attribute, name, name if known else "")
         if not is_module and type(getattr(owner, "__dict__", None)) is dict:
             # The function, or later its caller, may add attributes or hide those of the class.

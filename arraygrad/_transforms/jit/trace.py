@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,11 +25,15 @@ from arraygrad._array.steps import Gather, Path, layout_of
 from arraygrad._compiler.graph import LITERAL, Graph, Node
 from arraygrad._compiler.tracing import GraphLevel, Traced
 from arraygrad._core.mode import changed_mode
-from arraygrad._core.pins import copy_buffer
-from arraygrad._core.value import Boxed, Tracer, Value, device_of, is_tracked, unbox
+from arraygrad._core.pins import copy_buffer, is_small
+from arraygrad._core.primitive import Primitive
+from arraygrad._core.value import Boxed, Params, Tracer, Value, device_of, is_tracked, unbox
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import result_value
 from arraygrad._transforms.jit.guards import Contents, Guards, Survey
+from arraygrad._transforms.jit.raw_reads import is_used_after, lines_running
+
+_BOTH_NAMES = "it changes a raw array and uses it both raw and through xp.asarray"
 
 
 def source_value(source: Any) -> Value:
@@ -46,6 +51,8 @@ class _Input:
     #: For a raw array that the function made itself, a copy from when it was first used.
     snapshot: Value = None
     untracked_write: bool = False
+    #: If the function wrapped such an array with xp.asarray, the lines that were running then.
+    wrapped_at: dict[types.CodeType, int] | None = None
 
     @property
     def is_written(self) -> bool:
@@ -90,6 +97,8 @@ class Trace(GraphLevel):
         self._frozen: dict[Node, Contents] = {}
         self._derives_arrays = False
         self._frame: Any = None
+        #: The wrapped raw array that was used last, which may be about to be written to.
+        self._watched: _Input | None = None
         self._reusable = True
 
     def _add_input(self, source: Any, value: Value, *, dynamic: bool) -> _Input:
@@ -106,6 +115,9 @@ class Trace(GraphLevel):
     def stand_in(self, root: Handle) -> Handle:
         value = root._value
         if isinstance(value, Tracer) and value.level.rank >= self.rank:
+            entry = self._by_stand_in.get(id(root))
+            if entry is not None and entry.wrapped_at is not None:
+                self._watch(entry)
             return root
         if id(root) not in self._by_source:
             self._by_source[id(root)] = self._add_input(
@@ -113,8 +125,34 @@ class Trace(GraphLevel):
             )
         return self._by_source[id(root)].stand_in
 
+    def _watch(self, entry: _Input) -> None:
+        """A stand-in cannot share memory with its raw array, so refuse where that would show."""
+        self._check_write()
+        self._watched = entry
+        if is_small(entry.snapshot) and not _unchanged(entry):  # Large ones are checked at the end.
+            self.refuse(_BOTH_NAMES)
+
+    def _check_write(self) -> None:
+        entry = self._watched
+        if entry is not None and entry.is_written and entry.wrapped_at:
+            lines, entry.wrapped_at, self._watched = entry.wrapped_at, {}, None
+            if is_used_after(lines, entry.source, memory_key(raw_value(entry.source)), self._frame):
+                self.refuse(_BOTH_NAMES)
+
+    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        if self._watched is not None:
+            self._check_write()
+        return super().process(primitive, args, params)
+
     def borrow(self, value: Value) -> Array:
-        """The stand-in for a raw array."""
+        """The stand-in for a raw array that the function wraps."""
+        stand_in = self._stand_in_for_raw(value)
+        entry = self._by_stand_in.get(id(stand_in))
+        if entry is not None and entry.wrapped_at is None and is_writable_buffer(entry.snapshot):
+            entry.wrapped_at = lines_running(self._frame)
+        return stand_in
+
+    def _stand_in_for_raw(self, value: Value) -> Array:
         if isinstance(value, np.generic):
             return Array._of(self.literal(value))
         raw = unbox(value)
@@ -130,7 +168,7 @@ class Trace(GraphLevel):
         return entry.stand_in
 
     def capture(self, value: Value) -> Value:
-        return read(self.borrow(value))
+        return read(self._stand_in_for_raw(value))
 
     def close_over(self, value: Tracer) -> Traced:
         self._reusable = False
@@ -166,7 +204,7 @@ class Trace(GraphLevel):
             try:
                 leaves, structure = trees.flatten(call([entry.stand_in for entry in arguments]))
             finally:
-                self._frame = None
+                self._frame = self._watched = None
             outputs: list[Value] = []
             described = self._describe(leaves, outputs)
             inputs = self._settle_own_arrays()
@@ -178,7 +216,8 @@ class Trace(GraphLevel):
                     writes.append((position, len(outputs), entry.untracked_write))
                     outputs.append(result_value(entry.stand_in))
             graph = self.graph(outputs)
-            if effect := self._survey.effect():
+            fresh = sum(n.name == "random_restart" and n.params["seed"] is None for n in self.nodes)
+            if effect := self._survey.effect(fresh):
                 self.refuse(effect)
         positions = {entry: position for position, entry in enumerate(inputs)}
         for result in described:
@@ -205,6 +244,8 @@ class Trace(GraphLevel):
                     self.refuse(
                         f"it returns arrays inside a {type(leaf).__name__} (use a dataclass)"
                     )
+                if getattr(leaf, "__closure__", None) and not self._survey.holds(leaf):
+                    self.refuse("it returns a closure (call that inside the compiled function)")
                 described.append(leaf)
                 continue
             if place is not None and not any(type(step) is Gather for step in place[1]):
@@ -229,7 +270,10 @@ class Trace(GraphLevel):
         inputs, literals = [], []
         for entry in self._inputs:
             node = entry.tracer.node
-            if entry.snapshot is not None and (entry.is_written or not _unchanged(entry)):
+            changed = entry.snapshot is not None and not _unchanged(entry)
+            if changed and entry.wrapped_at is not None and not is_small(entry.snapshot):
+                self.refuse(_BOTH_NAMES)
+            if entry.snapshot is not None and (entry.is_written or changed):
                 node.name, node.params = LITERAL, {"value": entry.snapshot}
                 literals.append(node)
             else:
