@@ -43,8 +43,8 @@ class JaxBackend(Backend):
     takes_scalars = True
 
     def __init__(self) -> None:
-        mended = {name: with_complex_limits(jnp, name) for name in _WRONG_AT_LIMITS.split()}
-        mended |= with_signed_zeros(jnp)
+        limits = {name: with_complex_limits(jnp, name) for name in _WRONG_AT_LIMITS.split()}
+        mended: dict[str, Any] = {**limits, **with_signed_zeros(jnp)}
         super().__init__(patched(jnp, **{name: jax.jit(f) for name, f in mended.items()}), "jax")
 
     def native_dtype(self, dtype: np.dtype[Any]) -> Any:
