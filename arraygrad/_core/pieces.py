@@ -15,8 +15,8 @@ from arraygrad._core.threads import get_num_threads
 
 #: From this many elements on, a result repays waking other threads.
 LARGE = 1 << 18
-#: Pieces this long stay in cache through the steps of a function.
-_PIECE = 1 << 16
+#: Handing the GIL over between shorter pieces costs more than their staying in cache gains.
+_PIECE = 1 << 19
 #: With more threads than this, they would mostly wait for the GIL.
 _MAX_THREADS = 8
 _SHORT_AXIS = 4
@@ -74,7 +74,8 @@ def fill(out: Any, function: Callable[..., Any], args: Sequence[Any]) -> Any:
     shape = out.shape
     arrays = [np.broadcast_to(a, shape) if type(a) is np.ndarray else a for a in args]
     axis = next((k for k, n in enumerate(shape) if n >= 8), int(np.argmax(shape)))
-    step = max(shape[axis] * _PIECE // out.size, 1)
+    count = -(-out.size // _PIECE)
+    step = -(-shape[axis] // (count + count % 2))
     whole = (slice(None),) * axis
     # NumPy restarts its inner loop for each row, which for a short one costs more than the work.
     by_columns = shape[-1] <= _SHORT_AXIS and axis < len(shape) - 1
