@@ -31,7 +31,7 @@ from arraygrad._devices import registry
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import random as ops
-from arraygrad._ops.elementwise import isfinite, where
+from arraygrad._ops.elementwise import add, isfinite, multiply, where
 from arraygrad._ops.indexing import gather
 from arraygrad._ops.shapes import to_device
 
@@ -176,7 +176,7 @@ class Generator:
         loc, scale = self._parameter(loc), self._parameter(scale)
         shape = _result_shape(size, loc.shape, scale.shape)
         scale = _checked(scale, scale < 0, ValueError("scale < 0; it is a standard deviation"))
-        return wrap(self._draw("standard_normal", shape, float) * scale + loc)
+        return wrap(add(multiply(self._draw("standard_normal", shape, float), scale), loc))
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: _Size = None) -> Array:
         """``low + (high - low) * u`` for `u` uniform on ``[0, 1)``, differentiable in the bounds.
@@ -190,7 +190,7 @@ class Generator:
             width = high - low
         width = _checked(width, ~isfinite(width), OverflowError("high - low is not finite"))
         width = _checked(width, width < 0, ValueError("high - low < 0; swap the bounds"))
-        return wrap(self._draw("random", shape, float) * width + low)
+        return wrap(add(multiply(self._draw("random", shape, float), width), low))
 
     def integers(
         self,
@@ -245,12 +245,10 @@ class RandomNamespace:
         >>> xp.random.default_rng(0)
         Generator(PCG64, device('cpu'))
         """
-        if device is None:
-            if isinstance(seed, Generator):
-                return seed
-            device = self._backend.default_device()
-        elif not isinstance(device, Device | str):
-            device = self._backend.device(device)
-        return Generator(seed, registry.device(device))
+        if device is not None:
+            return Generator(seed, registry.device_in(self._backend, device))
+        if isinstance(seed, Generator):
+            return seed
+        return Generator(seed, self._backend.default_device())
 
     Generator = Generator
