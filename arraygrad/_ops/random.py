@@ -133,6 +133,10 @@ class _Effect(Primitive):
 
     impure = True
 
+    def __call__(self, *args: Value, **params: Any) -> Any:
+        # Not through an observer, which would step aside and so miss `reproducible`.
+        return self.numpy(**params)
+
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         return self.numpy(**params)
 
