@@ -55,7 +55,7 @@ class IntegerInfo:
 
 
 def _dtype_of(x: DTypeLike | ArrayLike) -> DType:
-    return as_array(x).dtype if is_array(x) else dtype_on(x, CPU)
+    return as_array(x).dtype if is_array(x) or type(x) in PYTHON_SCALARS else dtype_on(x, CPU)
 
 
 def astype(
@@ -91,8 +91,8 @@ def finfo(type: DTypeLike | ArrayLike, /) -> FloatInfo:
     2.220446049250313e-16
     """
     info = np.finfo(_dtype_of(type))
-    limits = map(float, (info.eps, info.max, info.min, info.smallest_normal))
-    return FloatInfo(info.bits, *limits, info.dtype)  # type: ignore[call-arg]
+    eps, high, low, tiny = map(float, (info.eps, info.max, info.min, info.smallest_normal))
+    return FloatInfo(info.bits, eps, high, low, tiny, info.dtype)
 
 
 def iinfo(type: DTypeLike | ArrayLike, /) -> IntegerInfo:

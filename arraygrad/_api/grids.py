@@ -1,7 +1,7 @@
 """Creation functions for ranges, grids and triangles."""
 
 import operator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -49,13 +49,14 @@ class GridFunctions(CreationFunctions):
         start, stop = (0, start) if stop is None else (start, stop)
         target = self._device_for(device, start, stop, step)
         first, last, stride = map(operand, (start, stop, step))
-        numbers = [
+        numbers: list[Any] = [
             v if type(v) in PYTHON_SCALARS else to_host(v, "the length of arange")[()]
             for v in (first, last, stride)
         ]
         if numbers[2] == 0:
             raise ValueError("arange needs a step that is not 0")
-        host = np.arange(*numbers, dtype=None if dtype is None else dtype_on(dtype, target))
+        wanted: Any = None if dtype is None else dtype_on(dtype, target)
+        host = np.arange(*numbers, dtype=wanted)
         value = to_device(host, target)
         if value.dtype.kind == "f" and (is_tracked(first) or is_tracked(stride)):
             first, stride = (
@@ -87,7 +88,8 @@ class GridFunctions(CreationFunctions):
         wanted = None if dtype is None else dtype_on(dtype, target)
         ends = [operand(start), operand(stop)]
         if not any(isinstance(end, Boxed) for end in ends):
-            return wrap(to_device(np.linspace(*ends, count, endpoint, dtype=wanted), target))
+            host = np.linspace(ends[0], ends[1], count, endpoint, dtype=wanted)
+            return wrap(to_device(host, target))
         first, last = (to_device(end, target) for end in promoted(start, stop, floating=True))
         ranks = iota(count, target, max(first.ndim, last.ndim))
         intervals = max(count - bool(endpoint), 1)

@@ -32,4 +32,11 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = -
             f"take_along_axis needs indices with as many axes as the array, but the shapes are "
             f"{positions.shape} and {value.shape}"
         )
-    return wrap(indexing.take_along_axis(value, positions, one_axis(axis or 0, value.ndim)))
+    k = one_axis(axis or 0, value.ndim)
+    sizes = enumerate(zip(value.shape, positions.shape))
+    if any(other != k and m != n and 1 not in (m, n) for other, (m, n) in sizes):
+        raise IndexError(
+            f"indices of shape {positions.shape} do not broadcast against an array of shape "
+            f"{value.shape} outside axis {k}"
+        )
+    return wrap(indexing.take_along_axis(value, positions, k))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -133,13 +134,16 @@ def broadcast_to(x: ArrayLike, /, shape: Sequence[int]) -> Array:
     return make_view(x, Broadcast(sizes))
 
 
-def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
-    """The shape that arrays of these shapes broadcast to.
+def broadcast_shapes(*shapes: Sequence[Any]) -> tuple[Any, ...]:
+    """The shape that arrays of these shapes broadcast to. A size of None is unknown, and stays so.
 
     >>> xp.broadcast_shapes((2, 1), (3,))
     (2, 3)
     """
-    return np.broadcast_shapes(*map(as_shape, shapes))
+    given = [shape if isinstance(shape, tuple | list) else as_shape(shape) for shape in shapes]
+    unknown = {k - len(shape) for shape in given for k, size in enumerate(shape) if size is None}
+    known = np.broadcast_shapes(*(as_shape([1 if n is None else n for n in s]) for s in given))
+    return tuple(None if k - len(known) in unknown else size for k, size in enumerate(known))
 
 
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
@@ -256,7 +260,7 @@ def repeat(x: ArrayLike, repeats: int | ArrayLike, /, *, axis: int | None = None
         if counts.size != 1:
             return wrap(gather(value, _repeated_positions(counts, purpose), axis=k, checked=True))
         repeats = to_host(counts, purpose).item()
-    (count,) = as_shape(repeats)
+    (count,) = as_shape(int(repeats))
     narrow, wide = (*before, length, 1, *after), (*before, length, count, *after)
     return wrap(_spread(value, narrow, wide, (*before, length * count, *after)))
 

@@ -35,9 +35,13 @@ def _formula(name: str, formula: Function, *partials: Function) -> Elementwise:
 
 
 def _negated(t: Value) -> Value:
-    if type(t) is np.ndarray and t.size > 4096 and 0 in t.strides:
-        return np.broadcast_to(-compact(t), t.shape)
+    if type(t) is np.ndarray and t.size > 4096:
+        return np.broadcast_to(-compact(t), t.shape) if 0 in t.strides else negative(t)
     return -t
+
+
+def _quotient(x: Value, y: Value) -> Value:
+    return divide(x, y) if x.size > 4096 else x / y  # Threads for arrays, speed for scalars.
 
 
 # Comparisons, logic and bits
@@ -189,12 +193,15 @@ copysign = Elementwise(
 # Arithmetic
 
 positive = Elementwise("positive", np.positive, identity)
-negative = Elementwise("negative", np.negative, _negated)
+negative: Elementwise = Elementwise("negative", np.negative, _negated)
 add = Elementwise("add", np.add, identity, identity)
 subtract = Elementwise("subtract", np.subtract, identity, _negated)
 multiply = Elementwise("multiply", np.multiply, lambda t, y: scale(t, y), lambda t, x: scale(t, x))
-divide = Elementwise(
-    "divide", np.divide, lambda t, y: unscale(t, y), lambda t, y, out: scale(_negated(t), out / y)
+divide: Elementwise = Elementwise(
+    "divide",
+    np.divide,
+    lambda t, y: unscale(t, y),
+    lambda t, y, out: scale(_negated(t), _quotient(out, y)),
 )
 reciprocal = Elementwise(
     "reciprocal", np.reciprocal, lambda t, out: scale(scale(_negated(t), out), out)

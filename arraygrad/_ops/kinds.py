@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arraygrad._core.mode import current_trace, observers, reproducible
+from arraygrad._core.pieces import threaded
 from arraygrad._core.primitive import Function, Primitive, Rule
 from arraygrad._core.value import (
     PRIMITIVES,
@@ -33,6 +34,9 @@ Signature: TypeAlias = Callable[[tuple[Kind, ...]], tuple[DType, ...]]
 
 #: In place of a partial derivative that is not available. None means that it is zero.
 NO_DERIVATIVE: Any = object()
+
+# NumPy also does arithmetic on booleans, which the standard lets other libraries refuse.
+_TAKE_BOOLEANS = ("logical_", "bitwise_", "equal", "not_equal", "where")
 
 
 def kind_of(value: Value) -> Kind:
@@ -164,6 +168,7 @@ class Elementwise(Primitive):
         self.transposes = self.partials if transposes is None else _rules(transposes)
         self._signature = signature or like_ufunc(numpy)
         self._signatures: dict[tuple[Any, ...], tuple[DType, ...]] = {}
+        self.eager = threaded(numpy, lambda *args: self.signature(tuple(map(kind_of, args)))[-1])
 
     def signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
         # A dtype equals the Python type of the same name, so the key tells them apart.
@@ -184,6 +189,8 @@ class Elementwise(Primitive):
 
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         *dtypes, result = self.signature_on(device, tuple(map(kind_of, args)))
+        if dtypes[-1].kind == "b" and not self.name.startswith(_TAKE_BOOLEANS):
+            dtypes = [np.dtype(np.uint8)] * len(dtypes)
         keep_scalars = device._backend.takes_scalars and self.portable is None
         operands = [
             (arg if arg.dtype == dtype else PRIMITIVES["astype"](arg, dtype=dtype))

@@ -7,6 +7,7 @@ import numpy as np
 
 from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.value import Params, Spec, Value
+from arraygrad._devices.base import Backend
 from arraygrad._ops.guarded import has_nan
 from arraygrad._ops.kinds import batch_broadcasting, broadcast_shapes, cast, total
 from arraygrad._ops.shapes import transposed
@@ -39,6 +40,13 @@ def _numpy_matmul(a: Any, b: Any, *, guards: Guards, out: Any = None) -> Any:
     return result
 
 
+def _portable_matmul(backend: Backend, a: Any, b: Any, *, guards: Guards) -> Any:
+    xp = backend.xp
+    if backend.numpy_dtype(a.dtype).kind == "b":
+        return xp.matmul(xp.astype(a, xp.float32), xp.astype(b, xp.float32)) > 0
+    return _discarding(xp, a, b, guards)
+
+
 def _infer(a: Value, b: Value, *, guards: Guards) -> Spec:
     batch = broadcast_shapes([a.shape[:-2], b.shape[:-2]])
     return Spec((*batch, a.shape[-2], b.shape[-1]), a.dtype)
@@ -69,7 +77,7 @@ class _Matmul(Primitive):
 _matmul = _Matmul(
     "matmul",
     _numpy_matmul,
-    portable=lambda backend, a, b, *, guards: _discarding(backend.xp, a, b, guards),
+    portable=_portable_matmul,
     infer=_infer,
 )
 

@@ -14,6 +14,8 @@ from arraygrad._ops.shapes import reshaped
 
 Axes = tuple[int, ...]
 
+_ON_BOOLEANS = {"sum": "any", "max": "any", "prod": "all", "min": "all"}
+
 
 def reduced_shape(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
     if keepdims:
@@ -32,9 +34,13 @@ def reduction(
     """Declare the reduction that the standard calls `name`."""
 
     def portable(backend: Backend, x: Any, *, axes: Axes, keepdims: bool) -> Any:
+        infer(Spec(tuple(x.shape), x.dtype), axes=axes, keepdims=keepdims)
         if not axes:
             return backend.copy(x)
-        result = getattr(backend.xp, name)(x, axis=axes, keepdims=keepdims)
+        function = (
+            _ON_BOOLEANS.get(name, name) if backend.numpy_dtype(x.dtype).kind == "b" else name
+        )
+        result = getattr(backend.xp, function)(x, axis=axes, keepdims=keepdims)
         return result if result.dtype == x.dtype else backend.xp.astype(result, x.dtype)
 
     def infer(x: Value, *, axes: Axes, keepdims: bool) -> Spec:
@@ -71,7 +77,7 @@ def _numpy_sum(x: Any, *, axes: Axes, keepdims: bool) -> Any:
             if inner == 1:
                 return (x.reshape(-1, count) @ ones).reshape(shape)
             return (ones @ x.reshape(-1, count, inner)).reshape(shape)
-    return np.add.reduce(x, axes, x.dtype, keepdims=keepdims)
+    return np.add.reduce(x, axes, x.dtype, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 def _sum_jvp(t: Value, *, axes: Axes, keepdims: bool) -> Value:

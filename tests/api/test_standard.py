@@ -68,6 +68,10 @@ def test_limits_are_python_numbers(xp):
     assert xp.iinfo(xp.ones(1, dtype=xp.int8)).min == -128
 
 
+def test_an_unknown_size_stays_unknown():
+    assert ag.namespace(np).broadcast_shapes((None, 3), (2, 1, 1)) == (2, None, 3)
+
+
 def test_the_mean_of_half_precision_is_summed_in_single():
     mean = ag.namespace(np).mean(np.full(100, 1000, np.float16))
     assert (mean.item(), mean.dtype) == (1000, np.float16)
@@ -95,6 +99,7 @@ def test_from_dlpack_shares_memory_and_keeps_derivatives():
         (lambda xp, x: xp.take(x, xp.asarray([3]), axis=1), IndexError, "out of bounds"),
         (lambda xp, x: xp.take(x, x, axis=1), TypeError, "must be integers"),
         (lambda xp, x: xp.take_along_axis(x, xp.asarray([0])), ValueError, "as many axes"),
+        (lambda xp, x: xp.take_along_axis(x, xp.asarray([[0]] * 3)), IndexError, "broadcast"),
         (lambda xp, x: xp.repeat(x, xp.asarray([1, 2]), axis=1), ValueError, "length 3"),
         (lambda xp, x: xp.repeat(x, xp.asarray([1, -2]), axis=0), ValueError, "negative"),
         (lambda xp, x: xp.roll(x, (1, 2, 3), axis=(0, 1)), ValueError, "differ in length"),

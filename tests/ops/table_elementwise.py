@@ -44,6 +44,7 @@ OPS = [
     Op("clip", [call(X, -0.5, 1.0), call(X, ROW - 1, reals(2, 1) + 4), call(X, max=0.5)]),
     Op("clip", [call(X, min=Y), call(X), call(COUNTS, -1, 2)]),
     *_each("logical_and logical_or logical_xor", [call(FLAGS, OTHER_FLAGS), call(FLAGS, True)]),
+    *_each("add multiply maximum less", [call(FLAGS, OTHER_FLAGS)]),
     Op("logical_not", [call(FLAGS)]),
     *_each("bitwise_and bitwise_or bitwise_xor", [call(COUNTS, OTHER_COUNTS), call(FLAGS, True)]),
     *_each("bitwise_left_shift bitwise_right_shift", [call(COUNTS, OTHER_COUNTS), call(COUNTS, 1)]),

@@ -83,7 +83,7 @@ OPS = [
     Op("prod", [call(WITH_ZEROS, axis=1)], order=3),
     Op("mean", [*_AXES, call(Z), call(EMPTY, axis=0)]),
     Op("max", [*_AXES, call(EMPTY, axis=0)], vary=rotated),
-    Op("min", _AXES, vary=rotated),
+    Op("min", [*_AXES, call(FLAGS, axis=0)], vary=rotated),
     Op("var", _SPREAD),
     Op("std", _SPREAD),
     Op("cumulative_sum", _RUNNING),

@@ -106,6 +106,7 @@ _INDEXING = [
 _PRODUCTS = [
     Op("matmul", [call(X, reals(3, 3)), call(ROW, CUBE), call(Z, ROW), call(ROW, complexes(3))]),
     Op("matmul", [call(reals(4, 1, 2, 3), CUBE), call(EMPTY, reals(0, 3)), call(COUNTS, COUNTS.T)]),
+    Op("matmul", [call(booleans(2, 3), booleans(3))]),
     Op("tensordot", [call(X, Y), call(Z, ROW, axes=1), call(ROW, X, axes=0)]),
     Op("tensordot", [call(CUBE, reals(4, 5, 2), axes=((-1, 0), (0, -1))), call(EMPTY, EMPTY)]),
     Op("vecdot", [call(X, Y), call(Z, complexes(3)), call(CUBE, reals(3, 1), axis=-2)]),
