@@ -92,7 +92,7 @@ class NdarrayMethods(Readable):
         self: Any, dtype: Any, *, casting: Any = "unsafe", copy: bool = True, **options: Any
     ) -> Array:
         """This array in another dtype."""
-        if not np.can_cast(self.dtype, dtype, casting):
+        if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(
                 f"cannot cast {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
             )

@@ -1,9 +1,10 @@
-"""Answers for libraries that learn what an array can do by trying it.
+"""Answers for code that converts an array only to probe it or to print it.
 
-No protocol covers these questions, so the asking function is known by its name. If a library
-renames it, the attempt is refused like any other, which is loud.
+No protocol says so, and the request is known by the frame that it comes from. If a library renames
+its function, the attempt is refused like any other, which is loud.
 """
 
+import dis
 import functools
 import sys
 from types import FrameType
@@ -12,6 +13,9 @@ from typing import Any
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, layers
 from arraygrad._errors import JitFallbackError, user_line
+
+#: The instruction for ``a % b``; 6 is CPython's NB_REMAINDER.
+_PERCENT = bytes([dis.opmap["BINARY_OP"], 6])
 
 
 def _fall_back_on_error(trace: Any, earlier: BaseException | None, place: str) -> None:
@@ -50,3 +54,8 @@ def is_sparse_product(caller: FrameType) -> bool:
         and outer.f_code.co_name == "__matmul__"
         and str(caller.f_globals.get("__name__")).startswith("scipy.sparse.")
     )
+
+
+def is_percent_formatting(caller: FrameType) -> bool:
+    """Whether it is ``"%f" % x`` that asks for a float, which then becomes text."""
+    return caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2] == _PERCENT

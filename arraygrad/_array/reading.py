@@ -84,6 +84,8 @@ class Readable(Handle):
         return to_host(export.exported(self, action, hint), action)
 
     def __float__(self) -> float:
+        if isinstance(peek(self), Tracer) and probes.is_percent_formatting(sys._getframe(1)):
+            return float(to_host(read(self), "formatting a value"))
         return float(self._exported_to_host("float(x)", _USE_NUMPY))
 
     def __complex__(self) -> complex:

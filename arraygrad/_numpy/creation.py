@@ -42,7 +42,7 @@ def array(
 def asarray(
     like: Array, /, a: Any, dtype: DTypeLike = None, order: str | None = None, **options: Any
 ) -> Array:
-    return array(like, a, dtype, order=order, **{"copy": None, **options})
+    return array(like, a, dtype, order=order, copy=options.pop("copy", None), **options)
 
 
 def ascontiguousarray(like: Array, /, a: Any, dtype: DTypeLike = None) -> Array:

@@ -128,7 +128,7 @@ def _contract(a: _Term, b: _Term, needed: str, sizes: dict[str, int]) -> _Term:
 def _path(equation: str, shapes: tuple[Shape, ...], method: str) -> Sequence[Sequence[int]]:
     import opt_einsum
 
-    return opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=method)[0]  # type: ignore[call-overload]
+    return opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=method)[0]
 
 
 def _order(terms: list[_Term], output: str, optimize: Any) -> Sequence[Sequence[int]]:
@@ -174,5 +174,5 @@ def einsum(
         terms.append(result)
     if len(terms) > 1:
         raise ValueError(f"the path {optimize} leaves {len(terms)} operands uncontracted")
-    result = terms[0].summed_except(output).arranged(output)
-    return result[...] if result.ndim else result[()]
+    total = terms[0].summed_except(output).arranged(output)
+    return total[...] if total.ndim else total[()]

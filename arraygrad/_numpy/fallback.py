@@ -15,7 +15,7 @@ from arraygrad._ops.shapes import to_device
 Function: TypeAlias = Callable[..., Any]
 
 #: NumPy's default for a keyword that was not given.
-NO_VALUE: Any = np._NoValue  # type: ignore[attr-defined]
+NO_VALUE: Any = np._NoValue
 
 _NO_VERSION = "arraygrad has no differentiable version of it."
 
@@ -43,7 +43,7 @@ def _run(
     def unwrapped(x: Any) -> Any:
         if not isinstance(x, Array | np.ndarray):
             return x
-        host = to_numpy(x) if type(x) is Array else x
+        host: Any = to_numpy(x) if type(x) is Array else x
         if type(x) is Array and not (
             type(peek(x)) is np.ndarray and np.may_share_memory(host, peek(x))
         ):

@@ -14,6 +14,8 @@ from arraygrad._numpy.outputs import store
 
 Function: TypeAlias = Callable[..., Any]
 _Kind = inspect.Parameter
+#: Every value is met: an Array has no subclasses to keep, and overwriting is only a permission.
+_HONOURED_ANYWAY = ("subok", "overwrite_input")
 
 
 def _positional(signature: inspect.Signature) -> list[inspect.Parameter]:
@@ -75,7 +77,7 @@ class _Route:
             return self._ours(*leading, **named)
         out, options = named.pop("out", None), {}
         for name, value in named.items():
-            if not self._is_default(name, value):
+            if not self._is_default(name, value) and name not in _HONOURED_ANYWAY:
                 if name not in self._keywords:
                     raise UnsupportedOptionError(f"{name}=")
                 options[name] = value

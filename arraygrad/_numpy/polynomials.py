@@ -107,13 +107,13 @@ def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
     return p
 
 
-def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
+def trim_zeros(filt: ArrayLike, trim: Any = "fb") -> Array:
     line = as_array(filt)
     if line.ndim != 1:
         raise UnsupportedOptionError("more than one axis")
     is_set = on_host(line != 0, "the length of trim_zeros' result")
     start = len(line) - len(np.trim_zeros(is_set, "f")) if "f" in trim.lower() else 0
-    return line[start : start + len(np.trim_zeros(is_set, trim))]  # type: ignore[call-overload]
+    return line[start : start + len(np.trim_zeros(is_set, trim))]
 
 
 def _without_leading_zeros(p: Array) -> Array:
@@ -125,7 +125,8 @@ def _without_leading_zeros(p: Array) -> Array:
 
 
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
-    return convolve(*(_without_leading_zeros(atleast_1d(a)) for a in together(a1, a2)))
+    a1, a2 = (_without_leading_zeros(atleast_1d(a)) for a in together(a1, a2))
+    return convolve(a1, a2)
 
 
 def roots(p: ArrayLike) -> Array:

@@ -89,17 +89,13 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     return compress(flat(condition), arr)
 
 
-def sort(
-    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: Any = None
-) -> Array:
-    np.sort([0], kind=kind, stable=stable)  # type: ignore[call-overload]  # Any kind may be stable.
+def sort(a: ArrayLike, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    np.sort([0], kind=kind, stable=stable)  # Checks them. A stable sort will do for any kind.
     return xp.sort(a, axis=axis)
 
 
-def argsort(
-    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: Any = None
-) -> Array:
-    np.sort([0], kind=kind, stable=stable)  # type: ignore[call-overload]
+def argsort(a: ArrayLike, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
+    np.sort([0], kind=kind, stable=stable)
     return xp.argsort(a, axis=axis)
 
 

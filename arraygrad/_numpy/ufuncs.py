@@ -40,7 +40,7 @@ def _by_ufunc(*sources: Any) -> dict[np.ufunc, Function]:
 
 
 #: What a plain call of each ufunc becomes. SciPy's are added as they are met.
-_CALLS = _by_ufunc(xp, elementwise, products) | {
+_CALLS: dict[np.ufunc, Function] = _by_ufunc(xp, elementwise, products) | {
     np.radians: elementwise.deg2rad,
     np.degrees: elementwise.rad2deg,
     np.cbrt: special.cbrt,

@@ -57,7 +57,7 @@ def sliding_window_view(
            [2, 3]], dtype=int64)
     """
     x, sizes = as_array(x), as_shape(window_shape)
-    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim, None, True)  # type: ignore[arg-type]
+    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim, None, True)
     if len(sizes) != len(axes):
         raise ValueError(f"the window {sizes} needs one length for each of the axes {axes}")
     shape, steps = list(x.shape), row_major_strides(x.shape)

@@ -17,15 +17,17 @@ METHODS = [
     "closest_observation", "interpolated_inverted_cdf", "hazen", "weibull", "median_unbiased",
     "normal_unbiased",
 ]  # fmt: skip
+ON_SLOW_BACK_ENDS = ("einsum", "joining", "nan", "selection", "standard", "windows")
 OPS = []
 
 
 def family(name, *entries, **options):
-    """Entries ``(function, *operands)``. They share a name, so slow back ends run the first."""
+    """Entries ``(function, *operands)``. Slow back ends run only the first of each name."""
+    name = f"np.{name}" if name in ON_SLOW_BACK_ENDS else "np"
     options.setdefault("order", 1)  # Higher orders follow from those of the primitives.
     for function, *operands in entries:
         run = lambda xp, *args, function=function: function(*args)  # noqa: E731
-        OPS.append(Op(f"np.{name}", [call(*operands)], function=run, **options))
+        OPS.append(Op(name, [call(*operands)], function=run, **options))
 
 
 def after(write):
