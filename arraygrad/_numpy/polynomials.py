@@ -1,6 +1,7 @@
 """Polynomials as coefficients, the highest power first."""
 
 import operator
+from typing import Any
 
 import numpy as np
 
