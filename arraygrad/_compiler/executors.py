@@ -20,9 +20,12 @@ class Description(NamedTuple):
 
 
 def target_of(graph: Graph) -> str:
-    backends = {node.device._backend.name for node in graph if node.device is not CPU}
+    devices = {node.device for node in graph} - {CPU}
+    backends = {device._backend.name for device in devices}
     if not backends:
         return "cpu"
+    if backends == {"cupy"} and len(devices) == 1:
+        return "cuda"
     return "jax" if backends == {"jax"} else "replay"
 
 
@@ -33,6 +36,10 @@ def executor_for(graph: Graph) -> Callable[..., Sequence[Value]]:
         from arraygrad._compiler.llvm import target as llvm
 
         return llvm.compile_graph(graph)
+    if target == "cuda":
+        from arraygrad._compiler.cuda import target as cuda
+
+        return cuda.compile_graph(graph)
     if target == "jax":
         from arraygrad._compiler.jax_executor import jax_executor
 
@@ -45,4 +52,8 @@ def describe(graph: Graph, target: str) -> Description:
         from arraygrad._compiler.llvm import target as llvm
 
         return Description(*llvm.describe(graph))
+    if target == "cuda":
+        from arraygrad._compiler.cuda import target as cuda
+
+        return Description(*cuda.describe(graph))
     return Description(simplify(graph), None, {})

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from types import ModuleType
 
 from tests.cuda.fake_cupy import functions, libraries, runtime
+from tests.cuda.fake_cupy.raw_kernel import RawKernel
 from tests.cuda.fake_cupy.runtime import machine
 
 __all__ = ["installed", "machine"]
@@ -27,6 +28,7 @@ _dormant_backend = {}
 def _modules():
     """The stand-in's modules by name. They are made once, as imported modules are."""
     contents = {**functions.MODULES, **runtime.MODULES, **libraries.MODULES}
+    contents["cupy"] = {**contents["cupy"], "RawKernel": RawKernel}
     modules = {}
     for name in sorted(contents):
         module = modules[name] = ModuleType(name)

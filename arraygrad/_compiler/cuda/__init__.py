@@ -1,0 +1,1 @@
+"""Printing plans as CUDA C++ and launching them through CuPy, which only a launch imports."""

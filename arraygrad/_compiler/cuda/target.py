@@ -1,0 +1,75 @@
+"""From a traced graph to launches on a GPU, or to the text of them."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from arraygrad._compiler.cuda.executor import DeviceProgram
+from arraygrad._compiler.cuda.host_work import split
+from arraygrad._compiler.cuda.launch import Launch
+from arraygrad._compiler.cuda.schedule import schedule
+from arraygrad._compiler.fusion import rewrites
+from arraygrad._compiler.fusion.ir import Call, Kernel, Plan, Stage
+from arraygrad._compiler.fusion.planning import fuse
+from arraygrad._compiler.graph import Graph, Node
+from arraygrad._compiler.passes import simplify
+from arraygrad._compiler.replay import Replay
+from arraygrad._core.value import Value
+from arraygrad._devices.base import Device
+from arraygrad._devices.numpy_backend import CPU
+
+_REWRITES = (
+    rewrites.thin_products_as_sums,
+    rewrites.stencil_sums_over_whole_arrays,
+    rewrites.long_sums_in_double,
+)
+
+
+def _plan(graph: Graph, scalars: Collection[Node]) -> tuple[Graph, Plan, list[Launch | Call]]:
+    graph = simplify(graph, _REWRITES)
+    plan = fuse(graph)
+    return graph, plan, schedule(plan, {b for b in plan.inputs if b.node in scalars})
+
+
+def _device_of(graph: Graph) -> Device:
+    return next((node.device for node in graph if node.device is not CPU), CPU)
+
+
+def compile_graph(graph: Graph) -> Callable[..., Sequence[Value]]:
+    """For a graph on one GPU, and perhaps the host."""
+    device = _device_of(graph)
+    graph = simplify(graph)
+    parts = split(graph, device)
+    if parts is None:
+        return Replay(graph)
+    program = DeviceProgram(*_plan(parts.inside, parts.scalars)[1:], device)
+    count = len(parts.inside.inputs)
+    before = Replay(parts.before, copy_outputs=False)
+    after = Replay(parts.after, copy_outputs=False)
+
+    def run(*inputs: Value) -> Sequence[Value]:
+        values = before(*inputs)
+        return after(*program(*values[:count]), *values[count:])
+
+    return run
+
+
+def describe(graph: Graph) -> tuple[Graph, Plan | None, dict[Kernel, str]]:
+    """The plan has one kernel for each launch. A graph on NumPy counts as all on the GPU."""
+    device = _device_of(graph)
+    scalars: Collection[Node] = ()
+    if device._backend.name == "cupy":
+        graph = simplify(graph)
+        if (parts := split(graph, device)) is None:
+            return graph, None, {}
+        graph, scalars = parts.inside, parts.scalars
+    graph, plan, steps = _plan(graph, scalars)
+    shown: list[Kernel | Call] = []
+    sources = {}
+    for step in steps:
+        if isinstance(step, Call):
+            shown.append(step)
+            continue
+        stages = [Stage(task.loop.space, list(task.loop.body)) for task in step.tasks]
+        rows = stages[0].space[0] if step.blocks > 1 else 0
+        shown.append(kernel := Kernel(rows, stages, step.nodes))
+        sources[kernel] = step.source.text
+    return graph, Plan(plan.inputs, shown, plan.outputs), sources
