@@ -24,9 +24,7 @@ class CreationFunctions:
     def _device(self, device: DeviceLike) -> Device:
         if device is None:
             return self._backend.default_device()
-        if isinstance(device, Device | str):
-            return registry.device(device)
-        return self._backend.device(device)
+        return registry.device_in(self._backend, device)
 
     def asarray(
         self,
@@ -45,6 +43,8 @@ class CreationFunctions:
         >>> xp.asarray([[1.0, 2.0]])
         Array([[1., 2.]], dtype=float64)
         """
+        if isinstance(obj, np.matrix):  # As in NumPy, this is the way to a plain array.
+            obj = np.asarray(obj)
         shared = is_array(obj) and not isinstance(obj, np.generic)
         if shared:
             source = as_array(obj)

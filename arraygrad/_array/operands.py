@@ -55,6 +55,8 @@ def raw_value(raw: Any) -> Value:
     if type(raw) is not np.ndarray and isinstance(raw, np.ndarray):
         if hasattr(raw, "mask"):
             raise TypeError("masked arrays are not supported; use .filled() and xp.where")
+        if isinstance(raw, np.matrix):
+            raise TypeError("np.matrix gives * another meaning; convert it with np.asarray")
         raw = np.asarray(raw)
     return raw if raw.dtype.isnative else raw.astype(raw.dtype.newbyteorder())
 

@@ -114,7 +114,8 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
 def _write_beneath(root: Handle, path: Path, value: Value) -> None:
     """Change the contents of a tracked root, and leave its place on the tape alone."""
     old = root._value
-    if is_writable_buffer(old.primal) and not old.private and not isinstance(value, Tracer):
+    writable = is_writable_buffer(old.primal) and not old.private and not is_lent(old.primal)
+    if writable and not isinstance(value, Tracer):
         _put_in_place(old.primal, path, value)
         root._value = old.with_parts(old.primal)  # Views notice the new object.
     else:

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Function
-from arraygrad._core.value import PYTHON_SCALARS, DType, Value, is_complex, is_tracked, real_dtype
+from arraygrad._core.value import (
+    PYTHON_SCALARS,
+    DType,
+    Tracer,
+    Value,
+    is_complex,
+    is_tracked,
+    real_dtype,
+)
 from arraygrad._devices.base import Backend
+from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import slopes, special_cases
 from arraygrad._ops.guarded import compact, scale, unscale
 from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, like_ufunc, promote_kinds
@@ -41,6 +50,8 @@ def _negated(t: Value) -> Value:
 
 
 def _quotient(x: Value, y: Value) -> Value:
+    if isinstance(x, Tracer) and x.device is not CPU:
+        return scale(x, reciprocal(y))  # XLA turns (a / b) / b into a / (b * b), which overflows.
     return divide(x, y) if x.size > 4096 else x / y  # Threads for arrays, speed for scalars.
 
 
@@ -203,7 +214,7 @@ divide: Elementwise = Elementwise(
     lambda t, y: unscale(t, y),
     lambda t, y, out: scale(_negated(t), _quotient(out, y)),
 )
-reciprocal = Elementwise(
+reciprocal: Elementwise = Elementwise(
     "reciprocal", np.reciprocal, lambda t, out: scale(scale(_negated(t), out), out)
 )
 square = Elementwise("square", np.square, lambda t, x: scale(scale(t, 2.0), x))
@@ -334,7 +345,7 @@ def _atan_partial(t: Value, x: Value) -> Value:
 
 
 def _over_squared_radius(side: Value, radius: Value) -> Value:
-    return where(isinf(radius), 0.0, side / radius / radius)
+    return where(isinf(radius), 0.0, side / radius) / radius
 
 
 _asin_slope = _formula(

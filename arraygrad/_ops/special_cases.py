@@ -22,7 +22,7 @@ def numpy_floor_divide(x: Any, y: Any) -> Any:
 
 def complex_expm1(xp: Any, z: Any) -> Any:
     with np.errstate(all="ignore"):
-        result = xp.expm1(z)
+        result = xp.expm1(z) + complex(0.0, -0.0)  # A real part of -0 becomes +0.
         return xp.where(xp.isfinite(result), result, xp.exp(z) - 1)
 
 

@@ -33,6 +33,7 @@ def test_complex_functions_at_infinity():
     xp = ag.namespace(np)
     z = xp.asarray([complex(inf, 0), complex(-inf, inf), complex(nan, 0), complex(1e-20, 0)])
     assert_identical(xp.expm1(z), [complex(inf, 0), complex(-1, 0), complex(nan, 0), 1e-20])
+    assert_identical(xp.expm1(xp.asarray(complex(-0.0, 0))), 0j)
     z = xp.asarray([complex(inf, 2), complex(-inf, -2)])
     assert_identical(xp.tanh(z), [complex(1, 0), complex(-1, -0.0)])
 
@@ -66,6 +67,13 @@ def test_limits_are_python_numbers(xp):
     limits = xp.finfo(xp.ones(1, dtype=xp.complex64))
     assert (type(limits.eps), limits.eps, limits.dtype) == (float, 2.0**-23, xp.float32)
     assert xp.iinfo(xp.ones(1, dtype=xp.int8)).min == -128
+
+
+def test_a_numpy_matrix_has_to_be_converted():
+    xp, matrix = ag.namespace(np), np.ones((2, 2)).view(np.matrix)
+    with pytest.raises(TypeError, match=r"np\.matrix"):
+        xp.ones((2, 2)) * matrix
+    assert xp.sum(xp.asarray(matrix)).item() == 4
 
 
 def test_an_unknown_size_stays_unknown():
