@@ -38,10 +38,26 @@ def cotangents_at(nodes: Sequence[Node], output: Node, seed: Value) -> dict[Node
     hooks = list(map(catch, logged))
     try:
         targets = set(nodes).difference(logged).union(map(_end_of_segment, logged))
-        return sweep([(output, seed)], targets, retain=True) | found
+        only = _leading_to(targets, output)
+        return sweep([(output, seed)], targets, retain=True, only=only) | found
     finally:
         for hook in hooks:
             hook.remove()
+
+
+def _leading_to(targets: set[Node], output: Node) -> set[Node]:
+    """The nodes between `output` and `targets`. One that has been freed may be among them."""
+    oldest = max((node.key for node in targets), default=0)
+    seen, stack = {output}, [output]
+    while stack:
+        parents = {edge[0] for edge in stack.pop().edges or () if edge[0].key <= oldest} - seen
+        seen |= parents
+        stack += parents
+    leading = set(targets)
+    for node in sorted(seen, key=lambda node: -node.key):
+        if node.edges is None or any(edge[0] in leading for edge in node.edges):
+            leading.add(node)
+    return leading
 
 
 def _end_of_segment(node: Node) -> Node:

@@ -93,15 +93,17 @@ def sweep(
     *,
     retain: bool,
     owned_seeds: Collection[Node] = (),
+    only: Collection[Node] | None = None,
 ) -> dict[Node, Value]:
     """The cotangents of `targets`, or of all leaves, as arrays that nothing else refers to.
 
     Nodes that no cotangent reaches are left out. Unless `retain`, each saved value is freed as
-    the sweep passes it. The seeds of `owned_seeds` may be updated in place.
+    the sweep passes it. The seeds of `owned_seeds` may be updated in place. With `only`, no
+    rule runs that leads to another node.
     """
     if (mode := current_mode()) is not None and mode.nan_detector is not None:
-        return mode.nan_detector.watch(_sweep, seeds, targets, retain, owned_seeds)
-    return _sweep(seeds, targets, retain, owned_seeds)
+        return mode.nan_detector.watch(_sweep, seeds, targets, retain, owned_seeds, only)
+    return _sweep(seeds, targets, retain, owned_seeds, only)
 
 
 def _sweep(
@@ -109,6 +111,7 @@ def _sweep(
     targets: Collection[Node] | None,
     retain: bool,
     owned_seeds: Collection[Node],
+    only: Collection[Node] | None,
 ) -> dict[Node, Value]:
     state = _Sweep()
     pending, heap = state.pending, state.heap
@@ -125,6 +128,8 @@ def _sweep(
                 for hook in list(node.hooks.values()):
                     g = hook(g)
             edges = node.edges
+            if only is not None and edges:
+                edges = [edge for edge in edges if edge[0] in only]
             if not edges or (watched and node in watched):
                 if targets is None or node in watched or node in targets:
                     results[node] = g if (owned and not edges) or np.isscalar(g) else copy(g)

@@ -123,6 +123,8 @@ def safe_to_save(value: Value, primal: Value) -> Value | Pin:
 
 class Tape(Level):
     differentiates = True
+    #: While it records a forward rule in order to transpose it, the functions whose rules run.
+    transposing: tuple[Any, ...] = ()
 
     def leaf(self, primal: Value, private: bool = False) -> Recorded:
         return Recorded(self, primal, Node((), primal.shape, primal.dtype), private)

@@ -34,9 +34,8 @@ def test_the_forward_pass(name):
 
 
 def test_constants_on_every_back_end(xp):
-    with pytest.raises(FloatingPointError, match="divide"), np.errstate(all="ignore"):
-        with ag.detect_nans():
-            xp.zeros(2) / xp.zeros(2)
+    with pytest.raises(FloatingPointError, match="divide"), ag.detect_nans():
+        xp.zeros(2) / xp.zeros(2)
 
 
 @pytest.mark.parametrize(

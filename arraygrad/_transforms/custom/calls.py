@@ -25,17 +25,9 @@ from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, is_numeric, own_copy, result_value
-from arraygrad._transforms.custom.foreign import (
-    Like,
-    attempt,
-    call_foreign,
-    filled,
-    likes,
-    present,
-    replaced,
-    see_into_or_call,
-)
+from arraygrad._transforms.custom.foreign import attempt, call_foreign, see_into_or_call
 from arraygrad._transforms.custom.rules import Backward, Rules, custom
+from arraygrad._transforms.flat import Like, filled, likes, present, replaced
 
 
 class Layout:
@@ -65,7 +57,7 @@ class Call(Rules):
     """`values` are the arrays among `args`. Once it has run, `structure` nests the results."""
 
     def __init__(self, name: str, function: Function, args: Any, kwargs: dict[str, Any]) -> None:
-        self.name = name
+        self.name, self.key = name, function
         self.roots = [function, kwargs]
         self._function, self._kwargs = function, kwargs
         arrays, self._layout = take_apart(tuple(args))

@@ -67,7 +67,8 @@ class CustomVjp(_CustomFunction):
 
     def __init__(self, function: Function) -> None:
         super().__init__(function)
-        self._fwd = self._bwd = self._no_rule("defvjp(fwd, bwd)")
+        self._fwd: Function = lambda *args, **kwargs: (self(*args, **kwargs), None)
+        self._bwd = self._no_rule("defvjp(fwd, bwd)")
 
     def defvjp(self, fwd: Function, bwd: Function) -> None:
         """Set the rules: ``fwd(*args) -> (out, saved)`` and ``bwd(saved, cotangent) -> tuple``."""
@@ -89,7 +90,9 @@ class CustomJvp(_CustomFunction):
 
     def __init__(self, function: Function) -> None:
         super().__init__(function)
-        self._rule = self._no_rule("defjvp(rule)")
+        self._rule: Function | None = None
+        self._without_rule = CustomVjp(function)
+        self._without_rule._bwd = self._no_rule("defjvp(rule)")
 
     def defjvp(self, rule: Function) -> Function:
         """Set ``rule(primals, tangents) -> (out, tangent)``. It also serves as a decorator."""
@@ -98,6 +101,8 @@ class CustomJvp(_CustomFunction):
         return rule
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        if self._rule is None:
+            return self._without_rule._call(args, kwargs)
         call = JvpCall(self._name, self._function, args, kwargs)
         call.rule = functools.partial(self._rule, **kwargs)
         call.roots = [*call.roots, self._rule]
@@ -125,7 +130,7 @@ def custom_jvp(f: Function) -> CustomJvp:
     """`f` with a forward rule of your own, which you then set with ``.defjvp(rule)``.
 
     ``rule(primals, tangents)`` returns ``(out, tangent)``, and is linear in the tangents. It serves
-    reverse mode too, if it treats the tangents with xp functions.
+    reverse mode too: at the price of a call for each element, if foreign code gets the tangents.
 
     >>> @ag.custom_jvp
     ... def softplus(x):

@@ -27,17 +27,10 @@ from arraygrad._transforms.boundary import (
     result_value,
 )
 from arraygrad._transforms.custom.calls import Call, lend, take_apart
-from arraygrad._transforms.custom.foreign import (
-    Flat,
-    Like,
-    call_foreign,
-    filled,
-    likes,
-    picked,
-    replaced,
-)
+from arraygrad._transforms.custom.foreign import call_foreign
 from arraygrad._transforms.custom.linear_solve import packed, real_size, solve, unpacked
 from arraygrad._transforms.custom.rules import Backward, Rules, custom
+from arraygrad._transforms.flat import Flat, Like, filled, likes, picked, replaced
 from arraygrad._transforms.imperative import no_grad
 from arraygrad._transforms.staging import closes_over_tracers, stage
 

@@ -10,7 +10,7 @@ from arraygrad._batching import map_batch
 from arraygrad._core.value import Value, real_dtype, to_host
 from arraygrad._ops.kinds import cast
 from arraygrad._ops.shapes import to_device
-from arraygrad._transforms.custom.foreign import Flat, Like
+from arraygrad._transforms.flat import Flat, Like
 
 Vector: TypeAlias = np.ndarray[Any, Any]
 

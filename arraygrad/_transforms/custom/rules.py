@@ -20,23 +20,15 @@ from arraygrad._core.value import (
     Value,
     is_inexact,
     is_tracked,
+    running_levels,
     stop_gradient,
     to_host,
 )
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops.kinds import batch_all, full, total
 from arraygrad._transforms.boundary import own_copy
-from arraygrad._transforms.custom.foreign import (
-    Flat,
-    Like,
-    filled,
-    likes,
-    picked,
-    present,
-    replaced,
-    with_rule,
-    zeros,
-)
+from arraygrad._transforms.custom.opaque import with_rule
+from arraygrad._transforms.flat import Flat, Like, filled, likes, picked, present, replaced, zeros
 from arraygrad._transforms.staging import Stage, closes_over_tracers
 
 #: From the cotangents of the results and the saved values to those of the arguments.
@@ -52,6 +44,8 @@ class Rules:
     name: str
     #: The user's functions.
     roots: Sequence[Any] = ()
+    #: The same for all calls of one function.
+    key: Any = None
 
     def primal(self, *values: Value) -> Sequence[Value]:
         raise NotImplementedError
@@ -64,6 +58,8 @@ class Rules:
         blank = [None] * len(values)
 
         def pushed(*tangents: Value) -> list[Value]:
+            outer = (getattr(level, "transposing", ()) for level in running_levels())
+            tangents[0].level.transposing = (self.key, *next(filter(None, outer), ()))
             results[:], slopes = self.push(values, replaced(blank, wanted, tangents))
             return [*slopes, *results]
 
@@ -134,7 +130,7 @@ def _mapped(function: Flat, stacked: Sequence[Value], name: str) -> list[Value]:
 class _Batched(Rules):
     def __init__(self, inner: Rules) -> None:
         self._inner = inner
-        self.name, self.roots = inner.name, inner.roots
+        self.name, self.roots, self.key = inner.name, inner.roots, inner.key
         self._has_forward: bool = getattr(
             inner, "_has_forward", type(inner).forward is not Rules.forward
         )
@@ -221,6 +217,9 @@ class _Custom(Primitive):
 
     def on_tape(self, tape: Any, args: Sequence[Value], params: Params) -> Any:
         wanted = [position for position, arg in enumerate(args) if tape.owns(arg)]
+        if params["rules"].key in tape.transposing:
+            # The rule of a linear function calls it on the tangents, so its body has to serve.
+            return tuple(params["rules"].primal(*args))
         results, saved, backward = params["rules"].forward(list(map(tape.primal, args)), wanted)
         like = likes(results)
 

@@ -28,7 +28,7 @@ from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import batch_size, expand, total
 from arraygrad._ops.shapes import move_axis
-from arraygrad._transforms.custom.foreign import filled, picked, present, replaced, zeros
+from arraygrad._transforms.flat import filled, picked, present, replaced, zeros
 from arraygrad._transforms.loops.draws import drawn_ahead, is_drawn_per_example
 from arraygrad._transforms.staging import is_plain
 

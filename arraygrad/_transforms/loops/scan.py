@@ -147,7 +147,7 @@ def scan(
     length: int | None = None,
     checkpoints: int | None = None,
 ) -> tuple[Any, Any]:
-    """``(carry, ys)`` after ``carry, y = step(carry, x)`` for each `x` along the first axis of `xs`.
+    """``(carry, ys)`` after ``carry, y = step(carry, x)`` for each `x` along axis 0 of `xs`.
 
     `init`, `xs` and `y` may be nested, and the `y` of all steps are stacked. The step gets copies,
     and may write to them. Under jit it is compiled once, whatever the length.

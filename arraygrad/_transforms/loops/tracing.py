@@ -16,7 +16,7 @@ from arraygrad._core.value import Value, to_host
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, is_numeric, result_value
-from arraygrad._transforms.custom.foreign import likes, picked, replaced
+from arraygrad._transforms.flat import likes, picked, replaced
 from arraygrad._transforms.loops.checkpoint import weakened
 from arraygrad._transforms.loops.draws import can_draw_ahead
 from arraygrad._transforms.loops.rolled import Loop
@@ -55,7 +55,7 @@ def _outline(staged: Staged) -> list[Hashable]:
 
 
 class _Step:
-    """The user's step as a function of flat Arrays. Leaves of the carry that are no numbers stay."""
+    """The user's step as a function of flat Arrays. What is no number in the carry stays."""
 
     def __init__(self, step: Function, carry: Any, xs_structure: trees.Structure) -> None:
         self._step, self._xs_structure = step, xs_structure
@@ -117,7 +117,7 @@ def run_rolled(
     length: int,
     checkpoints: int | None,
 ) -> tuple[Any, list[Value], trees.Structure] | None:
-    """The last carry, the stacked results and their nesting; None if the loop cannot stay rolled."""
+    """The last carry, the stacked results and their nesting; None if it must be unrolled."""
     flat = _Step(step, carry, xs_structure)
     like = [*flat.carries, *(take_slice(x, 0, 0) for x in xs)]
     statics = [leaf for leaf in trees.flatten(carry)[0] if not is_numeric(leaf)]

@@ -287,3 +287,41 @@ def test_other_wrong_rules():
 def test_raw_in_raw_out_and_pickling():
     assert type(sine(X)) is np.ndarray and type(sine(xp.asarray(X))) is ag.Array
     assert pickle.dumps(sine)
+
+
+@ag.custom_jvp
+def solve_forward_only(diagonal, b):
+    return scipy.linalg.solve_banded((1, 1), _banded(diagonal), np.asarray(b))
+
+
+@solve_forward_only.defjvp
+def _solve_again(primals, tangents):
+    x = solve_forward_only(*primals)
+    return x, solve_forward_only(primals[0], tangents[1] - tangents[0] * x)
+
+
+@pytest.mark.parametrize("name", compositions.FIRST_ORDER)
+def test_a_forward_rule_that_gives_its_tangents_to_a_solver(name):
+    check_first_order(
+        name, lambda x: xp.sum(solve_forward_only(4 + x, x) ** 2), solved_reference, X
+    )
+
+
+def test_an_opaque_forward_rule_serves_reverse_mode_while_that_is_affordable():
+    transform = ag.custom_jvp(hidden(np.fft.fft))
+    transform.defjvp(lambda p, t: (transform(*p), hidden(np.fft.fft)(*t)))
+    ag.check_grads(transform, (X + 1j * X**2,))
+    with pytest.raises(ag.NotDifferentiableError, match="custom_vjp"):
+        ag.grad(lambda x: xp.sum(xp.abs(transform(x))))(np.ones(5000))
+
+
+def test_a_missing_rule_matters_only_if_a_derivative_reaches_it():
+    f = ag.custom_vjp(xp.sin)
+    f.defvjp(lambda x: (f(x), None), lambda _, g: 1 / 0)
+    a, b = xp.asarray(X, requires_grad=True), xp.asarray(X, requires_grad=True)
+    assert_close(ag.gradients(xp.sum(a * a) + xp.sum(f(b)), a), 2 * X)
+    bare = ag.custom_vjp(xp.cos)
+    gradient, aux = ag.grad(lambda x: (xp.sum(x * x), bare(x)), has_aux=True)(X)
+    assert_close([gradient, aux], [2 * X, np.cos(X)])
+    with pytest.raises(ag.NotDifferentiableError, match="defvjp"):
+        ag.grad(bare)(1.0)
