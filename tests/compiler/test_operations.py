@@ -120,3 +120,16 @@ def test_long_float32_sums_are_accurate(shape):
     found = ag.jit(lambda x: xp.sum(x, axis=axis), strict=True)(x)
     assert found.dtype == np.float32
     np.testing.assert_allclose(found, x.sum(axis, dtype=float), 1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_norms_fuse_and_hold_at_every_scale(dtype):
+    limits = np.finfo(dtype)
+    scales = np.exp2(np.arange(limits.minexp - limits.nmant, limits.maxexp - 3, dtype=dtype))
+    x = np.append(scales, [0, np.inf, np.nan])[:, None].astype(dtype) * np.array([3, -4], dtype)
+
+    def norms(x):
+        return xp.linalg.vector_norm(x, axis=1)
+
+    assert "call" not in str(ag.explain(norms, x)).partition("runs as")[2]
+    np.testing.assert_allclose(ag.jit(norms, strict=True)(x), np.hypot(*x.T), 2 * limits.eps)

@@ -186,7 +186,7 @@ _EXPANSIONS: dict[str, Callable[..., Expr]] = {
         "divide", x, e("where", e("equal", (r := e("hypot", x, y)), 0), 1, r)
     ),
     "with_slope_of": lambda e, x, y: x,
-    "gammaln": _named("lgamma"),
+    "gammaln": lambda e, x: e("where", e("equal", x, -math.inf), x, e("lgamma", x)),  # As SciPy.
     "bitwise_invert": _named("not"),
     **{f"bitwise_{op}": _named(op) for op in ("and", "or", "xor")},
     **{f"logical_{op}": _named(op) for op in ("and", "or", "xor", "not")},

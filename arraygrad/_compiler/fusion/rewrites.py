@@ -89,3 +89,21 @@ def stencil_sums_over_whole_arrays(build: Builder, node: Node) -> Node | None:
         "assign", build.full(shape, 0, x.dtype, x.device), x, key=keys.whole(x.shape)
     )
     return _sum(build, padded, **node.params)
+
+
+def norms_as_sums(build: Builder, node: Node) -> Node | None:
+    """The Euclidean norm of real numbers, scaled exactly where their squares are out of range."""
+    if node.name != "euclidean_norm" or not node.operands[0].size:
+        return None
+    x, axes = node.operands[0], node.params["axes"]
+    if x.dtype.char not in "fd":
+        return None
+    largest = build.make("max", build.make("abs", x), axes=axes, keepdims=True)
+    limit = np.finfo(x.dtype).maxexp
+    edge, power = 2.0 ** (limit // 4), 2.0 ** (5 * limit // 8)
+    one = build.full((), 1, x.dtype, x.device)
+    factor = build.make("where", build.make("less", largest, 1 / edge), power, one)
+    factor = build.make("where", build.make("greater", largest, edge), 1 / power, factor)
+    squares = build.make("square", build.make("multiply", x, factor))
+    root = build.make("sqrt", _sum(build, squares, axes=axes, keepdims=True))
+    return build.make("reshape", build.make("divide", root, factor), shape=node.shape)

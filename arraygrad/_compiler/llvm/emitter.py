@@ -1,7 +1,7 @@
 """Printing a loop nest as a function ``(pointers, first_row, end_row)``.
 
 The innermost loop runs on vectors. Its body is printed twice: plainly for the stretch in which
-every vector is whole and no bound changes, and with masks for the edges.
+every vector is whole and no bound changes, and with masks for the edges. A short one is unrolled.
 """
 
 from __future__ import annotations
@@ -17,11 +17,13 @@ from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import Loop, Reference
 from arraygrad._compiler.llvm import memory
+from arraygrad._compiler.llvm.lanes import Lanes
 from arraygrad._compiler.llvm.operations import Vector, Writer, constant
 
 #: Stands for the function's name in the text.
 NAME = "@STAGE"
-_LANE = np.dtype(np.int32)
+_MAX_UNROLLED = 4
+_MAX_UNROLLED_SIZE = 200
 
 
 class Routine(NamedTuple):
@@ -34,14 +36,14 @@ class Routine(NamedTuple):
     hot: bool
 
 
-def _first_reduced_loop(place: Reference) -> int:
-    """From this loop inwards a reduction keeps its accumulator in a register."""
-    return max((loop + 1 for loop, stride in enumerate(place.strides) if stride), default=0)
+def _first_steady_loop(strides: tuple[int, ...]) -> int:
+    """From this loop inwards an address does not change."""
+    return max((loop + 1 for loop, stride in enumerate(strides) if stride), default=0)
 
 
 def accumulates_in_memory(place: Reference, *, whole: bool) -> bool:
     """Whether a reduction adds to its destination, which then has to start as the identity."""
-    first = _first_reduced_loop(place)
+    first = _first_steady_loop(place.strides)
     return 0 in place.strides[:first] or (first == 0 and not whole and bool(place.strides))
 
 
@@ -62,18 +64,30 @@ class _Emitter:
         self.width = _width(routine.loop, vector_bytes) if self.space else 1
         self.values: dict[int, Vector] = {}
         self.addresses: dict[int, str] = {}
-        self.accumulators: dict[int, str] = {}
+        self.accumulators: dict[int, list[str]] = {}
         self.labels = itertools.count()
         #: For each instruction, the innermost loop whose counter it depends on.
         self.depths: list[int] = []
         for step in self.body:
             self.depths.append(self._depth(step))
+        #: Where each vector starts, if the innermost loop is short enough to be written out.
+        self.unrolled = range(0)
+        if len(self.space) > 1:
+            starts = range(0, self.space[-1], self.width)
+            if len(starts) <= _MAX_UNROLLED and len(starts) * len(self.body) <= _MAX_UNROLLED_SIZE:
+                self.unrolled = starts
+
+    def _register_loop(self, place: Reference) -> int:
+        """From this loop inwards a reduction keeps its accumulators in registers."""
+        if self.unrolled and place.strides[-1] and not place.strides[-2]:
+            return _first_steady_loop(place.strides[:-1])
+        return _first_steady_loop(place.strides)
 
     def _depth(self, step: Instruction) -> int:
         if step.op in ("store", "reduce"):
             return self.inner
         if step.op == "load":
-            return _first_reduced_loop(step.detail) - 1
+            return _first_steady_loop(step.detail.strides) - 1
         if step.op == "inside":
             return step.detail[0]
         return max((self.depths[arg] for arg in step.args), default=-1)
@@ -89,8 +103,10 @@ class _Emitter:
                 self.addresses[k] = memory.advance(
                     out, pointers[place.pointer], step.dtype, place.offset
                 )
-                if step.op == "reduce" and _first_reduced_loop(place) <= self.inner:
-                    self.accumulators[k] = out.value(f"alloca {self._identity(k, self.width).type}")
+                if step.op == "reduce" and self._register_loop(place) <= self.inner:
+                    count = len(self.unrolled) if place.strides[-1] else 1
+                    kind = self._identity(k, self.width).type
+                    self.accumulators[k] = [out.value(f"alloca {kind}") for _ in range(count)]
         self.counters = [out.value("alloca i64") for _ in self.space]
         self._once_at(-1, "")
         if self.space:
@@ -126,9 +142,10 @@ class _Emitter:
         out = self.out
         dynamic = loop == 0 and not self.routine.whole
         first, end = ("%first", "%end") if dynamic else (0, self.space[loop])
-        starting = [k for k in self.accumulators if _first_reduced_loop(self.body[k].place) == loop]
+        starting = [k for k in self.accumulators if self._register_loop(self.body[k].place) == loop]
         for k in starting:
-            out.do(f"store {self._identity(k, self.width)}, ptr {self.accumulators[k]}")
+            for slot in self.accumulators[k]:
+                out.do(f"store {self._identity(k, self.width)}, ptr {slot}")
         out.do(f"store i64 {first}, ptr {self.counters[loop]}")
         before = dict(self.addresses)
 
@@ -146,10 +163,6 @@ class _Emitter:
         for k in starting:
             self._finish_reduction(k)
 
-    def _clamped(self, x: str, low: int, high: int) -> str:
-        x = self.out.call("i64", "llvm.smax.i64", [f"i64 {x}", f"i64 {low}"])
-        return self.out.call("i64", "llvm.smin.i64", [f"i64 {x}", f"i64 {high}"])
-
     def _move_addresses(self, loop: int, counter: str) -> None:
         for k, address in self.addresses.items():
             step = self.body[k]
@@ -157,7 +170,7 @@ class _Emitter:
                 position = counter
                 for guarded, low, high in step.place.guards:
                     if guarded == loop:  # The value is not used, so any valid row will do.
-                        position = self._clamped(position, low, high - 1)
+                        position = self.out.clamped(position, low, high - 1)
                 count = self.out.value(f"mul nsw i64 {position}, {stride}")
                 self.addresses[k] = memory.advance(self.out, address, step.dtype, count)
 
@@ -202,12 +215,17 @@ class _Emitter:
         varying = [k for k, depth in enumerate(self.depths) if depth == loop]
         uniform = {arg for k in varying for arg in self.body[k].args}.difference(varying)
         spread = {k: out.splat(self.values[k], width) for k in sorted(uniform)}
+        for copy, start in enumerate(self.unrolled):
+            out.inline = self.routine.hot
+            self._print_vector(self._vector(start, end), dict(spread), copy)
+        if self.unrolled:
+            return
         low, high = self._plain_stretch()
         length = self.space[-1]
 
         def body(counter: str, masked: bool) -> None:
             out.inline = self.routine.hot and (not masked or length < 16 * width)
-            _Body(self, dict(spread), counter, end if masked else None, low).print(varying)
+            self._print_vector(self._vector(counter, end if masked else None, low), dict(spread))
             self._count(loop, counter, width)
 
         def is_plain(counter: str) -> str:
@@ -239,98 +257,53 @@ class _Emitter:
     def _finish_reduction(self, k: int) -> None:
         out, step = self.out, self.body[k]
         place, combine = step.detail
-        total = self._identity(k, self.width)
-        total = total._replace(text=out.value(f"load {total.type}, ptr {self.accumulators[k]}"))
+        vector = self._identity(k, self.width)
+        totals = [
+            vector._replace(text=out.value(f"load {vector.type}, ptr {slot}"))
+            for slot in self.accumulators[k]
+        ]
+        in_memory = accumulates_in_memory(place, whole=self.routine.whole)
+        if place.strides[-1]:
+            for start, total in zip(self.unrolled, totals):
+                self._vector(start, self.space[-1]).merge(k, total, in_memory=in_memory)
+            return
+        (total,) = totals
         while (half := total.width // 2) > 0:
             halves = [out.shuffle(total, range(start, start + half)) for start in (0, half)]
             total = out.operation(combine, step.dtype, halves)
-        if accumulates_in_memory(place, whole=self.routine.whole):
+        if in_memory:
             so_far = memory.load(out, self.addresses[k], step.dtype, 1)
             total = out.operation(combine, step.dtype, [so_far, total])
         memory.store(out, self.addresses[k], total)
 
+    def _vector(self, counter: int | str, end: int | str | None, like: int = 0) -> Lanes:
+        return Lanes(self.out, self.body, self.addresses, self.width, counter, end, like)
 
-class _Body:
-    """One vector of the innermost loop: masked up to `end`, or plain and as at iteration `like`."""
-
-    def __init__(
-        self,
-        emitter: _Emitter,
-        values: dict[int, Vector],
-        counter: str,
-        end: int | str | None,
-        like: int,
-    ) -> None:
-        self.emitter, self.out, self.width = emitter, emitter.out, emitter.width
-        self.values, self.counter, self.like = values, counter, like
-        self._masks: dict[int | str, Vector] = {}
-        self.mask = None if end is None else self._before(end)
-
-    def _before(self, bound: int | str) -> Vector:
-        """The lanes whose iteration comes before `bound`."""
-        if bound not in self._masks:
-            out, width = self.out, self.width
-            count = self.emitter._clamped(out.value(f"sub i64 {bound}, {self.counter}"), 0, width)
-            count = out.value(f"trunc i64 {count} to i32")
-            lanes = Vector(f"<{', '.join(f'i32 {lane}' for lane in range(width))}>", _LANE, width)
-            limit = out.splat(out.from_scalar(count, _LANE), width)
-            self._masks[bound] = out.operation("less", BOOL, [lanes, limit])
-        return self._masks[bound]
-
-    def _between(self, low: int, high: int) -> Vector:
-        if self.mask is None:
-            return constant(low <= self.like < high, BOOL, self.width)
-        return self.out.operation("xor", BOOL, [self._before(low), self._before(high)])
-
-    def _address(self, k: int) -> tuple[str, int]:
-        step = self.emitter.body[k]
-        stride = step.place.strides[-1]
-        count = self.counter if stride == 1 else self.out.value(f"mul i64 {self.counter}, {stride}")
-        return memory.advance(self.out, self.emitter.addresses[k], step.dtype, count), stride
-
-    def _load(self, k: int, step: Instruction) -> Vector:
-        mask = self.mask
-        for loop, low, high in step.place.guards:
-            if loop == self.emitter.inner:
-                if mask is not None:
-                    mask = self.out.operation("and", BOOL, [mask, self._between(low, high)])
-                elif not low <= self.like < high:
-                    return constant(0, step.dtype, self.width)
-        address, stride = self._address(k)
-        return memory.load(self.out, address, step.dtype, self.width, stride, mask)
-
-    def _reduce(self, k: int, step: Instruction, x: Vector) -> None:
-        out, combine = self.out, step.detail[1]
-        if (slot := self.emitter.accumulators.get(k)) is not None:
-            if self.mask is not None:
-                x = out.operation(
-                    "where", step.dtype, [self.mask, x, self.emitter._identity(k, x.width)]
-                )
-            so_far = x._replace(text=out.value(f"load {x.type}, ptr {slot}"))
-            out.do(f"store {out.operation(combine, step.dtype, [x, so_far])}, ptr {slot}")
-            return
-        in_memory = accumulates_in_memory(step.place, whole=self.emitter.routine.whole)
-        so_far = self._load(k, step) if in_memory else self.emitter._identity(k, x.width)
-        self._store(k, out.operation(combine, step.dtype, [x, so_far]))
-
-    def _store(self, k: int, x: Vector) -> None:
-        address, stride = self._address(k)
-        memory.store(self.out, address, x, stride, self.mask)
-
-    def print(self, positions: list[int]) -> None:
-        for k in positions:
-            step = self.emitter.body[k]
-            args = [self.values[arg] for arg in step.args]
+    def _print_vector(self, lanes: Lanes, values: dict[int, Vector], copy: int = 0) -> None:
+        """Print the instructions of the innermost loop; `copy` counts the unrolled vectors."""
+        out = self.out
+        for k, step in enumerate(self.body):
+            if self.depths[k] != self.inner:
+                continue
+            args = [values[arg] for arg in step.args]
             if step.op == "load":
-                self.values[k] = self._load(k, step)
+                values[k] = lanes.load(k)
             elif step.op == "inside":
-                self.values[k] = self._between(*step.detail[1:])
+                values[k] = lanes.between(*step.detail[1:])
             elif step.op == "store":
-                self._store(k, args[0])
-            elif step.op == "reduce":
-                self._reduce(k, step, args[0])
+                lanes.store(k, args[0])
+            elif step.op != "reduce":
+                values[k] = out.operation(step.op, step.dtype, args)
+            elif k not in self.accumulators:
+                in_memory = accumulates_in_memory(step.place, whole=self.routine.whole)
+                lanes.merge(k, args[0], in_memory=in_memory)
             else:
-                self.values[k] = self.out.operation(step.op, step.dtype, args)
+                x, by_lane = args[0], bool(step.place.strides[-1])
+                if lanes.mask is not None and not by_lane:
+                    x = out.operation("where", x.dtype, [lanes.mask, x, self._identity(k, x.width)])
+                slot = self.accumulators[k][copy if by_lane else 0]
+                so_far = x._replace(text=out.value(f"load {x.type}, ptr {slot}"))
+                out.do(f"store {out.operation(step.detail[1], x.dtype, [x, so_far])}, ptr {slot}")
 
 
 def emit(routine: Routine, vector_bytes: int) -> tuple[str, list[str]]:

@@ -82,6 +82,10 @@ class Writer:
         self.do(text)
         return ""
 
+    def clamped(self, x: str, low: int, high: int) -> str:
+        x = self.call("i64", "llvm.smax.i64", [f"i64 {x}", f"i64 {low}"])
+        return self.call("i64", "llvm.smin.i64", [f"i64 {x}", f"i64 {high}"])
+
     def shuffle(self, x: Vector, lanes: Sequence[int], other: str = "poison") -> Vector:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self.vector(f"shufflevector {x}, {x.type} {other}, {mask}", x.dtype, len(lanes))

@@ -11,6 +11,7 @@ from arraygrad._compiler.passes import simplify
 
 _REWRITES = (
     rewrites.thin_products_as_sums,
+    rewrites.norms_as_sums,
     rewrites.stencil_sums_over_whole_arrays,
     rewrites.long_sums_in_double,
 )

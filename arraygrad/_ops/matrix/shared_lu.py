@@ -38,7 +38,7 @@ def forget() -> None:
 @functools.cache
 def _lapack() -> dict[str, Any] | None:
     try:
-        library = ctypes.CDLL(np.linalg._umath_linalg.__file__)  # type: ignore[attr-defined]
+        library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
         return {name: library[f"scipy_d{name}_64_"] for name in ("getrf", "getrs", "getri")}
     except (AttributeError, OSError):
         return None
