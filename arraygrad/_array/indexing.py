@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are "
     "valid indices"
 )
-_BASIC = frozenset({int, slice, type(None), type(...)})
+_BASIC = frozenset({int, slice, NoneType, EllipsisType})
 
 
 def _parse_part(part: Any, device: Device) -> Any:
@@ -65,7 +66,10 @@ def _is_scalar_index(part: Any, value: Value) -> bool:
 
 def _parse(handle: Handle, key: Any) -> list[Any]:
     parts = key if type(key) is tuple else (key,)
-    if _BASIC.issuperset(map(type, parts)):
+    kinds = list(map(type, parts))
+    if kinds.count(EllipsisType) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if _BASIC.issuperset(kinds):
         return list(parts)
     device = device_of(peek(handle))
     return [_parse_part(part, device) for part in parts]
@@ -96,8 +100,6 @@ def _advanced_steps(parts: Sequence[Any], shape: Shape, device: Device) -> list[
     count = sum(map(_consumed_axes, parts))
     if count > len(shape):
         raise keys.too_many_indices(len(shape), count)
-    if sum(part is ... for part in parts) > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
     places = [k for k, part in enumerate(parts) if type(part) is int or type(part) not in _BASIC]
     adjacent = places[-1] - places[0] + 1 == len(places)
     if not any(part is ... for part in parts):
@@ -280,8 +282,7 @@ def _write_by_selecting(handle: Handle, parts: Sequence[Any], value: Value) -> b
     axis = len(shape) - mask.ndim - len(parts[masks[0] + 1 :]) if ... in before else len(before)
     trailing = len(shape) - axis - mask.ndim
     if (
-        others.count(...) > 1
-        or len(others) - others.count(...) + mask.ndim > len(shape)
+        len(others) - others.count(...) + mask.ndim > len(shape)
         or mask.shape != shape[axis : axis + mask.ndim]
         or any(size != 1 for size in value.shape[: max(value.ndim - trailing, 0)])
     ):

@@ -10,14 +10,14 @@ import numpy as np
 
 def floor_divide(xp: Any, x: Any, y: Any) -> Any:
     """For floats. Against an infinity it is the plain quotient, where Python has NaN or -1."""
-    return xp.where(xp.isinf(x) | xp.isinf(y), x / y, xp.floor_divide(x, y))
+    with np.errstate(all="ignore"):
+        return xp.where(xp.isinf(x) | xp.isinf(y), x / y, xp.floor_divide(x, y))
 
 
 def numpy_floor_divide(x: Any, y: Any) -> Any:
     if np.result_type(x, y).kind != "f" or not (np.isinf(x).any() or np.isinf(y).any()):
         return np.floor_divide(x, y)
-    with np.errstate(all="ignore"):
-        return floor_divide(np, np.asarray(x, np.result_type(x, y)), y)[()]
+    return floor_divide(np, np.asarray(x, np.result_type(x, y)), y)[()]
 
 
 def complex_expm1(xp: Any, z: Any) -> Any:
