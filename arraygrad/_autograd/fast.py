@@ -13,7 +13,7 @@ import numpy as np
 
 from arraygrad._autograd.tape import Node, Recorded, next_key
 from arraygrad._core.cotangents import Handover
-from arraygrad._core.pieces import LARGE
+from arraygrad._core.large import LARGE
 from arraygrad._core.pins import COPY_LIMIT
 from arraygrad._core.primitive import Rule
 from arraygrad._core.value import Value
@@ -89,8 +89,8 @@ def _plain_constant(value: Value, dtype: Any) -> Value:
 
 
 def _is_small(a: Value, b: Value) -> bool:
-    """Whether an operation on the two is sure to be too small for threads."""
-    return b.size * (a.size if type(a) is np.ndarray else 1) < LARGE
+    """Whether an operation on the two is sure to be too small for a kernel."""
+    return b.size * (a.size if type(a) is np.ndarray and a.shape != b.shape else 1) < LARGE
 
 
 def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded | None]:

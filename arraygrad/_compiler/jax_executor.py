@@ -26,6 +26,10 @@ def _can_trace(node: Node) -> bool:
     return node.primitive is None or not node.primitive.foreign
 
 
+def _hidden(value: Buffer) -> Buffer:
+    return Buffer(jax.lax.optimization_barrier(value.raw), value.device)
+
+
 def _run_graph(graph: Graph, *raws: Any) -> list[Any]:
     """The graph on JAX's tracers."""
     device = next((node.device for node in graph if node.device is not CPU), CPU)
@@ -35,6 +39,11 @@ def _run_graph(graph: Graph, *raws: Any) -> list[Any]:
     }
     for node in graph.nodes:
         args = [values[o] if type(o) is Node else o for o in node.operands]
+        if node.name == "divide":  # XLA turns (a / b) / c into a / (b * c), which can overflow.
+            args = [
+                _hidden(a) if getattr(o, "name", "") == "divide" else a
+                for a, o in zip(args, node.operands)
+            ]
         if node.name == BARRIER:
             kept = jax.lax.optimization_barrier(list(map(unbox, args)))
             values[node] = [Buffer(raw, node.device) for raw in kept]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core import pieces
+from arraygrad._core import large
 from arraygrad._core.value import Boxed, Value
 from arraygrad._devices.base import Backend
 from arraygrad._ops.kinds import Elementwise, floating
@@ -41,20 +41,14 @@ def _apply(ufunc: np.ufunc, t: Any, other: Any) -> Any:
         result = ufunc(t, other)
         return result if np.count_nonzero(t) == t.size else np.where(t == 0, 0, result)
     core = compact(t)
-    harmless = type(other) in (int, float) and 0 < abs(other) < math.inf
-    suspect = not harmless and (core.size * 8 > max(t.size, np.size(other)) or not core.all())
-
-    def compute(t: Any, other: Any, out: Any = None) -> Any:
-        result = ufunc(t, other, out=out)
-        if suspect and has_nan(result):
-            np.copyto(result, 0, where=t == 0)
-        return result
-
-    if (shape := pieces.large_shape((core, other))) is None:
-        result = compute(core, other)
-    else:
-        dtype = np.result_type(core, other, 1.0)
-        result = pieces.fill(np.empty(shape, dtype), compute, (core, other))
+    result = (
+        large.run_kernel(ufunc.__name__, (core, other)) if large.may_be_large(core, other) else None
+    )
+    if result is None:
+        result = ufunc(core, other)
+        harmless = type(other) in (int, float) and 0 < abs(other) < math.inf
+        if not harmless and (core.size * 8 > result.size or not core.all()) and has_nan(result):
+            np.copyto(result, 0, where=core == 0)
     if core is t:
         return result
     shape = np.broadcast_shapes(t.shape, result.shape)
@@ -97,10 +91,6 @@ mutual: Elementwise = Elementwise(
 )
 
 
-for _primitive in _scale, _unscale:
-    _primitive.eager = _primitive.numpy  # They compact a cotangent before they split it.
-
-
 def scale(t: Value, slope: Value) -> Value:
     """``t * slope``, and zero wherever `t` is zero."""
     kind = type(slope)
@@ -114,7 +104,7 @@ def scale(t: Value, slope: Value) -> Value:
         if (kind is float or kind is int) and slope - slope == 0:
             return t * slope
     elif (kind is float or kind is int) and slope - slope == 0:
-        if type(t) is not np.ndarray or (t.size < pieces.LARGE and 0 not in t.strides):
+        if type(t) is not np.ndarray or (t.size < large.LARGE and 0 not in t.strides):
             return t * slope
     if isinstance(t, Boxed) or isinstance(slope, Boxed):
         return _scale(t, slope)

@@ -133,3 +133,16 @@ def test_norms_fuse_and_hold_at_every_scale(dtype):
 
     assert "call" not in str(ag.explain(norms, x)).partition("runs as")[2]
     np.testing.assert_allclose(ag.jit(norms, strict=True)(x), np.hypot(*x.T), 2 * limits.eps)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 4])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_of_a_few_components(columns, dtype):
+    def f(xp, x):
+        y = x[:, ::-1] * x[:, :1]
+        y[5:25] += x[:20]
+        return y, y > 1
+
+    x = np.random.default_rng(0).normal(size=(203, columns)).astype(dtype)
+    for a, b in zip(ag.jit(lambda x: f(xp, x), strict=True)(x), f(np, x)):
+        np.testing.assert_array_equal(a, b, strict=True)

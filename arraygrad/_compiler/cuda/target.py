@@ -16,15 +16,11 @@ from arraygrad._core.value import Value
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 
-_REWRITES = (
-    rewrites.thin_products_as_sums,
-    rewrites.stencil_sums_over_whole_arrays,
-    rewrites.long_sums_in_double,
-)
 
-
-def _plan(graph: Graph, scalars: Collection[Node]) -> tuple[Graph, Plan, list[Launch | Call]]:
-    graph = simplify(graph, _REWRITES)
+def plan_launches(
+    graph: Graph, scalars: Collection[Node] = ()
+) -> tuple[Graph, Plan, list[Launch | Call]]:
+    graph = simplify(graph, rewrites.ALL)
     plan = fuse(graph)
     return graph, plan, schedule(plan, {b for b in plan.inputs if b.node in scalars})
 
@@ -40,7 +36,7 @@ def compile_graph(graph: Graph) -> Callable[..., Sequence[Value]]:
     parts = split(graph, device)
     if parts is None:
         return Replay(graph)
-    program = DeviceProgram(*_plan(parts.inside, parts.scalars)[1:], device)
+    program = DeviceProgram(*plan_launches(parts.inside, parts.scalars)[1:], device)
     count = len(parts.inside.inputs)
     before = Replay(parts.before, copy_outputs=False)
     after = Replay(parts.after, copy_outputs=False)
@@ -61,7 +57,7 @@ def describe(graph: Graph) -> tuple[Graph, Plan | None, dict[Kernel, str]]:
         if (parts := split(graph, device)) is None:
             return graph, None, {}
         graph, scalars = parts.inside, parts.scalars
-    graph, plan, steps = _plan(graph, scalars)
+    graph, plan, steps = plan_launches(graph, scalars)
     shown: list[Kernel | Call] = []
     sources = {}
     for step in steps:

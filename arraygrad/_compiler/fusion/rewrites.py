@@ -107,3 +107,6 @@ def norms_as_sums(build: Builder, node: Node) -> Node | None:
     squares = build.make("square", build.make("multiply", x, factor))
     root = build.make("sqrt", _sum(build, squares, axes=axes, keepdims=True))
     return build.make("reshape", build.make("divide", root, factor), shape=node.shape)
+
+
+ALL = (thin_products_as_sums, norms_as_sums, stencil_sums_over_whole_arrays, long_sums_in_double)

@@ -17,7 +17,7 @@ from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import Loop, Reference
 from arraygrad._compiler.llvm import memory
-from arraygrad._compiler.llvm.lanes import Lanes
+from arraygrad._compiler.llvm.lanes import Lanes, interleaved
 from arraygrad._compiler.llvm.operations import Vector, Writer, constant
 
 #: Stands for the function's name in the text.
@@ -65,6 +65,7 @@ class _Emitter:
         self.values: dict[int, Vector] = {}
         self.addresses: dict[int, str] = {}
         self.accumulators: dict[int, list[str]] = {}
+        self.sets = interleaved(self.body)
         self.labels = itertools.count()
         #: For each instruction, the innermost loop whose counter it depends on.
         self.depths: list[int] = []
@@ -277,7 +278,7 @@ class _Emitter:
         memory.store(out, self.addresses[k], total)
 
     def _vector(self, counter: int | str, end: int | str | None, like: int = 0) -> Lanes:
-        return Lanes(self.out, self.body, self.addresses, self.width, counter, end, like)
+        return Lanes(self.out, self.body, self.addresses, self.sets, self.width, counter, end, like)
 
     def _print_vector(self, lanes: Lanes, values: dict[int, Vector], copy: int = 0) -> None:
         """Print the instructions of the innermost loop; `copy` counts the unrolled vectors."""

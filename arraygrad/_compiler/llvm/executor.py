@@ -71,7 +71,7 @@ def _call_step(call: Call, workspace: Workspace) -> _Step:
 class NativeProgram:
     """A plan compiled for a `processor` whose code the host can run."""
 
-    def __init__(self, plan: Plan, processor: machine.Processor) -> None:
+    def __init__(self, plan: Plan, processor: machine.Processor, align_outputs: bool) -> None:
         self._workspace = workspace = Workspace()
         self._scratch_bytes = self._arena_bytes = 0
         launches = self._place(plan)
@@ -86,7 +86,9 @@ class NativeProgram:
         self._inputs = [(workspace.slot(b), b, b in workspace.dense) for b in plan.inputs]
         self._outputs = [(workspace.slot(b), not b.shape) for b in plan.outputs]
         self._fresh = [
-            (workspace.slot(b), allocator(b)) for b in plan.outputs if b.kind == "output"
+            (workspace.slot(b), allocator(b, align_outputs))
+            for b in plan.outputs
+            if b.kind == "output"
         ]
         self._steps = self._make_steps(plan, launches)
         self._template: Slots = [None] * (len(workspace.slots) + 1)

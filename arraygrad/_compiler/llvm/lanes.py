@@ -6,10 +6,30 @@ import numpy as np
 
 from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
+from arraygrad._compiler.fusion.layout import Reference
 from arraygrad._compiler.llvm import memory
 from arraygrad._compiler.llvm.operations import Vector, Writer, constant
 
 _LANE = np.dtype(np.int32)
+
+
+def interleaved(body: Sequence[Instruction]) -> dict[int, tuple[int, ...]]:
+    """For a load or store, those that together with it cover a stretch of memory without gaps.
+
+    The components of an ``(n, 3)`` array are such a set: one wide access serves all of them.
+    """
+    found: dict[tuple[str, Reference], int] = {
+        (step.op, step.place): k for k, step in enumerate(body) if step.op in ("load", "store")
+    }
+    sets: dict[int, tuple[int, ...]] = {}
+    for (op, place), k in sorted(found.items()):
+        stride = place.strides[-1] if place.strides else 0
+        if k not in sets and 1 < stride <= memory.SHORT_STRIDE and not place.guards:
+            keys = [(op, place._replace(offset=place.offset + n)) for n in range(stride)]
+            if all(key in found for key in keys):
+                members = tuple(found[key] for key in keys)
+                sets.update(dict.fromkeys(members, members))
+    return sets
 
 
 class Lanes:
@@ -24,6 +44,7 @@ class Lanes:
         out: Writer,
         body: Sequence[Instruction],
         addresses: Mapping[int, str],
+        sets: Mapping[int, tuple[int, ...]],
         width: int,
         counter: int | str,
         end: int | str | None,
@@ -31,6 +52,9 @@ class Lanes:
     ) -> None:
         self._out, self._body, self._addresses, self._width = out, body, addresses, width
         self._counter, self._like, self._is_plain = counter, like, end is None
+        self._sets = sets
+        #: The members of interleaved sets that are loaded already, or still to be stored.
+        self._waiting: dict[int, Vector] = {}
         self._masks: dict[int | str, Vector] = {}
         self._none, self._all = constant(0, BOOL, width), constant(1, BOOL, width)
         mask = self._all if end is None else self._before(end)
@@ -67,6 +91,14 @@ class Lanes:
 
     def load(self, k: int) -> Vector:
         step, mask = self._body[k], self.mask
+        if (members := self._sets.get(k)) is not None:
+            if k not in self._waiting:
+                count = len(members)
+                address, lanes = self._address(members[0])[0], count * self._width
+                wide = memory.load(self._out, address, step.dtype, lanes, 1, self._wide_mask(count))
+                for n, member in enumerate(members):
+                    self._waiting[member] = self._out.shuffle(wide, range(n, lanes, count))
+            return self._waiting[k]
         for loop, low, high in step.place.guards:
             if loop == len(step.place.strides) - 1:
                 inside = self.between(low, high)
@@ -79,9 +111,25 @@ class Lanes:
         address, stride = self._address(k)
         return memory.load(self._out, address, step.dtype, self._width, stride, mask)
 
+    def _wide_mask(self, count: int) -> Vector | None:
+        lanes = [lane // count for lane in range(count * self._width)]
+        return self.mask and self._out.shuffle(self.mask, lanes)
+
     def store(self, k: int, x: Vector) -> None:
-        address, stride = self._address(k)
-        memory.store(self._out, address, x, stride, self.mask)
+        out, width = self._out, self._width
+        if (members := self._sets.get(k)) is None:
+            address, stride = self._address(k)
+            memory.store(out, address, x, stride, self.mask)
+            return
+        self._waiting[k] = x
+        if k == max(members):
+            parts = [self._waiting[member] for member in (members * 2)[:4]]
+            low, high = (
+                out.shuffle(a, range(2 * width), b.text) for a, b in (parts[:2], parts[2:])
+            )
+            lanes = [n * width + lane for lane in range(width) for n in range(len(members))]
+            wide = out.shuffle(low, lanes, high.text)
+            memory.store(out, self._address(members[0])[0], wide, 1, self._wide_mask(len(members)))
 
     def merge(self, k: int, x: Vector, *, in_memory: bool) -> None:
         """Combine `x` into the destination of a reduction, lane by lane."""

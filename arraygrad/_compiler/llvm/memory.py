@@ -8,7 +8,7 @@ from arraygrad._core.value import DType
 
 _BYTE = np.dtype(np.uint8)
 #: Up to this stride, a wide access and a shuffle beat a gather.
-_SHORT_STRIDE = 4
+SHORT_STRIDE = 4
 
 
 def stored_dtype(dtype: DType) -> DType:
@@ -31,7 +31,7 @@ class _Lanes:
     ) -> None:
         self.dtype = dtype = stored_dtype(dtype)
         self.alignment = f"i32 {dtype.itemsize}"
-        self.scattered = abs(stride) > _SHORT_STRIDE
+        self.scattered = abs(stride) > SHORT_STRIDE
         self.mask = mask
         self.block = width
         #: Where in the block each lane is.

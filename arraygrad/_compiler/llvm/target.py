@@ -9,21 +9,14 @@ from arraygrad._compiler.llvm.executor import NativeProgram
 from arraygrad._compiler.llvm.launches import launches_of
 from arraygrad._compiler.passes import simplify
 
-_REWRITES = (
-    rewrites.thin_products_as_sums,
-    rewrites.norms_as_sums,
-    rewrites.stencil_sums_over_whole_arrays,
-    rewrites.long_sums_in_double,
-)
-
 
 def _plan(graph: Graph) -> tuple[Graph, Plan]:
-    graph = simplify(graph, _REWRITES)
+    graph = simplify(graph, rewrites.ALL)
     return graph, fuse(graph, take_out={"matmul"})
 
 
-def compile_graph(graph: Graph) -> NativeProgram:
-    return NativeProgram(_plan(graph)[1], machine.host())
+def compile_graph(graph: Graph, *, align_outputs: bool = True) -> NativeProgram:
+    return NativeProgram(_plan(graph)[1], machine.host(), align_outputs)
 
 
 def _source(kernel: Kernel) -> str:

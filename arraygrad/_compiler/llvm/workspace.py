@@ -39,9 +39,10 @@ def return_arena(arena: Any) -> None:
         _spare_arenas.append(arena)
 
 
-def allocator(buffer: Buffer) -> Callable[[], Any]:
+def allocator(buffer: Buffer, align: bool) -> Callable[[], Any]:
+    """With `align`, a large array starts on a cache line, which makes it a view."""
     shape, dtype, nbytes = buffer.shape, buffer.dtype, buffer.nbytes
-    if nbytes < _LARGE_BYTES:
+    if nbytes < _LARGE_BYTES or not align:
         return lambda: np.empty(shape, dtype)
     return lambda: _aligned_bytes(nbytes).view(dtype).reshape(shape)
 

@@ -1,0 +1,96 @@
+"""Threaded kernels for single eager operations on large arrays, once one has recurred enough.
+
+Nobody can tell them from NumPy: they round alike, and whenever a result is not finite NumPy
+computes it again, with its warnings.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._compiler.graph import Graph, Node
+from arraygrad._compiler.passes import Builder
+from arraygrad._core import large
+from arraygrad._core.value import PRIMITIVES, DType, Shape
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._ops.guarded import compact
+from arraygrad._ops.kinds import kind_of
+
+#: NumPy takes about as long over this many elements as compiling a kernel does.
+_PATIENCE = 1 << 22
+
+
+class _Candidate:
+    """An operation on operands of certain shapes: each ``(stored shape, dtype, window or None)``."""
+
+    def __init__(self, name: str, shape: Shape, operands: tuple[Any, ...]) -> None:
+        self._name, self._shape, self._operands = name, shape, operands
+        self.elements = 0
+
+    @functools.cached_property
+    def run(self) -> Callable[..., Sequence[Any]]:
+        from arraygrad._compiler.llvm.target import compile_graph
+
+        build = Builder()
+        inputs = [Node("input", (), {}, shape, dtype, CPU) for shape, dtype, _ in self._operands]
+        args = [
+            build.make("index", x, key=tuple(slice(*ends, 1) for ends in window)) if window else x
+            for x, (_, _, window) in zip(inputs, self._operands)
+        ]
+        result = build.make("broadcast_to", build.make(self._name, *args), shape=self._shape)
+        finite = build.make("isfinite", result) if result.dtype.kind == "f" else None
+        axes = tuple(range(result.ndim))
+        checks = [build.make("all", finite, axes=axes, keepdims=False)] if finite else []
+        return compile_graph(Graph(inputs, build.nodes, [result, *checks]), align_outputs=False)
+
+
+_candidate = functools.lru_cache(maxsize=512)(_Candidate)
+
+
+def _stored(array: Any) -> tuple[Any, Any] | None:
+    """A row-major array, and the window of it that `array` is, if it is not the whole."""
+    if array.flags.c_contiguous:
+        return array, None
+    base = array.base
+    if type(base) is not np.ndarray or not base.flags.c_contiguous:
+        return None
+    if base.strides != array.strides or base.dtype != array.dtype:
+        return None
+    distance = array.__array_interface__["data"][0] - base.__array_interface__["data"][0]
+    window = []
+    for size, limit, stride in zip(array.shape, base.shape, base.strides):
+        start, distance = divmod(distance, stride)
+        if start + size > limit:
+            return None
+        window.append((start, start + size))
+    return None if distance else (base, tuple(window))
+
+
+def _run_kernel(name: str, args: Sequence[Any]) -> Any:
+    result = np.broadcast(*args)
+    if result.size < large.LARGE or np.geterr()["under"] != "ignore":
+        return None
+    primitive: Any = PRIMITIVES[name]
+    dtypes: Sequence[DType] = primitive.signature(tuple(map(kind_of, args)))
+    if dtypes[-2].char not in "fd":
+        return None
+    arrays, operands = [], []
+    for arg, dtype in zip(args, dtypes):
+        if type(arg) is not np.ndarray and not abs(arg) < 1e30:
+            return None  # Converting it may overflow, which is NumPy's to report.
+        found = _stored(compact(arg) if type(arg) is np.ndarray else np.asarray(arg, dtype))
+        if found is None or found[0].dtype != dtype:
+            return None
+        arrays.append(found[0])
+        operands.append((found[0].shape, dtype, found[1]))
+    candidate = _candidate(name, result.shape, tuple(operands))
+    candidate.elements += result.size
+    if candidate.elements <= _PATIENCE:
+        return None
+    out, *checks = candidate.run(*arrays)
+    return out if all(checks) else None
+
+
+large.run_kernel = _run_kernel
