@@ -31,7 +31,7 @@ def zeros(like: Any) -> Value:
     return full(like.shape, 0, like.dtype, like.device)
 
 
-def filled(values: Sequence[Value], like: Sequence[Like]) -> list[Value]:
+def filled(values: Sequence[Value], like: Sequence[Any]) -> list[Value]:
     """`values` with zeros in place of None."""
     return [zeros(spec) if value is None else value for value, spec in zip(values, like)]
 

@@ -150,7 +150,7 @@ class _Backward:
 
     def _start(self, state: State, start: int, stop: int) -> dict[Any, Value]:
         """The values from before `start`, by slot or source."""
-        values = {key: _contents(stored) for key, stored in state.items()}
+        values: dict[Any, Value] = {key: _contents(stored) for key, stored in state.items()}
         for position in range(start, stop):
             for operand in self._log.code[position].operands:
                 if type(operand) is Source and operand not in values:

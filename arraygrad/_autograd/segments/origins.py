@@ -29,7 +29,7 @@ class Recipe:
         self.operation = operation
         self.operands = operands
         self.params = params
-        self.slot: int | None = None
+        self.slot: Any = None
         #: The step in which its oldest waiting ingredient was made.
         self.epoch: int = min([epoch, *(o.epoch for o in operands if is_waiting(o))])
 

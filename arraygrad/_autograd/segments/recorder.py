@@ -254,7 +254,6 @@ class Recorder(Observer):
         operands = []
         for origin in origins:
             if type(origin) is Recipe:
-                assert origin.slot is not None
                 log.last_use[origin.slot] = slot
                 origin = slot - origin.slot
             elif type(origin) is Source and not origin.used:

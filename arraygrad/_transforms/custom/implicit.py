@@ -19,7 +19,6 @@ from arraygrad._errors import NotDifferentiableError
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import (
     Function,
-    Transformed,
     deliver,
     holds_array,
     is_numeric,
@@ -163,7 +162,7 @@ def _solution(name: str, solver: Function, params: Any) -> tuple[list[Value], tr
 
 
 def _implicit(
-    solver: Function, args: Any, kwargs: Any, residual: Function, tol: float | None
+    residual: Function, solver: Function, tol: float | None, /, *args: Any, **kwargs: Any
 ) -> Any:
     if len(args) != 1 or kwargs:
         raise TypeError("an implicit function takes one argument; put several into a tuple or dict")
@@ -193,8 +192,8 @@ def _implicit(
             flat, roots = Replay(staged.graph.pruned()), []
             point += staged.captured
     check = functools.partial(_checked, name, flat, count, tol)
-    solution = call_foreign(name, check, list(map(stop_gradient, point)), likes(solution), roots)
-    results = custom(*solution, *point[count:], rules=_Root(name, flat, count))
+    checked = call_foreign(name, check, list(map(stop_gradient, point)), likes(solution), roots)
+    results = custom(*checked, *point[count:], rules=_Root(name, flat, count))
     raw = not holds_array(args)
     return structure.unflatten([deliver(result, raw) for result in results])
 
@@ -210,6 +209,8 @@ def implicit(residual: Function, solver: Function, *, tol: float | None = None) 
     >>> ag.grad(root)(4.0)
     np.float64(0.25)
     """
-    if not callable(residual):
-        raise TypeError(f"implicit takes the residual as a function, not {type(residual).__name__}")
-    return Transformed(_implicit, solver, residual, tol)
+    for part in residual, solver:
+        if not callable(part):
+            raise TypeError(f"implicit takes two functions, not {type(part).__name__}")
+    # Through a partial, jit finds and guards what both of them close over.
+    return functools.partial(_implicit, residual, solver, tol)

@@ -79,7 +79,10 @@ class Rules:
             seeds = filled(replaced(blank, spots, g), likes(results))
             return picked(backward(seeds, saved), wanted)
 
-        push = _transposed(self.name, pulled, likes(picked(results, spots)), [])[1]
+        like = likes(picked(results, spots))
+        push = _transposed(self.name, pulled, like, [])[1]
+        if current_trace() is None:
+            _check_linear(self.name, pulled, like)
         return results, replaced(blank, spots, push(picked(tangents, wanted)))
 
 
@@ -111,6 +114,26 @@ def _transposed(
                 )
     extras.clear()
     return outputs[len(spots) :], lambda seeds: pullback(picked(seeds, spots))
+
+
+def _check_linear(name: str, backward: Flat, like: Sequence[Like]) -> None:
+    """A rule that clips or normalises its cotangent has no transpose."""
+    factor = -1024
+    small, large = (
+        backward(*(full(spec.shape, fill, spec.dtype, spec.device) for spec in like))
+        for fill in (1, factor)
+    )
+    for pair in zip(small, large):
+        values = [stop_gradient(value) for value in pair if value is not None]
+        if len(values) == 2 and not any(isinstance(value, Tracer) for value in values):
+            a, b = (to_host(value, name) for value in values)
+            finite = np.isfinite(a) & np.isfinite(b)
+            misfit = np.max(np.abs(a[finite] - b[finite] / factor), initial=0)
+            if misfit > 1e-2 * np.max(np.abs(a[finite]), initial=0):
+                raise NotDifferentiableError(
+                    f"{name} has no forward mode, because its backward rule is not linear in the "
+                    "cotangent. Use reverse mode."
+                )
 
 
 def _mapped(function: Flat, stacked: Sequence[Value], name: str) -> list[Value]:

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from arraygrad._api._arguments import as_array
-from arraygrad._array.array import Array, unwrap, wrap
+from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import peek
 from arraygrad._array.writes import write
 from arraygrad._autograd.imperative import OUTERMOST_TAPE
@@ -15,10 +15,11 @@ from arraygrad._autograd.tape import Tape
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Params, Spec, Tracer, Value, layers, running_levels
+from arraygrad._core.value import Params, Spec, Value, layers, running_levels
 from arraygrad._devices.base import Device
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, Transformed, pass_through, result_value
+from arraygrad._transforms.jit.eager import plain
 from arraygrad._transforms.staging import is_plain, stage
 
 
@@ -26,7 +27,7 @@ def _tapes_of(values: Iterable[Value]) -> list[Tape]:
     return [x.level for value in values for x in layers(value) if isinstance(x.level, Tape)]
 
 
-def segment_for(values: Iterable[Value], **options: int) -> AbstractContextManager[Recorder] | None:
+def segment_for(values: Iterable[Value], **options: Any) -> AbstractContextManager[Recorder] | None:
     """A segment of the innermost tape that `values`, or else a closure, may belong to.
 
     None if the only tapes are outside the running trace, and will meet its graph later.
@@ -48,10 +49,6 @@ def as_given(result: Any, *, raw: bool) -> Any:
     """Raw in, raw out, for a result that the user's function made itself."""
     if not raw or current_trace() is not None:
         return result
-
-    def plain(leaf: Any) -> Any:
-        return unwrap(leaf) if type(leaf) is Array and not isinstance(peek(leaf), Tracer) else leaf
-
     return trees.map_leaves(plain, result) if values_in(result) else result
 
 

@@ -249,7 +249,7 @@ class _Scan(_OfLoop):
         def step(*values: Value) -> list[Value]:
             given = dict(zip(inputs, values))
             both = [[given.get((k, d)) for k in range(len(args))] for d in (0, 1)]
-            found = push_forward(loop.body.replay, *both)
+            found = push_forward(loop.body.replay, both[0], both[1])
             return filled([found[d][k] for k, d in outputs], [graph.outputs[k] for k, _ in outputs])
 
         like = [graph.inputs[k] for k, _ in inputs]

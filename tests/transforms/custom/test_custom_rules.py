@@ -325,3 +325,11 @@ def test_a_missing_rule_matters_only_if_a_derivative_reaches_it():
     assert_close([gradient, aux], [2 * X, np.cos(X)])
     with pytest.raises(ag.NotDifferentiableError, match="defvjp"):
         ag.grad(bare)(1.0)
+
+
+def test_a_rule_that_clips_serves_reverse_mode_only():
+    clipped = ag.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (xp.clip(g, -1.0, 1.0),))
+    assert_close(ag.grad(lambda x: xp.sum(clipped(x) ** 2))(X), np.clip(2 * X, -1, 1))
+    with pytest.raises(ag.NotDifferentiableError, match="not linear"):
+        ag.jvp(clipped, (X,), (X,))

@@ -134,3 +134,11 @@ def test_a_singular_system_is_refused(size):
 def test_the_residual_needs_one_equation_for_each_unknown():
     with pytest.raises(ValueError, match="3 unknowns, but its residual has 1"):
         ag.implicit(lambda x, p: xp.sum(x - p), lambda p: p)(X)
+
+
+def test_jit_notices_a_change_in_what_the_residual_closes_over():
+    power = 2
+    gradient = ag.jit(ag.grad(ag.implicit(lambda x, p: x**power - p, lambda p: 1.0)), strict=True)
+    assert gradient(1.0) == pytest.approx(1 / 2)
+    power = 3
+    assert gradient(1.0) == pytest.approx(1 / 3)
