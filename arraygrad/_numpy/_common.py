@@ -8,6 +8,7 @@ import numpy as np
 from arraygrad._api._arguments import AxisLike, DTypeLike, as_array, axes_of
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.export import is_known
 from arraygrad._array.handle import locate, make_view, read, root_layout
 from arraygrad._array.operands import array_operand, is_array, is_operand
 from arraygrad._array.steps import Broadcast, _follow, row_major_strides
@@ -28,6 +29,12 @@ class UnsupportedOptionError(NotImplementedError):
 def require(name: str, value: Any, *supported: Any) -> None:
     if not any(value is choice or (type(value) is str and value == choice) for choice in supported):
         raise UnsupportedOptionError(f"{name}={value!r}")
+
+
+def complain_if(fault: Array, error: Exception) -> None:
+    """Check values where they can be seen. Under jit and vmap they cannot."""
+    if is_known(fault) and xp.any(fault):
+        raise error
 
 
 def together(*sources: ArrayLike) -> list[Array]:

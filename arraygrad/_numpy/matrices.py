@@ -53,12 +53,27 @@ def qr(a: ArrayLike, mode: Any = "reduced") -> Any:
     return linalg.qr(a)[1] if mode == "r" else linalg.qr(a, mode=mode)
 
 
-def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def _mirrored(a: ArrayLike) -> Array:
+    """The matrix that NumPy sees with ``hermitian=True``, which reads the lower triangle."""
+    below = xp.tril(a, k=-1)
+    return below + xp.conj(below).mT + xp.real(xp.triu(xp.tril(a)))
+
+
+def svd(
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    a = _mirrored(a) if hermitian else a
     return linalg.svd(a, full_matrices=full_matrices) if compute_uv else linalg.svdvals(a)
 
 
-def pinv(a: ArrayLike, rcond: ArrayLike | None = None, *, rtol: ArrayLike = 1e-15) -> Array:
-    return linalg.pinv(a, rtol=rtol if rcond is None else rcond)
+def pinv(
+    a: ArrayLike,
+    rcond: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike = 1e-15,
+) -> Array:
+    return linalg.pinv(_mirrored(a) if hermitian else a, rtol=rtol if rcond is None else rcond)
 
 
 def cond(x: ArrayLike, p: Any = None) -> Array:

@@ -130,6 +130,16 @@ def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
     return convolve(a1, a2)
 
 
+def poly(seq_of_zeros: ArrayLike) -> Array:
+    zeros = inexact(atleast_1d(seq_of_zeros))
+    if zeros.ndim != 1 or zeros.dtype.kind == "c":  # Then NumPy's dtype depends on the values.
+        raise UnsupportedOptionError("a matrix or complex zeros")
+    result = filled((1,), 1, zeros)
+    for zero in zeros:
+        result = pad(result, (0, 1)) - zero * pad(result, (1, 0))
+    return result
+
+
 def roots(p: ArrayLike) -> Array:
     p = _without_leading_zeros(inexact(atleast_1d(p)))
     if len(p) < 2:

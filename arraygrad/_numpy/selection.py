@@ -128,6 +128,10 @@ def unique(
     return (values, *extras) if extras else values
 
 
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    return unique(xp.concat(together(ar1, ar2), axis=None))
+
+
 def apply_along_axis(
     func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
 ) -> Array:

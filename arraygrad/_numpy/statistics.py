@@ -16,19 +16,12 @@ from arraygrad._api._arguments import (
 )
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, wrap
-from arraygrad._array.export import is_known
 from arraygrad._array.handle import peek, read
 from arraygrad._core.value import to_host
-from arraygrad._numpy._common import filled, inexact, require, together, with_axes_last
+from arraygrad._numpy._common import complain_if, filled, inexact, require, together, with_axes_last
 from arraygrad._numpy.shapes import atleast_2d, copy
 from arraygrad._ops import indexing
 from arraygrad._ops.reductions import reduced_shape
-
-
-def _complain_if(fault: Array, error: Exception) -> None:
-    """Check values where they can be seen. Under jit and vmap the caller makes a NaN instead."""
-    if is_known(fault) and xp.any(fault):
-        raise error
 
 
 def ptp(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> Array:
@@ -69,7 +62,7 @@ def average(
         weights = xp.reshape(xp.permute_dims(weights, np.argsort(axes).tolist()), shape)
     products = a * weights
     total = xp.sum(weights, axis=axis, dtype=products.dtype, keepdims=keepdims)
-    _complain_if(total == 0, ZeroDivisionError("the weights sum to zero and cannot be normalized"))
+    complain_if(total == 0, ZeroDivisionError("the weights sum to zero and cannot be normalized"))
     mean = xp.sum(products, axis=axis, keepdims=keepdims) / total
     return (mean, copy(xp.broadcast_to(total, mean.shape))) if returned else mean
 
@@ -101,7 +94,7 @@ def cov(
     for w in given:
         if w.shape != data.shape[1:]:
             raise ValueError(f"weights of shape {w.shape} do not fit {data.shape[1]} observations")
-        _complain_if(w < 0, ValueError("the weights of cov cannot be negative"))
+        complain_if(w < 0, ValueError("the weights of cov cannot be negative"))
     lost = int(not bias) if ddof is None else ddof
     weights: Any = math.prod(given) if given else None
     data = data - average(data, 1, weights, keepdims=True)
@@ -180,7 +173,7 @@ def _quantile(
     is_weak = type(q) in (int, float)
     a, q = together(a, q)
     valid = (q >= 0) & (q <= 1)
-    _complain_if(~valid, ValueError("quantiles must lie in [0, 1], and percentiles in [0, 100]"))
+    complain_if(~valid, ValueError("quantiles must lie in [0, 1], and percentiles in [0, 100]"))
     shape = (*q.shape, *reduced_shape(a.shape, axes_of(axis, a.ndim), keepdims))
     a = a if method in _SELECTING else inexact(a)
     if not a.size:

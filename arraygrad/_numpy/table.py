@@ -16,6 +16,7 @@ from arraygrad._numpy import (
     joining,
     matrices,
     polynomials,
+    positions,
     products,
     reductions,
     selection,
@@ -51,8 +52,8 @@ _LOOK_AT_SHAPES = _named("""
     size tril_indices_from triu_indices_from
 """)
 _GIVE_NO_FLOATS = _named("""
-    argpartition argwhere array2string array_equal array_equiv array_repr array_str digitize
-    flatnonzero lexsort may_share_memory nanargmax nanargmin shares_memory
+    argpartition argwhere array2string array_equal array_equiv array_repr array_str
+    flatnonzero lexsort may_share_memory shares_memory
 """)
 #: These write into their first argument.
 WRITERS = _named("copyto fill_diagonal place put put_along_axis putmask")
@@ -75,14 +76,15 @@ VERSIONS: dict[Any, Function] = {
     **_by_name(np, calculus, "geomspace linspace logspace"),
     **_by_name(np, elementwise, "clip iscomplex isneginf isposinf isreal real_if_close round"),
     **_by_name(np, joining, "stack"),
-    **_by_name(np, polynomials, "polyadd polyder polyint polymul polysub roots trim_zeros"),
+    **_by_name(np, polynomials, "poly polyadd polyder polyint polymul polysub roots trim_zeros"),
     **_by_name(np, reductions, "all any max mean min prod std sum var"),
     **_by_name(
         np,
         selection,
-        "apply_along_axis argsort choose compress extract place put putmask sort take unique where",
+        "apply_along_axis argsort choose compress extract place put putmask sort take union1d unique where",
     ),
     **_by_name(np, shapes, "meshgrid reshape"),
+    **_by_name(np, positions, "digitize nanargmax nanargmin unravel_index"),
     np.amax: reductions.max,
     np.amin: reductions.min,
     np.around: elementwise.round,

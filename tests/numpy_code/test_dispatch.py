@@ -104,7 +104,7 @@ def test_functions_without_floating_results_take_tracked_values():
         assert np.allclose(x, X) and np.array_equal(x, X) and not np.iscomplexobj(x)
         assert (math.floor(x[0]), math.ceil(x[0]), round(x[2]), 2.0 in x) == (0, 1, 2, True)
         assert "%.2f %d" % (x[0], x[2]) == "0.50 2"  # noqa: UP031
-        return np.sum(x * np.digitize(x, [0.0, 1.0])) + x[np.nanargmin(x)]
+        return np.sum(x * np.digitize(x, [0.0, 1.0])) + x[np.lexsort((x,))[0]]
 
     assert_close(ag.grad(f)(X), [1, 1, 2])
 

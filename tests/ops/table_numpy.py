@@ -203,6 +203,9 @@ family(
     (lambda k, x: np.choose(k, [x, x**2, x[0]]), integers(2, 3, low=0, high=3), M),
     (lambda x: (np.partition(x, 2)[2], np.isclose(x, x + 1e-7 * x[::-1]), np.isposinf(x)), V),
     (lambda x: np.apply_along_axis(lambda line: np.outer(line, line[:2]), 0, x), M),
+    (lambda x, t: [np.digitize(x, b, r) for b in (t, t[::-1]) for r in (False, True)], M, KNOTS),
+    (lambda x: (*np.unravel_index(np.nanargmax(x), x.shape), np.nanargmin(x, 1), np.poly(x[0])), M),
+    (lambda x: np.full(3, x[0, 0], like=x), M),
     (after(lambda x, y, m: np.copyto(x, y, where=m)), M, U, MASK),
     (after(lambda x, y: np.put(x.T, [0, 5, 2, 1], y)), M, U),
     (after(lambda x, y, m: (np.putmask(x, m, y), np.place(x, ~m, y[:2]))), M, U, MASK),
@@ -214,6 +217,7 @@ family(
     (lambda x: (np.compress(x[0] > 0, x, 1), np.extract(x > 0, x), *np.unique(x, True, True)), M),
     (lambda s: np.sort(np.linalg.eigvals(s + s.T)), S),
     (lambda p: (np.polymul(p, p[:2]), np.sort(abs(np.roots(p))), np.trim_zeros(np.pad(p, 2))), U),
+    (lambda x, y: np.union1d(x, y), M, U),
     static=False,
 )
 family(
@@ -221,6 +225,7 @@ family(
     (lambda s, u: (np.linalg.solve(s, u), np.linalg.det(s), np.linalg.norm(s, axis=1)), S, U),
     (lambda s: (np.linalg.eigvalsh(s, "U"), np.linalg.eigh(s, UPLO="U")[1] ** 2), S),
     (lambda x: (np.linalg.svd(x, compute_uv=False), np.linalg.qr(x, "r") ** 2, np.linalg.pinv(x)), X),
+    (lambda s: (np.linalg.pinv(s, hermitian=True), np.linalg.svd(s, True, False, True)), S),
     (lambda s: (np.linalg.cond(s), np.linalg.cond(s, 1), np.linalg.matrix_power(s, 3)), S),
     (lambda s, u: (np.linalg.tensorinv(s[None], 2), np.linalg.tensorsolve(s[..., None], u)), S, U),
     (lambda x: np.linalg.lstsq(x[:, :2], x[:, 2], rcond=None)[0], X),
