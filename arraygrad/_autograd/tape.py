@@ -17,8 +17,8 @@ from arraygrad._autograd.profile import hold
 from arraygrad._core.mode import Mode, current_mode
 from arraygrad._core.pins import Pin, protect
 from arraygrad._core.primitive import OUTPUT, Primitive, Rule
-from arraygrad._core.value import DType, Level, Params, Tracer, Value, is_inexact
-from arraygrad._ops.kinds import identity
+from arraygrad._core.value import Buffer, DType, Level, Params, Tracer, Value, is_inexact
+from arraygrad._ops.kinds import Elementwise, identity
 
 #: A parent, the function from this node's cotangent to the parent's (None to pass it on
 #: unchanged, an int to add it to that element of a vector), and the saved values that follow the
@@ -29,6 +29,10 @@ Edge: TypeAlias = tuple["Node", Any, tuple[Any, ...]]
 next_key = itertools.count(-1, -1).__next__
 
 PLAIN_TYPES = frozenset({np.ndarray, np.float64, np.float32})
+
+#: By back end name, what runs an elementwise rule as one kernel: ``(rule, cotangent, *saved)``.
+#: The compiler, a layer above, fills this in.
+RULE_RUNNERS: dict[str, Callable[..., Value]] = {}
 
 
 class Node:
@@ -203,6 +207,9 @@ class Tape(Level):
             function: Any = None if rule.function is identity else rule.function
             if rule.keywords:
                 function = functools.partial(function, **rule.options(primals, params))
+            elif type(out) is Buffer and function and isinstance(primitive, Elementwise):
+                if runner := RULE_RUNNERS.get(out.device._backend.name):
+                    function = functools.partial(runner, function)
             saved = []
             pinned = False
             for position in rule.positions(len(args)):

@@ -6,8 +6,6 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-import optree
-
 #: An ``optree.PyTreeSpec``, whose own annotations take every tree for a homogeneous one.
 Structure: TypeAlias = Any
 
@@ -31,6 +29,8 @@ def _join_dataclass(kind: type, names: tuple[str, ...], values: Iterable[Any]) -
 
 
 def _register(kind: Any) -> None:
+    import optree
+
     with _lock:
         if kind not in _registered:
             join: Any = functools.partial(_join_dataclass, kind)
@@ -39,6 +39,8 @@ def _register(kind: Any) -> None:
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    import optree  # On first use, which keeps importing arraygrad quick.
+
     while True:
         try:
             leaves, structure = optree.tree_flatten(tree, namespace=_NAMESPACE)
@@ -72,6 +74,8 @@ def leaves_like(tree: Any, structure: Structure, role: str) -> list[Any]:
 
 def spread(prefix: Any, tree: Any, role: str) -> list[Any]:
     """For each leaf of `tree`, the leaf of `prefix` that covers it. None counts as a leaf."""
+    import optree
+
     flatten((prefix, tree))
     settings, structure = optree.tree_flatten(prefix, none_is_leaf=True, namespace=_NAMESPACE)
     try:
