@@ -81,7 +81,8 @@ VERSIONS: dict[Any, Function] = {
     **_by_name(
         np,
         selection,
-        "apply_along_axis argsort choose compress extract place put putmask sort take union1d unique where",
+        "apply_along_axis argsort choose compress extract place put putmask sort take union1d "
+        "unique where",
     ),
     **_by_name(np, shapes, "meshgrid reshape"),
     **_by_name(np, positions, "digitize nanargmax nanargmin unravel_index"),
