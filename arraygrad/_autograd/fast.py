@@ -1,7 +1,8 @@
 """Short cuts for recording the commonest operations on real NumPy values.
 
 Small programs spend their time in dispatch. These do what `Tape.process` would, from the same
-rules, and return None for whatever they do not cover.
+rules, and return None for whatever they do not cover. For real numbers a partial is its own
+transpose.
 """
 
 import functools
@@ -60,7 +61,7 @@ def _compile(rule: Rule) -> tuple[Callable[..., Any] | None, Callable[..., Any]]
 
 
 def _is_simple(primitive: Elementwise) -> bool:
-    rules = primitive.transposes
+    rules = primitive.partials
     return type(primitive) is Elementwise and bool(rules) and all(type(r) is Rule for r in rules)
 
 
@@ -68,13 +69,13 @@ def unary_recorder(primitive: Elementwise) -> Callable[[Recorded], Recorded | No
     if not _is_simple(primitive):
         return lambda x: None
     run = _OPERATORS.get(primitive.name, primitive.numpy)
-    function, pick = _compile(primitive.transposes[0])
+    function, pick = _compile(primitive.partials[0])
 
     def record(x: Recorded) -> Recorded | None:
-        if not (x.plain and x.level.alive):
-            return None
         primal = x.primal
-        out = run(primal) if not x.shape or primal.size < LARGE else primitive(primal)
+        if not (x.plain and x.level.alive) or (x.shape and primal.size >= LARGE):
+            return None
+        out = run(primal)
         return _recorded(x.level, out, ((x.node, function, pick((primal, out))),))
 
     return record
@@ -88,9 +89,9 @@ def _plain_constant(value: Value, dtype: Any) -> Value:
     return value if kind is _float64 and value.dtype is dtype else None
 
 
-def _is_small(a: Value, b: Value) -> bool:
-    """Whether an operation on the two is sure to be too small for a kernel."""
-    return b.size * (a.size if type(a) is np.ndarray and a.shape != b.shape else 1) < LARGE
+def _may_be_large(a: Value, b: Value) -> bool:
+    """`large.may_be_large` for two operands, without its loop."""
+    return b.size * (a.size if type(a) is np.ndarray and a.shape != b.shape else 1) >= LARGE
 
 
 def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded | None]:
@@ -98,7 +99,7 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
     if not _is_simple(primitive):
         return lambda x, y: None
     run = _OPERATORS.get(primitive.name, primitive.numpy)
-    (left, pick_left), (right, pick_right) = map(_compile, primitive.transposes)
+    (left, pick_left), (right, pick_right) = map(_compile, primitive.partials)
     square = unary_recorder(elementwise.square) if primitive is elementwise.multiply else None
 
     def record(x: Value, y: Value) -> Recorded | None:
@@ -108,7 +109,9 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
             if type(x) is not float and type(x) is not int:
                 if (x := _plain_constant(x, y.dtype)) is None:
                     return None
-            out = (run if not y.shape or _is_small(x, y.primal) else primitive)(x, y.primal)
+            if y.shape and _may_be_large(x, y.primal):
+                return None
+            out = run(x, y.primal)
             return _recorded(y.level, out, ((y.node, right, pick_right((x, y.primal, out))),))
         level = x.level
         if not (x.plain and level.alive):
@@ -117,16 +120,19 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
             if not (y.plain and y.level is level and y.dtype is x.dtype):
                 return None
             if x is y and square is not None:  # One edge, and half the work backwards.
-                return square(x)
-            small = (not x.shape and not y.shape) or _is_small(x.primal, y.primal)
-            out = (run if small else primitive)(x.primal, y.primal)
+                return square(x) if not x.shape or x.primal.size < LARGE else elementwise.square(x)
+            if (x.shape or y.shape) and _may_be_large(x.primal, y.primal):
+                return None
+            out = run(x.primal, y.primal)
             values = x.primal, y.primal, out
             edges = (y.node, right, pick_right(values)), (x.node, left, pick_left(values))
             return _recorded(level, out, edges)
         if type(y) is not float and type(y) is not int:
             if (y := _plain_constant(y, x.dtype)) is None:
                 return None
-        out = (run if not x.shape or _is_small(y, x.primal) else primitive)(x.primal, y)
+        if x.shape and _may_be_large(y, x.primal):
+            return None
+        out = run(x.primal, y)
         return _recorded(level, out, ((x.node, left, pick_left((x.primal, y, out))),))
 
     return record

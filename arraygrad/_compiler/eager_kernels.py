@@ -23,7 +23,7 @@ _PATIENCE = 1 << 22
 
 
 class _Candidate:
-    """An operation on operands of certain shapes: each ``(stored shape, dtype, window or None)``."""
+    """An operation on certain operands, each ``(stored shape, dtype, window or None)``."""
 
     def __init__(self, name: str, shape: Shape, operands: tuple[Any, ...]) -> None:
         self._name, self._shape, self._operands = name, shape, operands

@@ -20,7 +20,15 @@ from arraygrad._devices.base import Backend
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import slopes, special_cases
 from arraygrad._ops.guarded import compact, scale, unscale
-from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, like_ufunc, promote_kinds
+from arraygrad._ops.kinds import (
+    Elementwise,
+    Kind,
+    floating,
+    identity,
+    like_ufunc,
+    promote_kinds,
+    unbroadcast,
+)
 
 
 def _unchanged(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
@@ -52,7 +60,7 @@ def _negated(t: Value) -> Value:
 def _quotient(x: Value, y: Value) -> Value:
     if isinstance(x, Tracer) and x.device is not CPU:
         return scale(x, reciprocal(y))  # XLA turns (a / b) / b into a / (b * b), which overflows.
-    return divide(x, y) if x.size > 4096 else x / y  # Threads for arrays, speed for scalars.
+    return divide(x, y) if x.size > 4096 else x / y  # A kernel for arrays, speed for scalars.
 
 
 # Comparisons, logic and bits
@@ -206,7 +214,14 @@ copysign = Elementwise(
 positive = Elementwise("positive", np.positive, identity)
 negative: Elementwise = Elementwise("negative", np.negative, _negated)
 add = Elementwise("add", np.add, identity, identity)
-subtract = Elementwise("subtract", np.subtract, identity, _negated)
+subtract = Elementwise(
+    "subtract",
+    np.subtract,
+    identity,
+    _negated,
+    # Summing first leaves less to negate.
+    transposes=[identity, lambda g, *, y_shape: _negated(unbroadcast(g, y_shape))],
+)
 multiply = Elementwise("multiply", np.multiply, lambda t, y: scale(t, y), lambda t, x: scale(t, x))
 divide: Elementwise = Elementwise(
     "divide",

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from arraygrad._core.large import with_kernels
 from arraygrad._core.mode import current_trace, observers, reproducible
-from arraygrad._core.pieces import threaded
 from arraygrad._core.primitive import Function, Primitive, Rule
 from arraygrad._core.value import (
     PRIMITIVES,
@@ -104,6 +104,16 @@ def expand(value: Value, shape: Shape) -> Value:
     return value if value.shape == shape else PRIMITIVES["broadcast_to"](value, shape=shape)
 
 
+def unbroadcast(value: Value, shape: Shape) -> Value:
+    """`value` summed over the axes that broadcasting added to `shape`."""
+    if value.shape == shape:
+        return value
+    added = value.ndim - len(shape)
+    stretched = [a + added for a, size in enumerate(shape) if size != value.shape[a + added]]
+    value = PRIMITIVES["sum"](value, axes=(*range(added), *stretched), keepdims=not added)
+    return value if value.shape == shape else PRIMITIVES["reshape"](value, shape=shape)
+
+
 def total(terms: Sequence[Value]) -> Value:
     """The sum of the terms that are not None; None if all are."""
     present = [term for term in terms if term is not None]
@@ -150,7 +160,7 @@ class Elementwise(Primitive):
     partials : for each operand, a `Rule` function that multiplies its first argument by the
         partial derivative, None if that is zero, or `NO_DERIVATIVE`. It serves both modes. A real
         result takes the real part of what it returns.
-    transposes : the reverse rules, only for functions that are not holomorphic.
+    transposes : the reverse rules, where they differ, as for functions that are not holomorphic.
     signature : the dtypes, if `numpy` is not a ufunc.
     """
 
@@ -168,7 +178,7 @@ class Elementwise(Primitive):
         self.transposes = self.partials if transposes is None else _rules(transposes)
         self._signature = signature or like_ufunc(numpy)
         self._signatures: dict[tuple[Any, ...], tuple[DType, ...]] = {}
-        self.eager = threaded(numpy, lambda *args: self.signature(tuple(map(kind_of, args)))[-1])
+        self.eager = with_kernels(name, numpy)
 
     def signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
         # A dtype equals the Python type of the same name, so the key tells them apart.

@@ -9,7 +9,7 @@ from arraygrad._core.primitive import Function
 from arraygrad._core.value import DType, Shape, Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import greater, less, where
-from arraygrad._ops.kinds import General, cast, expand
+from arraygrad._ops.kinds import General, cast, expand, unbroadcast
 from arraygrad._ops.shapes import reshaped
 
 Axes = tuple[int, ...]
@@ -117,11 +117,4 @@ all = reduction("all", reducer(np.logical_and))
 
 def fit(cotangent: Value, shape: Shape, dtype: DType) -> Value:
     """`cotangent` summed over the axes that broadcasting added to `shape`, as `dtype`."""
-    if cotangent.shape != shape:
-        added = cotangent.ndim - len(shape)
-        stretched = [
-            a + added for a, size in enumerate(shape) if size != cotangent.shape[a + added]
-        ]
-        axes = (*range(added), *stretched)
-        cotangent = reshaped(sum(cotangent, axes=axes, keepdims=not added), shape)
-    return cast(cotangent, dtype)
+    return cast(unbroadcast(cotangent, shape), dtype)

@@ -15,11 +15,11 @@ FLOATS += [np.inf, -np.inf, np.nan]
 COMPARISONS = "equal not_equal less less_equal greater greater_equal logical_and logical_or"
 EXACT = f"""{COMPARISONS} abs negative positive square reciprocal sqrt floor ceil trunc round sign
     signbit isnan isinf isfinite logical_not add subtract multiply divide copysign nextafter
-    remainder real imag conj""".split()  # noqa: SIM905
+    remainder real imag conj""".split()
 ROUNDED = """exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh asinh acosh
     atanh atan2 hypot logaddexp pow""".split()  # noqa: SIM905
 INTEGER = f"""{COMPARISONS} abs add multiply maximum minimum bitwise_and bitwise_or bitwise_xor
-    bitwise_invert logical_xor divide""".split()  # noqa: SIM905
+    bitwise_invert logical_xor divide""".split()
 DTYPES = ["bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
 
@@ -109,7 +109,7 @@ def test_what_does_not_fuse_is_called():
         return xp.abs(xp.exp(z[::-1])) + k // 2, (h * h).T, k < 2**70
 
     args = np.arange(6) * (1 + 1j), np.arange(6), np.ones((2, 3), np.float16)
-    for a, b in zip(ag.jit(lambda *a: f(xp, *a), strict=True)(*args), f(np, *args)):
+    for a, b in zip(ag.jit(lambda *arrays: f(xp, *arrays), strict=True)(*args), f(np, *args)):
         np.testing.assert_allclose(a, b, 1e-14, strict=True)
 
 
