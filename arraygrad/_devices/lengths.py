@@ -1,0 +1,88 @@
+"""Shapes of chunked arrays: they remember their chunks, and may hold lengths that are unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+
+def needs_lengths(what: str) -> ValueError:
+    return ValueError(
+        f"{what} needs the length of an axis whose chunk sizes are unknown. Call "
+        "compute_chunk_sizes() on the Dask array first, or select with xp.where in place of a mask."
+    )
+
+
+class UnknownLength:
+    """The length of an axis of `source`, which only computing it can tell.
+
+    It is no number, so nothing can use a made-up length: arithmetic and order raise. Two are equal
+    if their axes have as many chunks, and tasks check that the chunks which meet are equally long.
+    A multiple of one has no `source`, and equals nothing else.
+    """
+
+    #: Until the first one is made, no shape has to be searched for them.
+    in_use: ClassVar[bool] = False
+
+    def __init__(self, source: Any = None, axis: int = 0) -> None:
+        UnknownLength.in_use = True
+        self.source = source
+        self.axis = axis
+        self._key: object = object() if source is None else source.numblocks[axis]
+
+    def __repr__(self) -> str:
+        return "None"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is UnknownLength and other._key == self._key
+
+    def __hash__(self) -> int:
+        return hash((UnknownLength, self._key))
+
+    def __mul__(self, other: object) -> Any:
+        if type(other) is int and other in (0, 1):
+            return self if other else 0
+        return UnknownLength() if type(other) in (int, UnknownLength) else self._refuse()
+
+    __rmul__ = __mul__
+
+    def _refuse(self, *args: object, **options: object) -> NoReturn:
+        raise needs_lengths("this operation")
+
+    __index__ = __int__ = __float__ = __array__ = __neg__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __add__ = __radd__ = __sub__ = __rsub__ = _refuse
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refuse
+    __pow__ = __rpow__ = _refuse
+
+
+class ChunkedShape(tuple[Any, ...]):
+    """A shape that passes its chunks on to the arrays that are made in it, such as cotangents."""
+
+    chunks: tuple[tuple[Any, ...], ...]
+
+    @staticmethod
+    def of(lengths: Sequence[Any], chunks: Sequence[tuple[Any, ...]]) -> ChunkedShape:
+        shape = ChunkedShape(lengths)
+        shape.chunks = tuple(chunks)
+        return shape
+
+
+def has_unknown(shape: Sequence[Any]) -> bool:
+    return UnknownLength.in_use and UnknownLength in map(type, shape)
+
+
+def broadcast_lengths(*shapes: Sequence[Any]) -> tuple[Any, ...]:
+    """As NumPy's ``broadcast_shapes``, for shapes that may hold unknown lengths."""
+    if not (UnknownLength.in_use and any(map(has_unknown, shapes))):
+        return np.broadcast_shapes(*shapes)
+    result = []
+    for axis in range(-max(map(len, shapes)), 0):
+        lengths = list(dict.fromkeys(s[axis] for s in shapes if len(s) >= -axis and s[axis] != 1))
+        if len(lengths) > 1:
+            if has_unknown(lengths):
+                raise needs_lengths(f"broadcasting the shapes {' and '.join(map(str, shapes))}")
+            raise ValueError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
+        result.append(lengths[0] if lengths else 1)
+    return tuple(result)
