@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from arraygrad._autograd.tape import RULE_RUNNERS
 from arraygrad._compiler.fusion.ir import Kernel, Plan
 from arraygrad._compiler.graph import Graph
 from arraygrad._compiler.passes import simplify
@@ -57,3 +58,12 @@ def describe(graph: Graph, target: str) -> Description:
 
         return Description(*cuda.describe(graph))
     return Description(simplify(graph), None, {})
+
+
+def _run_rule_on_cupy(rule: Callable[..., Value], g: Value, *saved: Value) -> Value:
+    from arraygrad._compiler.cuda.rules import run_rule
+
+    return run_rule(rule, g, *saved)
+
+
+RULE_RUNNERS["cupy"] = _run_rule_on_cupy

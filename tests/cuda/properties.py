@@ -8,6 +8,7 @@ import numpy as np
 import arraygrad as ag
 from benchmarks.workloads import WORKLOADS, logsumexp
 from tests.compiler.expression_graphs import assert_same, make_function, make_inputs, make_loss
+from tests.support import assert_close, numerical_jacobian
 
 on_host = ag.namespace(np)
 
@@ -18,6 +19,7 @@ MATRICES = (
     (1500, 5), (700, 8), (300, 31), (257, 32), (130, 33), (65, 127), (33, 256), (31, 257),
     (9, 1028), (5, 2049),
 )  # fmt: skip
+ROWS = ((260, 32), (900, 7), (9, 1028), (6, 21, 66), (5, 8200))
 #: The inputs of the workloads, at sizes that a simulation gets through.
 SMALL_INPUTS = {
     "rosenbrock": [(20_001,)],
@@ -162,3 +164,45 @@ def check_same_bits_on_every_run(cupy, shape):
     compiled = ag.jit(lambda x: [xp.sum(x), xp.sum(x, axis=0), xp.sum(x, axis=1)], strict=True)
     runs = {b"".join(y.tobytes() for y in download(compiled(x))) for _ in range(3)}
     assert len(runs) == 1
+
+
+def check_random_program(cupy, seed):
+    """Views, writes and index arrays, against finite differences of the same program in NumPy."""
+    from tests.array.test_random_programs import SHAPE, run_program  # It imports JAX.
+
+    xp, x = ag.namespace(cupy), np.random.default_rng(seed).normal(size=SHAPE)
+    both = ag.value_and_grad(lambda x: run_program(xp, x, seed))
+    expected = numerical_jacobian(lambda x: run_program(np, x, seed), x)
+    for function in both, ag.jit(both, strict=True):
+        value, gradient = download(function(cupy.asarray(x)))
+        assert_close(value, run_program(np, x.copy(), seed))
+        assert_close(gradient, expected, 1e-5, 1e-6)
+
+
+#: Operands of a product, as views of an array of shape (6, 70, 45).
+VIEWS = (
+    lambda a: (a[0], a[1]),
+    lambda a: (a.reshape(-1)[1:1030], a.reshape(-1)[:1029]),
+    lambda a: (a[0], a[1, 0]),
+    lambda a: (a[0, :, :1], a[1, :1]),
+    lambda a: (a[0, :45].T, a[1, :45]),
+    lambda a: (a[::-1, 1:-1, ::2], a[:, None, 3, ::-2]),
+    lambda a: (a[:, :, :1], a[0, 0, :1]),
+    lambda a: (a[0, 0, 0, ...], a[0, 0, 1, ...]),
+    lambda a: (a[0, :0], a[1, 0]),
+)
+
+
+def check_eager_rules(cupy, dtype):
+    """Backward rules on dense, shifted, broadcast, transposed, reversed, 0-d and empty operands."""
+    array = np.random.default_rng(3).uniform(0.5, 2, (6, 70, 45)).astype(dtype)
+
+    def loss(xp, x, y):
+        return xp.sum(xp.tanh(0.3 * x / y) * xp.maximum(x, y) ** 1.7)
+
+    for views in VIEWS:
+        found = with_gradient(loss, (0, 1))(ag.namespace(cupy))(*views(cupy.asarray(array)))
+        expected = with_gradient(loss, (0, 1))(on_host)(*views(array))
+        for x, y in zip(download(found), expected, strict=True):
+            size = np.max(np.abs(y), initial=0)
+            np.testing.assert_allclose(x, y, 0, 100 * np.finfo(dtype).eps * size, strict=True)

@@ -43,9 +43,7 @@ def test_matrices(cupy, chip, shape, dtype):
     properties.check_matrix(cupy, shape, dtype)
 
 
-@pytest.mark.parametrize(
-    ("shape", "dtype"), alternating_dtypes([(260, 32), (900, 7), (9, 1028), (6, 21, 66), (5, 8200)])
-)
+@pytest.mark.parametrize(("shape", "dtype"), alternating_dtypes(properties.ROWS))
 def test_row_kernels(cupy, chip, shape, dtype):
     properties.check_rows(cupy, shape, dtype)
 
@@ -61,3 +59,12 @@ def test_long_single_precision_sums(cupy):
 
 def test_ties_survive_recomputation(cupy):
     properties.check_ties_survive_recomputation(cupy, 5000)
+
+
+def test_same_bits_on_every_run(cupy):
+    properties.check_same_bits_on_every_run(cupy, (70, 300))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs_with_views_and_writes(cupy, seed):
+    properties.check_random_program(cupy, seed)

@@ -58,7 +58,7 @@ class DeviceProgram:
 
     def _checked(self, value: Value, buffer: ir.Buffer) -> Any:
         """The raw array of `value`, as kernels can trust it: a launch looks at none of this."""
-        raw = value.raw if type(value) is Buffer else np.asarray(value)
+        raw: Any = value.raw if type(value) is Buffer else np.asarray(value)
         if raw.shape != buffer.shape or raw.dtype != buffer.dtype:
             raise TypeError(
                 f"{buffer.node.name} was traced with shape {buffer.shape} and dtype "
@@ -94,10 +94,8 @@ class DeviceProgram:
         if type(operand) is not Operand:
             return operand
         raw = slots[operand.buffer]
-        if operand.buffer.node.device is CPU and isinstance(raw, _ON_HOST):
-            value = raw
-        else:
-            value = Buffer(self._on_device(raw), self._device)
+        stays = operand.buffer.node.device is CPU and isinstance(raw, _ON_HOST)
+        value = raw if stays else Buffer(self._on_device(raw), self._device)
         for view in operand.views:
             value = view.primitive.run_on(self._device, (value,), view.params)
         return value

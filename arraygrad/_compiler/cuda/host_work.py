@@ -6,10 +6,12 @@ import numpy as np
 
 from arraygrad._compiler.fusion.roots import is_fusable
 from arraygrad._compiler.graph import INPUT, LITERAL, PROJECT, Graph, Node, ancestry
+from arraygrad._compiler.passes import Builder, constant_of
 from arraygrad._compiler.replay import Replay
 from arraygrad._core.value import PRIMITIVES
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._ops.kinds import Elementwise
 
 
 class Parts(NamedTuple):
@@ -25,6 +27,31 @@ class Parts(NamedTuple):
 def _is_upload(node: Node) -> bool:
     source = node.operands[0] if node.name == "transfer" else None
     return source is not None and source.device is CPU and source.dtype == node.dtype
+
+
+def _folded_constants(build: Builder, node: Node) -> Node | None:
+    """CuPy has NumPy's dtypes, so NumPy may work out what the GPU would."""
+    if node.device is CPU or not isinstance(node.primitive, Elementwise):
+        return None
+    if any(constant_of(operand) is None for operand in node.operands):
+        return None
+    numbers = (
+        build.full((), constant_of(o), o.dtype, CPU) if type(o) is Node else o
+        for o in node.operands
+    )
+    result = constant_of(build.make(node.name, *numbers, **node.params))
+    return None if result is None else build.full(node.shape, result, node.dtype, node.device)
+
+
+def _casts_before_uploads(build: Builder, node: Node) -> Node | None:
+    if node.name != "astype" or node.shape or not _is_upload(upload := node.operands[0]):
+        return None
+    number = build.make("astype", upload.operands[0], dtype=node.dtype)
+    return build.make("transfer", number, **upload.params)
+
+
+#: These move work on single numbers to the host, where it costs no launch.
+REWRITES = (_folded_constants, _casts_before_uploads)
 
 
 def _has_effects(node: Node) -> bool:

@@ -8,6 +8,7 @@ from arraygrad._compiler.cuda.launch import MAX_PARAMETERS, Launch, Task
 from arraygrad._compiler.cuda.mapping import FEW_BLOCKS, FULL_GRID
 from arraygrad._compiler.cuda.serial_kernels import serial_launch
 from arraygrad._compiler.fusion.ir import Buffer, Call, Kernel, Plan
+from arraygrad._compiler.fusion.layout import Loop
 from arraygrad._compiler.graph import Node
 
 #: One block gets through this many iterations in about the time that a launch takes.
@@ -33,7 +34,7 @@ def _pieces(tasks: Sequence[Task], shared: Collection[Buffer]) -> Iterator[Seque
     """`tasks`, cut so that no piece has too many functions, or buffers that outlive it."""
     first = {b: k for k, task in reversed(list(enumerate(tasks))) for b in task.buffers()}
     last = {b: k for k, task in enumerate(tasks) for b in task.buffers()}
-    start, loops, passed = 0, set(), set[Buffer]()
+    start, loops, passed = 0, set[Loop](), set[Buffer]()
     for position, task in enumerate(tasks):
         crowded = len(passed) + len(task.places) > MAX_PARAMETERS
         if position > start and (crowded or len(loops | {task.loop}) > _MAX_FUNCTIONS):

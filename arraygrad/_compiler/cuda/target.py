@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from arraygrad._compiler.cuda.executor import DeviceProgram
-from arraygrad._compiler.cuda.host_work import split
+from arraygrad._compiler.cuda.host_work import REWRITES, split
 from arraygrad._compiler.cuda.launch import Launch
 from arraygrad._compiler.cuda.schedule import schedule
 from arraygrad._compiler.fusion import rewrites
@@ -20,7 +20,7 @@ from arraygrad._devices.numpy_backend import CPU
 def plan_launches(
     graph: Graph, scalars: Collection[Node] = ()
 ) -> tuple[Graph, Plan, list[Launch | Call]]:
-    graph = simplify(graph, rewrites.ALL)
+    graph = simplify(graph, (*REWRITES, *rewrites.ALL))
     plan = fuse(graph)
     return graph, plan, schedule(plan, {b for b in plan.inputs if b.node in scalars})
 
@@ -32,7 +32,7 @@ def _device_of(graph: Graph) -> Device:
 def compile_graph(graph: Graph) -> Callable[..., Sequence[Value]]:
     """For a graph on one GPU, and perhaps the host."""
     device = _device_of(graph)
-    graph = simplify(graph)
+    graph = simplify(graph, REWRITES)
     parts = split(graph, device)
     if parts is None:
         return Replay(graph)
@@ -53,7 +53,7 @@ def describe(graph: Graph) -> tuple[Graph, Plan | None, dict[Kernel, str]]:
     device = _device_of(graph)
     scalars: Collection[Node] = ()
     if device._backend.name == "cupy":
-        graph = simplify(graph)
+        graph = simplify(graph, REWRITES)
         if (parts := split(graph, device)) is None:
             return graph, None, {}
         graph, scalars = parts.inside, parts.scalars

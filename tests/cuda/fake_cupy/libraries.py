@@ -104,7 +104,15 @@ def _special(name):
     return ufunc(function, name)
 
 
+class Generator:
+    def __init__(self, seed):
+        source = np.random.default_rng(seed)
+        self.random = kernel(source.random, arrays=0)
+        self.standard_normal = kernel(source.standard_normal, arrays=0)
+
+
 MODULES = {
+    "cupy.random": {"default_rng": Generator},
     "cupy.linalg": {
         "LinAlgError": LinAlgError,
         **{

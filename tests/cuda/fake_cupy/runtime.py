@@ -191,6 +191,8 @@ MODULES = {
         "deviceSynchronize": lambda: machine.count("waits"),
         "getDevice": machine.current_device,
         "getDeviceCount": machine.device_count,
+        "getDeviceProperties": lambda number: {"name": b"the stand-in, which is no GPU"},
+        "memGetInfo": lambda: (16 << 30, 16 << 30),
         "setDevice": machine.set_device,
     },
 }

@@ -6,6 +6,7 @@ import itertools
 import pathlib
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 
@@ -34,10 +35,15 @@ def _folder():
     return tempfile.TemporaryDirectory(prefix="simulated-gpu-")
 
 
+def compiler():
+    """Skips the test where there is none. The checks of accesses rely on GCC and on Linux."""
+    found = sys.platform == "linux" and shutil.which("g++")
+    return found or missing("g++ on Linux, to run CUDA kernels on the CPU")
+
+
 def _build(text, *flags, mode=ctypes.RTLD_LOCAL):
-    compiler = shutil.which("g++") or missing("g++, to run CUDA kernels on the CPU")
     library = f"{_folder().name}/{next(_numbers)}.so"
-    command = [compiler, "-std=c++11", "-shared", "-fPIC", "-pipe", "-x", "c++", "-", *flags]
+    command = [compiler(), "-std=c++11", "-shared", "-fPIC", "-pipe", "-x", "c++", "-", *flags]
     done = subprocess.run([*command, "-o", library], input=text, capture_output=True, text=True)
     if done.returncode:
         raise KernelFault(f"g++ refused a kernel:\n{done.stderr[:4000]}")

@@ -1,0 +1,78 @@
+"""The project's own tests, as calls that run on whichever CuPy is imported."""
+
+import functools
+import warnings
+
+import numpy as np
+
+import arraygrad as ag
+from benchmarks.workloads import WORKLOADS
+from tests.cuda import primitives, properties
+from tests.ops import checks, test_hard_gradients, test_table
+from tests.ops.table import all_ops
+
+_FLOATS = ("float32", "float64")
+
+
+def _operation(cupy, op, call):
+    test_table.everything(checks.Case(op, call, ag.namespace(cupy)))
+
+
+def _hard_gradient(cupy, name, way):
+    test_hard_gradients.test_hard_gradient(name, "cupy", way)
+
+
+def _operations():
+    """The first call of every entry comes before the second call of any."""
+    ops = [op for op in all_ops() if "cupy" not in (op.unsupported or {})]
+    calls = [(k, op, call) for op in ops for k, call in enumerate(op.calls)]
+    for k, op, call in sorted(calls, key=lambda each: each[0]):
+        yield f"{op.name}, call {k}", functools.partial(_operation, op=op, call=call)
+
+
+def _calls(check, *arguments):
+    return [
+        (f"{check.__name__.strip('_')}{args}", lambda cupy, args=args: check(cupy, *args))
+        for args in (a if isinstance(a, tuple) else (a,) for a in arguments)
+    ]
+
+
+def _properties():
+    vectors = (*properties.BOUNDARIES, 1_000_003)
+    matrices = (*properties.MATRICES, (100_000, 6), (6, 100_000), (1000, 1000))
+    rows = (*properties.ROWS, (20_000, 64), (3000, 1024), (100, 20_000), (6, 50_000))
+    return [
+        *_calls(properties.check_workload, *WORKLOADS),
+        *_calls(primitives.check_dtype, *primitives.DTYPES),
+        *_calls(properties.check_long_single_precision_sums, 5_000_000),
+        *_calls(properties.check_ties_survive_recomputation, 1_000_000),
+        *_calls(properties.check_same_bits_on_every_run, ((2000, 3000),)),
+        *_calls(properties.check_eager_rules, *_FLOATS),
+        *_calls(properties.check_vector, *((n, t) for n in vectors for t in _FLOATS)),
+        *_calls(properties.check_matrix, *((s, t) for s in matrices for t in _FLOATS)),
+        *_calls(properties.check_rows, *((s, t) for s in rows for t in _FLOATS)),
+        *_calls(properties.check_random_values, *range(60)),
+        *_calls(properties.check_random_gradients, *range(1000, 1030)),
+        *_calls(properties.check_random_program, *range(40)),
+    ]
+
+
+@functools.cache
+def suites():
+    """For each suite, its cases as a label and a function of the ``cupy`` module."""
+    hard = [(name, way) for way in ("eager", "compiled") for name in test_hard_gradients.CASES]
+    return {
+        "operation table": list(_operations()),
+        "hard gradients": _calls(_hard_gradient, *hard),
+        "property tests": _properties(),
+    }
+
+
+def run_case(suite, number):
+    import cupy
+
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        suites()[suite][number][1](cupy)
+    cupy.cuda.runtime.deviceSynchronize()  # A fault in a kernel shows only at the next wait.
+    return True
