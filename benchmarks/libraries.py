@@ -18,14 +18,14 @@ def _arraygrad(loss, inputs, compiled):
     return functools.partial(ag.jit(f, strict=True) if compiled else f, *inputs)
 
 
-def _torch(loss, inputs, compiled):
+def _torch(loss, inputs, compiled, device="cpu"):
     import torch
 
     # Under torch.compile, array-api-compat's wrappers would be traced along with the program.
     xp = types.SimpleNamespace(**{**vars(torch), "max": torch.amax, "min": torch.amin})
     f = functools.partial(loss, xp)
     f = torch.compile(f) if compiled else f
-    x, *constants = map(torch.from_numpy, inputs)
+    x, *constants = (torch.from_numpy(array).to(device) for array in inputs)
     x.requires_grad_()
 
     def call():

@@ -1,7 +1,5 @@
 """Showing what jit makes of a function."""
 
-import shutil
-import subprocess
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,6 +78,9 @@ class Explanation:
 
     def _repr_svg_(self) -> str | None:
         """The drawing that notebooks show; None, which gives the text, without Graphviz."""
+        import shutil
+        import subprocess
+
         program = shutil.which("dot")
         if program is None or len(self._graph.nodes) > _MAX_DRAWN:
             return None
