@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BACKEND ?= numpy
 
-.PHONY: demo test lint bench conformance gpu-check
+.PHONY: demo test lint bench conformance gpu-check docs install-check
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
@@ -21,12 +21,19 @@ lint: .venv-lint/installed
 	.venv-lint/bin/mypy
 	.venv-lint/bin/lint-imports
 
+docs: .venv-docs/installed
+	.venv-docs/bin/mkdocs build --strict
+
+# A wheel, an sdist and a git URL each run the README's example, outside this checkout.
+install-check:
+	$(PYTHON) tests/install/check.py
+
 # Peers run if they are installed: .venv-bench/bin/pip install torch
 bench: .venv-bench/installed
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE .venv-bench/bin/python -m benchmarks $(BENCH_ARGS)
 
 # The official array API suite, from the checkout that ARRAY_API_TESTS names: docs/conformance.md.
-# BACKEND is numpy, strict, jax or torch. TRACKED=1 puts every floating array on the tape.
+# BACKEND is numpy, strict, jax, torch or dask. TRACKED=1 puts every floating array on the tape.
 conformance: .venv-conformance/installed
 	.venv-conformance/bin/python -m conformance $(BACKEND) $(if $(filter-out 0,$(TRACKED)),--tracked) $(PYTEST_ARGS)
 

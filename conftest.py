@@ -13,7 +13,11 @@ import pytest
 import arraygrad
 
 # Collecting doctests imports each module, and these import a library that may be missing.
-collect_ignore_glob = ["arraygrad/_devices/*_backend.py", "tests/cuda/fake_cupy"]
+collect_ignore_glob = [
+    "arraygrad/_devices/*_backend.py",
+    "arraygrad/*/dask_*.py",
+    "tests/cuda/fake_cupy",
+]
 
 
 @pytest.fixture(autouse=True)

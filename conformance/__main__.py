@@ -9,7 +9,13 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent
 #: The module of each back end.
-BACKENDS = {"numpy": "numpy", "strict": "array_api_strict", "jax": "jax.numpy", "torch": "torch"}
+BACKENDS = {
+    "numpy": "numpy",
+    "strict": "array_api_strict",
+    "jax": "jax.numpy",
+    "torch": "torch",
+    "dask": "dask.array",
+}
 _HOW_TO_GET_THE_SUITE = """The official suite is on no package registry. Get it and name its folder:
 
     git clone https://github.com/data-apis/array-api-tests

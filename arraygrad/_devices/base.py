@@ -66,6 +66,8 @@ class Backend:
     overrides: ClassVar[dict[str, Callable[..., Any]]] = {}
     #: Whether raw arrays can be written to, by us or behind our back.
     mutable = True
+    #: Whether arrays are computed only on request. Such a back end has `shape_of` and `contents`.
+    lazy = False
     #: Whether ``raw * Array`` hands over to the Array instead of raising.
     defers_to_arrays = False
     #: Whether elementwise functions take Python scalars.
@@ -214,6 +216,13 @@ class Backend:
     def to_host(self, raw: Any) -> np.ndarray[Any, Any]:
         """The contents of `raw` as a NumPy array, which may share its memory."""
         return np.asarray(raw)
+
+    def shape_of(self, raw: Any) -> tuple[Any, ...]:
+        return tuple(raw.shape)
+
+    def contents(self, raw: Any) -> np.ndarray[Any, Any] | None:
+        """The contents of a lazy array, if they are known without computing anything."""
+        return None
 
     def move(self, raw: Any, device: Device) -> Any:
         """`raw` on another device of this back end, in memory of its own."""

@@ -54,6 +54,6 @@ def test_the_tracked_mode_and_the_exit_status(tmp_path, options, status):
 
 def test_each_expected_failure_has_a_reason():
     files = sorted((PROJECT / "conformance" / "expected_failures").glob("*.txt"))
-    assert files and {file.stem for file in files} <= {"jax", "torch"}
+    assert files and not {file.stem for file in files} & {"numpy", "strict"}
     for group in (group for file in files for group in file.read_text().split("\n\n")):
         assert group.startswith("# ") and "\narray_api_tests/" in group, group
