@@ -10,6 +10,8 @@ _SINGLE = {np.dtype("float64"): np.float32, np.dtype("complex128"): np.complex64
 
 
 def host(x):
+    if type(x).__module__ == "cupy":  # Transforms give raw arrays if they get no Array.
+        return x.get()
     return np.asarray(x.to_device("cpu") if isinstance(x, ag.Array) else x)
 
 
