@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import DType, Params, Shape
+from arraygrad._core.value import PRIMITIVES, DType, Params, Shape
 from arraygrad._devices.base import Device
 
 # The nodes that are not calls of a primitive.
@@ -71,6 +73,25 @@ class Node:
         return Node(operation, operands, self.params, self.shape, self.dtype, self.device)
 
 
+def _index_check(node: Node) -> tuple[Shape, tuple[Node, ...]] | None:
+    """The lengths and the index arrays that a node would refuse to go beyond."""
+    if node.name not in ("gather", "scatter", "scatter_add") or node.params.get("checked"):
+        return None
+    indices, axis = node.operands[1 if node.name == "gather" else 2 :], node.params["axis"]
+    return node.operands[0].shape[axis : axis + len(indices)], indices
+
+
+def _checking_nodes(shape: Shape, indices: tuple[Node, ...], device: Device) -> list[Node]:
+    dtype = np.dtype(bool)
+    params = {"shape": shape, "fill": False, "dtype": dtype, "device": device}
+    blank = Node(PRIMITIVES["full"], (), params, shape, dtype, device)
+    operands = (blank, *indices)
+    return [
+        blank,
+        Node(PRIMITIVES["gather"], operands, {"axis": 0}, indices[0].shape, dtype, device),
+    ]
+
+
 @dataclass
 class Graph:
     """`nodes` are in program order and do not include the inputs."""
@@ -80,13 +101,22 @@ class Graph:
     outputs: Sequence[Node]
 
     def pruned(self) -> Graph:
-        """Without the nodes that neither an output nor an effect needs."""
+        """Without the nodes that neither an output nor an effect needs.
+
+        An index out of range is an effect, so of an unused access its check remains.
+        """
         needed = set(self.outputs)
         kept = []
+        checked = set()
         for node in reversed(self.nodes):
+            check = _index_check(node)
             if node in needed or node.is_impure:
                 kept.append(node)
                 needed.update(node.sources)
+            elif check is not None and check not in checked:
+                kept += _checking_nodes(*check, node.device)[::-1]
+                needed.update(check[1])
+            checked.add(check)
         return Graph(self.inputs, kept[::-1], self.outputs)
 
     def users(self) -> dict[Node, list[Node]]:

@@ -130,3 +130,23 @@ def test_explain_runs_nothing_and_checks_its_target():
     assert not x.any()
     with pytest.raises(ValueError, match="target"):
         ag.explain(f, x, target="tpu")
+
+
+def test_an_unused_index_out_of_range_still_raises(xp):
+    def f(w, table, index):
+        return xp.sum(w) + xp.sum(table[index])
+
+    gradient = ag.jit(ag.grad(f), strict=True)
+    assert_close(gradient(xp.ones(2), xp.ones(3), xp.asarray([2])), [1, 1])
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        gradient(xp.ones(2), xp.ones(3), xp.asarray([3]))
+
+
+def test_a_long_chain_of_views():
+    def f(x):
+        for _ in range(701):
+            x = x.T[::-1]
+        return x + 1
+
+    x = np.arange(42.0).reshape(6, 7)
+    assert_close(ag.jit(f, strict=True)(x), f(x))

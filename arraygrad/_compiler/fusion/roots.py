@@ -25,6 +25,8 @@ _STRUCTURAL = VIEWS | UPDATES | JOINS | {"full", "astype", *REDUCTIONS}
 _MEMORY_COST = 20
 #: This bounds the depth of recursion and the work that a statement can repeat.
 _MAX_COST = 120
+#: Views of views cost next to nothing, but recursion needs a bound there too.
+_MAX_VIEWS = 32
 _SMALL = 64
 
 
@@ -140,6 +142,7 @@ class Roots:
         uses, repeated = self._count_uses(graph)
         cost: dict[Node, float] = {}
         behind: dict[Node, int] = {}
+        views: dict[Node, int] = {}
         for node in graph:
             if node in self.nodes:
                 cost[node], behind[node] = 1, node.size
@@ -149,6 +152,10 @@ class Roots:
             behind[node] = max((behind[source] for source in sources), default=1)
             if node.name in VIEWS or node.name == "full":
                 cost[node] = work + 0.25 if sources else 0
+                views[node] = 1 + sum(views.get(source, 0) for source in sources)
+                if views[node] % _MAX_VIEWS == 0 and is_fusable(node):
+                    self.nodes.add(node)
+                    cost[node] = 1
                 continue
             if node.name in REDUCTIONS:
                 cost[node] = (work + 1) * (node.operands[0].size // node.size)
