@@ -23,6 +23,7 @@ from arraygrad._core.value import (
     Value,
     device_of,
     is_complex,
+    is_pending,
     shape_of,
     stop_gradient,
     to_host,
@@ -35,9 +36,13 @@ from arraygrad._ops.elementwise import add, isfinite, multiply, where
 from arraygrad._ops.indexing import gather
 from arraygrad._ops.shapes import to_device
 
-__all__ = ["Generator", "RandomNamespace"]
+__all__ = ["Generator"]
 
 _Size: TypeAlias = int | Sequence[int] | None
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def _on_host(x: Any, purpose: str) -> Any:
@@ -56,7 +61,7 @@ def _result_shape(size: _Size, *parameters: Shape) -> Shape:
 
 def _checked(value: Value, invalid: Value, error: Exception) -> Value:
     """`value`, or `error` if any is `invalid`. Where contents cannot be read, those become NaN."""
-    if isinstance(stop_gradient(invalid), Tracer):
+    if isinstance(stop_gradient(invalid), Tracer) or is_pending(invalid):
         return where(invalid, np.nan, value)
     if to_host(invalid, "checking a parameter").any():
         raise error

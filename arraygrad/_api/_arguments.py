@@ -11,6 +11,7 @@ from arraygrad._array.array import Array, ArrayLike, borrow, wrap
 from arraygrad._array.operands import array_operand, common_device, is_array
 from arraygrad._core.value import DType, Shape, Value, device_of
 from arraygrad._devices.base import Device
+from arraygrad._devices.lengths import UnknownLength, needs_lengths
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.kinds import cast
 from arraygrad._ops.shapes import index_dtype, reshaped, to_device
@@ -69,6 +70,8 @@ def widened_if_needed(x: ArrayLike, other: ArrayLike) -> ArrayLike:
 
 def integers(values: int | Sequence[int]) -> tuple[int, ...]:
     if isinstance(values, tuple | list) or len(getattr(values, "shape", ())):
+        if UnknownLength.in_use and any(value is None for value in values):  # type: ignore[union-attr]
+            raise needs_lengths("a shape that holds None")
         return tuple(map(operator.index, values))  # type: ignore[arg-type]
     return (operator.index(values),)  # type: ignore[arg-type]
 

@@ -12,6 +12,7 @@ from arraygrad._array.operands import array_operand, as_dtype, from_nested, is_a
 from arraygrad._core.value import PYTHON_SCALARS, Shape, Tracer
 from arraygrad._devices import registry
 from arraygrad._devices.base import Backend, Device
+from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import kinds
 from arraygrad._ops.shapes import copy as copy_value
@@ -95,7 +96,7 @@ class CreationFunctions:
         if type(value) in PYTHON_SCALARS:
             np.asarray(value, dtype)  # An integer that does not fit raises now, under jit too.
             return new_array(kinds.full(shape, value, dtype, device))
-        if np.broadcast_shapes(value.shape, shape) != shape:
+        if broadcast_lengths(value.shape, shape) != shape:
             raise ValueError(f"cannot fill shape {shape} with an array of shape {value.shape}")
         value = as_dtype(to_device(value, device), dtype, device)
         return new_array(copy_value(kinds.expand(value, shape)))

@@ -24,6 +24,7 @@ from arraygrad._array.steps import Broadcast, Reshape, extend, is_view_in_numpy
 from arraygrad._autograd import fast
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Shape, Value, concrete, device_of, to_host
+from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._ops import joining, reductions, shapes
 from arraygrad._ops.cumulative import cumulative_sum
 from arraygrad._ops.indexing import gather, take_slice
@@ -153,7 +154,7 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     [(2, 3), (2, 3)]
     """
     handles = list(map(as_array, arrays))
-    shape = np.broadcast_shapes(*(x.shape for x in handles))
+    shape = broadcast_lengths(*(x.shape for x in handles))
     return tuple(x if x.shape == shape else make_view(x, Broadcast(shape)) for x in handles)
 
 

@@ -14,7 +14,9 @@ from arraygrad._core.value import (
     concrete,
     device_of,
     is_inexact,
+    is_pending,
     stop_gradient,
+    to_host,
 )
 from arraygrad._ops import ordering, reductions
 from arraygrad._ops.cumulative import cumulative_sum, prepended
@@ -22,7 +24,8 @@ from arraygrad._ops.elementwise import minimum, with_slope_of
 from arraygrad._ops.indexing import gather, scatter, scatter_add, take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.kinds import cast, full, zeros_like
-from arraygrad._ops.shapes import reshaped
+from arraygrad._ops.masks import distinct
+from arraygrad._ops.shapes import constant, reshaped
 
 _PURPOSE = "the number of unique values"
 _FEW = 16
@@ -49,6 +52,8 @@ def _groups(vector: Value) -> tuple[Value, ...]:
     """The first position of each distinct value, the group of each entry, and the groups' sizes."""
     if type(vector) is np.ndarray:
         return np.unique_all(vector)[1:]
+    if device_of(vector)._backend.lazy:
+        return tuple(constant(part, like=vector) for part in _groups(to_host(vector, _PURPOSE)))
     order = ordering.argsort(vector, axis=0)
     if not vector.size:
         return order, zeros_like(order), zeros_like(order)
@@ -111,6 +116,8 @@ def unique_values(x: ArrayLike, /) -> Array:
     Array([1, 2], dtype=int64)
     """
     value = array_operand(x)
+    if is_pending(value):
+        return wrap(distinct(flattened(value)))
     if isinstance(value, Boxed):
         return unique_all(x).values
     return wrap(np.unique(value, equal_nan=False))

@@ -10,11 +10,12 @@ from arraygrad._array.operands import array_operand
 from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import DType, Value, device_of, is_complex, real_dtype, stop_gradient
+from arraygrad._devices.lengths import has_unknown
 from arraygrad._ops import cumulative, reductions
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.euclidean import euclidean_norm
 from arraygrad._ops.indexing import index
-from arraygrad._ops.kinds import General, cast
+from arraygrad._ops.kinds import General, cast, full
 
 
 def reduce(primitive: General, value: Value, axis: AxisLike, keepdims: bool) -> Value:
@@ -101,14 +102,25 @@ def _for_averaging(x: ArrayLike) -> tuple[Value, DType]:
     return cast(value, np.dtype(np.float32) if dtype.itemsize < 4 else dtype), dtype
 
 
+def _count(value: Value, axes: reductions.Axes) -> Value:
+    """How many entries a reduction merges: a float, or a lazy array if their number is unknown."""
+    shape = tuple(value.shape[k] for k in axes)
+    if not has_unknown(shape):
+        return float(math.prod(shape))
+    ones = full(shape, 1, np.dtype(np.int64), device_of(value))
+    return cast(reduce(reductions.sum, ones, None, False), value.dtype)
+
+
 def _mean(value: Value, axes: reductions.Axes, keepdims: bool) -> Value:
-    count = math.prod(value.shape[k] for k in axes)
-    return reductions.sum(value, axes=axes, keepdims=bool(keepdims)) / float(count)
+    return reductions.sum(value, axes=axes, keepdims=bool(keepdims)) / _count(value, axes)
 
 
-def _freedom(value: Value, axes: reductions.Axes, correction: float) -> float:
-    freedom = math.prod(value.shape[k] for k in axes) - float(correction)
-    return freedom if freedom > 0 else math.nan
+def _freedom(value: Value, axes: reductions.Axes, correction: float) -> Value:
+    freedom = _count(value, axes) - float(correction)
+    if type(freedom) is float:
+        return freedom if freedom > 0 else math.nan
+    freedom = cast(freedom, real_dtype(value.dtype))
+    return ops.where(freedom > 0, freedom, math.nan)
 
 
 def mean(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Array:
@@ -150,12 +162,14 @@ def std(
     """
     value, dtype = _for_averaging(x)
     axes = axes_of(axis, value.ndim)
-    if value.size and axes:
+    if value.size and axes and not has_unknown(value.shape):
         # The mean of constant data is rounded, but their distance from the first is exactly 0.
         first = [slice(1) if k in axes else slice(None) for k in range(value.ndim)]
         value = value - index(stop_gradient(value), key=keys.normalize(first, value.shape))
     norm = euclidean_norm(value - _mean(value, axes, True), axes=axes, keepdims=bool(keepdims))
-    return wrap(cast(norm / math.sqrt(_freedom(value, axes, correction)), real_dtype(dtype)))
+    freedom = _freedom(value, axes, correction)
+    root = math.sqrt(freedom) if type(freedom) is float else ops.sqrt(freedom)
+    return wrap(cast(norm / root, real_dtype(dtype)))
 
 
 def max(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Array:

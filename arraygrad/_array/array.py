@@ -40,6 +40,7 @@ from arraygrad._core.value import (
 )
 from arraygrad._devices import registry
 from arraygrad._devices.base import Device
+from arraygrad._devices.lengths import UnknownLength, shown
 from arraygrad._devices.transfer import is_lent
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.kinds import Elementwise
@@ -219,7 +220,8 @@ class Array(NdarrayMethods):
     @property
     def shape(self) -> tuple[int, ...]:
         link = self._link
-        return link.shape if type(link) is View else self._value.shape
+        shape = link.shape if type(link) is View else self._value.shape
+        return shown(shape) if UnknownLength.in_use else shape
 
     @property
     def ndim(self) -> int:
@@ -227,7 +229,8 @@ class Array(NdarrayMethods):
 
     @property
     def size(self) -> int:
-        return math.prod(shape_of_handle(self))
+        size = math.prod(shape_of_handle(self))
+        return shown((size,))[0] if type(size) is not int else size
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -317,8 +320,8 @@ class Array(NdarrayMethods):
     __le__ = binary(ops.less_equal, is_operator=True)
     __gt__ = binary(ops.greater, is_operator=True)
     __ge__ = binary(ops.greater_equal, is_operator=True)
-    __eq__: Any = binary(ops.equal, is_operator=True)
-    __ne__: Any = binary(ops.not_equal, is_operator=True)
+    __eq__ = binary(ops.equal, is_operator=True)  # type: ignore[assignment]
+    __ne__ = binary(ops.not_equal, is_operator=True)  # type: ignore[assignment]
     __hash__: Any = None
     __neg__ = unary(ops.negative, is_operator=True)
     __pos__ = unary(ops.positive, is_operator=True)

@@ -28,6 +28,7 @@ from arraygrad._core.value import (
     stop_gradient,
     unbox,
 )
+from arraygrad._devices.lengths import has_unknown
 from arraygrad._errors import GradientLostError
 from arraygrad._ops.shapes import copy
 
@@ -194,6 +195,7 @@ def read_path(root: Handle, path: Path, *, detach: bool = False) -> Value:
     if detach or (
         not is_writable_buffer(source)
         and getattr(source, "private", True)
+        and not has_unknown(source.shape)
         and 4 * math.prod(value.shape) <= math.prod(source.shape)
     ):
         return value if _is_scalar(value) else copy(value)

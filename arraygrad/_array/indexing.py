@@ -24,11 +24,13 @@ from arraygrad._array.steps import Gather, Path, Slice, Step, extend
 from arraygrad._array.writes import broadcastable, write
 from arraygrad._core import keys
 from arraygrad._core.mode import current_mode
-from arraygrad._core.value import Shape, Tracer, Value, device_of, to_host
+from arraygrad._core.value import Shape, Tracer, Value, device_of, is_pending, to_host
 from arraygrad._devices.base import Device
+from arraygrad._devices.lengths import broadcast_lengths, has_unknown, needs_lengths
 from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.kinds import cast, expand
+from arraygrad._ops.masks import compress, decompress, merged_axes
 from arraygrad._ops.shapes import index_dtype, reshaped, to_device
 
 _INVALID = (
@@ -55,7 +57,7 @@ def _parse_part(part: Any, device: Device) -> Any:
         raise IndexError("arrays used as indices must be of integer (or boolean) type")
     if device_of(value) not in (CPU, device):
         common_device([None, None], [value, to_device(np.zeros(1), device)])
-    if _is_scalar_index(part, value) and not isinstance(value, Tracer):
+    if _is_scalar_index(part, value) and not (isinstance(value, Tracer) or is_pending(value)):
         return int(to_host(value, "an index"))
     return value
 
@@ -91,7 +93,7 @@ def _check_mask(mask: Value, shape: Shape, axis: int) -> None:
 
 
 def _check_range(index: Value, axis: int, shape: Shape) -> None:
-    if not isinstance(index, Tracer):
+    if not (isinstance(index, Tracer) or is_pending(index)):
         NUMPY.check_indices([to_host(index, "an index")], shape, axis)
 
 
@@ -132,7 +134,7 @@ def _advanced_steps(parts: Sequence[Any], shape: Shape, device: Device) -> list[
 def _gather(entries: Sequence[Any], shape: Shape, adjacent: bool, device: Device) -> Gather:
     arrays = [k for k, e in enumerate(entries) if e is not None and type(e) is not range]
     try:
-        joint = np.broadcast_shapes(*(entries[k].shape for k in arrays))
+        joint = broadcast_lengths(*(entries[k].shape for k in arrays))
     except ValueError:
         shapes = " ".join(str(entries[k].shape) for k in arrays)
         raise IndexError(
@@ -197,6 +199,8 @@ def get_item(handle: Handle, key: Any) -> Any:
     given = key if type(key) is tuple else (key,)
     if all(type(p) in _BASIC or _is_scalar_index(g, p) for g, p in zip(given, parts)):
         return _view_at_traced_index(handle, parts)
+    if (lone := _lazy_mask(parts, shape)) is not None:
+        return compress(*merged_axes(read(handle), *lone), axis=lone[1])
     return _read_part(handle, _advanced_steps(parts, shape, device_of(peek(handle))))
 
 
@@ -250,6 +254,14 @@ def set_item(handle: Handle, key: Any, source: Any) -> None:
         steps = _scalar_index_steps(handle, parts)
     elif _write_by_selecting(handle, parts, value):
         return
+    elif (lone := _lazy_mask(parts, shape)) is not None:
+        old, mask = merged_axes(read(handle), *lone)
+        axis = lone[1]
+        if value.ndim != old.ndim or not has_unknown(value.shape[axis : axis + 1]):
+            raise needs_lengths("writing an array through a mask")
+        chosen = reshaped(mask, mask.shape + (1,) * (old.ndim - axis - 1))
+        write(handle, reshaped(where(chosen, decompress(value, mask, axis=axis), old), shape))
+        return
     else:
         steps = _advanced_steps(parts, shape, device)
     for step in steps[:-1]:
@@ -271,21 +283,36 @@ def written_value(handle: Handle, source: Any) -> Value:
     return as_dtype(values[0], dtype_of(handle), device)
 
 
-def _write_by_selecting(handle: Handle, parts: Sequence[Any], value: Value) -> bool:
-    """Write through a lone mask with `where`, if the value does not depend on how many it picks."""
+def _lone_mask(parts: Sequence[Any], shape: Shape) -> tuple[Value, int] | None:
+    """The mask and its first axis, if the key is one mask that fits and takes the rest whole."""
     masks = [k for k, part in enumerate(parts) if type(part) not in _BASIC]
-    mask, shape = parts[masks[0]], shape_of_handle(handle)
+    mask = parts[masks[0]]
     others = [part for part in parts if type(part) in _BASIC]
     if len(masks) > 1 or mask.dtype.kind != "b" or any(p not in (slice(None), ...) for p in others):
-        return False
+        return None
     before = parts[: masks[0]]
     axis = len(shape) - mask.ndim - len(parts[masks[0] + 1 :]) if ... in before else len(before)
-    trailing = len(shape) - axis - mask.ndim
     if (
         len(others) - others.count(...) + mask.ndim > len(shape)
         or mask.shape != shape[axis : axis + mask.ndim]
-        or any(size != 1 for size in value.shape[: max(value.ndim - trailing, 0)])
     ):
+        return None
+    return mask, axis
+
+
+def _lazy_mask(parts: Sequence[Any], shape: Shape) -> tuple[Value, int] | None:
+    lone = _lone_mask(parts, shape) if any(map(is_pending, parts)) else None
+    return lone if lone is not None and lone[0].ndim else None
+
+
+def _write_by_selecting(handle: Handle, parts: Sequence[Any], value: Value) -> bool:
+    """Write through a lone mask with `where`, if the value does not depend on how many it picks."""
+    shape = shape_of_handle(handle)
+    if (lone := _lone_mask(parts, shape)) is None:
+        return False
+    mask, axis = lone
+    trailing = len(shape) - axis - mask.ndim
+    if any(size != 1 for size in value.shape[: max(value.ndim - trailing, 0)]):
         return False
     value = broadcastable(value, shape[len(shape) - trailing :])
     mask = reshaped(to_device(mask, device_of(value)), mask.shape + (1,) * trailing)

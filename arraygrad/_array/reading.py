@@ -11,9 +11,22 @@ import numpy as np
 
 from arraygrad._array import advice, export, probes
 from arraygrad._array.handle import Handle, dtype_of, peek, read, shape_of_handle
-from arraygrad._core.value import Buffer, Tracer, concrete, device_of, is_tracked, to_host
+from arraygrad._core.value import (
+    Buffer,
+    Tracer,
+    computed,
+    concrete,
+    device_of,
+    is_pending,
+    is_tracked,
+    stop_gradient,
+)
 
 _USE_NUMPY = "Where a function of the math module is the caller, use NumPy's of the same name."
+
+
+def _is_lazy(value: Any) -> bool:
+    return device_of(value)._backend.lazy
 
 
 class Readable(Handle):
@@ -26,36 +39,38 @@ class Readable(Handle):
         value = read(self)
         if isinstance(value, Tracer) and advice.is_called_by_library():
             export.refuse_if_tracked(value, "a library's call of x.item()")
-        return to_host(value, "x.item()").item(*index)
+        return computed(value, "x.item()").item(*index)
 
     def __bool__(self) -> bool:
         value = read(self)
         if isinstance(value, Tracer):
             probes.answer_if_lazy(value, sys._getframe(1))
-        return bool(to_host(value, "a Python condition"))
+        return bool(computed(value, "a Python condition"))
 
     def __int__(self) -> int:
-        return int(to_host(read(self), "int(x)"))
+        return int(computed(read(self), "int(x)"))
 
     def __index__(self) -> int:
         if peek(self).dtype.kind not in "iu" or shape_of_handle(self):
             raise TypeError("only 0-d integer arrays can be used as an integer")
-        return operator.index(to_host(read(self), "using an array as an integer"))
+        return operator.index(computed(read(self), "using an array as an integer"))
 
     def __trunc__(self) -> int:
         return int(self)
 
     def __floor__(self) -> int:
-        return math.floor(to_host(read(self), "math.floor(x)").item())
+        return math.floor(computed(read(self), "math.floor(x)").item())
 
     def __ceil__(self) -> int:
-        return math.ceil(to_host(read(self), "math.ceil(x)").item())
+        return math.ceil(computed(read(self), "math.ceil(x)").item())
 
     def _host_copy_for_printing(self) -> np.ndarray[Any, Any] | None:
         value = read(self)
         while isinstance(value, Tracer) and value.level.alive and value.level.differentiates:
             value = value.parts()[0]
-        return None if isinstance(value, Tracer) else to_host(value, "printing")
+        return (
+            None if isinstance(value, Tracer) or is_pending(value) else computed(value, "printing")
+        )
 
     def __repr__(self) -> str:
         value = peek(self)
@@ -64,6 +79,9 @@ class Readable(Handle):
             details += f", device={device!r}"
         escaped = isinstance(value, Tracer) and not value.level.alive
         host = None if escaped else self._host_copy_for_printing()
+        if host is None and not escaped and is_pending(stop_gradient(value)):
+            details += ", tracked" if is_tracked(value) else ""
+            return f"Array(<lazy>, shape={shape_of_handle(self)}, {details})"
         if host is None:
             level = (value if escaped else read(self)).level.name
             state = f"escaped from {level}" if escaped else f"inside {level}"
@@ -76,16 +94,16 @@ class Readable(Handle):
         return repr(self) if host is None else str(host)
 
     def __format__(self, spec: str) -> str:
-        return format(to_host(read(self), "formatting a value"), spec) if spec else str(self)
+        return format(computed(read(self), "formatting a value"), spec) if spec else str(self)
 
     # Exports, which refuse tracked values
 
     def _exported_to_host(self, action: str, hint: str = "") -> np.ndarray[Any, Any]:
-        return to_host(export.exported(self, action, hint), action)
+        return computed(export.exported(self, action, hint), action)
 
     def __float__(self) -> float:
         if isinstance(peek(self), Tracer) and probes.is_percent_formatting(sys._getframe(1)):
-            return float(to_host(read(self), "formatting a value"))
+            return float(computed(read(self), "formatting a value"))
         return float(self._exported_to_host("float(x)", _USE_NUMPY))
 
     def __complex__(self) -> complex:
@@ -117,8 +135,11 @@ class Readable(Handle):
         given = {"stream": stream, "max_version": max_version, "dl_device": dl_device, "copy": copy}
         options = {name: option for name, option in given.items() if option is not None}
         value = export.exported(self, "DLPack export")
+        if _is_lazy(value):
+            value = computed(value, "DLPack export")
         return (value.raw if type(value) is Buffer else np.asarray(value)).__dlpack__(**options)
 
     def __dlpack_device__(self, /) -> tuple[Any, int]:
         value = concrete(peek(self), "DLPack export")
+        value = np.empty(0) if _is_lazy(value) else value
         return (value.raw if type(value) is Buffer else np.asarray(value)).__dlpack_device__()

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from arraygrad._core import keys
 from arraygrad._core.value import Shape, Tracer, Value
+from arraygrad._devices.lengths import ChunkedShape, has_unknown
 from arraygrad._ops import indexing, shapes
 from arraygrad._ops.elementwise import as_complex, imag, real
 from arraygrad._ops.kinds import expand
@@ -213,7 +214,7 @@ def layout_of(value: Value) -> tuple[int, ...] | None:
 
 def is_view_in_numpy(shape: Shape, layout: Sequence[int] | None, path: Path) -> bool:
     """Whether NumPy follows `path` without a copy. Only reshapes can make it copy."""
-    if layout is None and len(path) == 1:
+    if (layout is None and len(path) == 1) or has_unknown(shape):
         return True
     return _follow(shape, layout or row_major_strides(shape), path) is not None
 
@@ -225,7 +226,9 @@ def shortest(root: Shape, path: Path) -> Path:
     transposed or reshaped array would otherwise be quadratic.
     """
     size = math.prod(root)
-    if len(path) < 2 or size < 1024 or any(type(step) in (Gather, Part) for step in path):
+    if len(path) < 2 or type(root) is ChunkedShape:
+        return path
+    if size < 1024 or any(type(step) in (Gather, Part) for step in path):
         return path
     shape = path[-1].shape
     largest = max(math.prod(step.shape) for step in path[:-1])

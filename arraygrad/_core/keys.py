@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from arraygrad._core.value import Shape
 from arraygrad._devices.base import index_error
+from arraygrad._devices.lengths import UnknownLength, needs_lengths
 
 Key: TypeAlias = tuple[int | slice | None, ...]
 
@@ -33,10 +34,19 @@ def along(shape: Shape, axis: int, part: int | slice) -> Key:
     return normalize((*whole(shape[:axis]), part), shape)
 
 
+def _length(part: slice) -> Any:
+    return part.stop if type(part.stop) is UnknownLength else len(as_range(part))
+
+
+def _whole_of_unknown(part: Any, size: Any) -> slice:
+    """An axis of unknown length can only be taken whole."""
+    if type(part) is not slice or part not in (slice(None), slice(0, None), slice(0, size, 1)):
+        raise needs_lengths("slicing")
+    return slice(0, size, 1)
+
+
 def result_shape(key: Key) -> Shape:
-    return tuple(
-        1 if part is None else len(as_range(part)) for part in key if not isinstance(part, int)
-    )
+    return tuple(1 if part is None else _length(part) for part in key if not isinstance(part, int))
 
 
 def too_many_indices(ndim: int, count: int) -> IndexError:
@@ -64,7 +74,9 @@ def normalize(parts: Sequence[Any], shape: Shape) -> Key:
             axis += len(shape) - count
         else:
             size = shape[axis]
-            if type(part) is slice:
+            if type(size) is UnknownLength:
+                key.append(_whole_of_unknown(part, size))
+            elif type(part) is slice:
                 key.append(as_slice(range(size)[part]))
             elif -size <= (position := operator.index(part)) < size:
                 key.append(position % size)
@@ -84,7 +96,9 @@ def compose(outer: Key, inner: Key) -> Key | None:
             continue
         while (picked := remaining.pop()) is None:
             key.append(None)
-        if part is not None:
+        if part is not None and type(part.stop) is UnknownLength:
+            key.append(part)
+        elif part is not None:
             steps = as_range(part)
             key.append(steps[picked] if isinstance(picked, int) else as_slice(steps[picked]))
         elif isinstance(picked, slice):

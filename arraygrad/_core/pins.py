@@ -108,7 +108,9 @@ def protect(value: Value) -> Value | Pin:
         return value.copy()
     buffers = list(writable_buffers(value))
     if not buffers:
-        return value
+        # Dask's own writes rebind the object, so another object for the same tasks is safe.
+        is_lazy = type(value) is Buffer and value.device._backend.lazy
+        return copy_buffer(value) if is_lazy else value
     if all(map(is_small, buffers)):
         return map_buffers(copy_buffer, value)
     sample = _sample(value)

@@ -109,6 +109,9 @@ class Primitive:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _primitive_named, (self.name,)
+
     def __call__(self, *args: Value, **params: Any) -> Any:
         top = None
         for arg in args:
@@ -180,6 +183,10 @@ class Primitive:
             f"a derivative reached {self.name}, which has none. Wrap its input in "
             "ag.stop_gradient to treat it as a constant, or give it a rule with ag.custom_vjp."
         )
+
+
+def _primitive_named(name: str) -> Primitive:
+    return PRIMITIVES[name]
 
 
 def like_first(x: Value, *rest: Value, **params: Any) -> Spec:

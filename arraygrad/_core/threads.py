@@ -2,9 +2,23 @@
 
 import operator
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 _chosen: int | None = None
+_alone: ContextVar[bool] = ContextVar("single_threaded", default=False)
 _VARIABLE = "ARRAYGRAD_NUM_THREADS"
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep this thread's work on this thread, as befits a task of another library's pool."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def set_num_threads(count: int | None) -> None:
@@ -29,6 +43,8 @@ def get_num_threads() -> int:
     >>> ag.get_num_threads() >= 1
     True
     """
+    if _alone.get():
+        return 1
     if _chosen is not None:
         return _chosen
     if setting := os.environ.get(_VARIABLE):

@@ -196,8 +196,9 @@ class Buffer(Boxed):
         self.raw = raw
         self._device = device
         self.level = _BUFFERS
-        self.shape = tuple(raw.shape)
-        self.dtype = device._backend.numpy_dtype(raw.dtype)
+        backend = device._backend
+        self.shape = backend.shape_of(raw) if backend.lazy else tuple(raw.shape)
+        self.dtype = backend.numpy_dtype(raw.dtype)
 
     @property
     def device(self) -> Device:
@@ -279,8 +280,32 @@ def concrete(value: Value, purpose: str) -> Value:
     return value
 
 
+def is_pending(value: Value) -> bool:
+    """Whether `value` is a lazy array whose contents only computing it can tell."""
+    if type(value) is not Buffer:
+        return False
+    backend = value.device._backend
+    return backend.lazy and backend.contents(value.raw) is None
+
+
+def refuse_if_pending(value: Value, purpose: str) -> None:
+    if is_pending(value):
+        raise NotImplementedError(
+            f"{purpose} needs the contents of a lazy {value.device} array, and arraygrad computes "
+            "nothing unasked. If it fits in memory, compute it with x.to_device('cpu'), which is "
+            "differentiable."
+        )
+
+
 def to_host(value: Value, purpose: str) -> np.ndarray[Any, Any]:
-    """The contents of `value` as a NumPy array."""
+    """The contents of `value` as a NumPy array, for the library's own use."""
+    value = concrete(value, purpose)
+    refuse_if_pending(value, purpose)
+    return computed(value, purpose)
+
+
+def computed(value: Value, purpose: str) -> np.ndarray[Any, Any]:
+    """As `to_host`, where the user has asked for the contents, so that lazy arrays are computed."""
     value = concrete(value, purpose)
     if type(value) is Buffer:
         return value.device._backend.to_host(value.raw)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+
+_OWN = "arraygrad."
 
 
 def needs_lengths(what: str) -> ValueError:
@@ -71,6 +74,17 @@ class ChunkedShape(tuple[Any, ...]):
 
 def has_unknown(shape: Sequence[Any]) -> bool:
     return UnknownLength.in_use and UnknownLength in map(type, shape)
+
+
+def shown(shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    """For a property of an Array: `shape` with None for unknown lengths, as the standard has it.
+
+    The library's own functions read those properties too. They get the lengths themselves, which
+    pass through whatever can work without them, and otherwise say what to do.
+    """
+    if not has_unknown(shape) or sys._getframe(2).f_globals.get("__name__", "").startswith(_OWN):
+        return shape
+    return tuple(None if type(n) is UnknownLength else n for n in shape)
 
 
 def broadcast_lengths(*shapes: Sequence[Any]) -> tuple[Any, ...]:

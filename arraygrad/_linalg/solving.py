@@ -8,6 +8,7 @@ from arraygrad._core.value import (
     Tracer,
     Value,
     device_of,
+    is_pending,
     real_dtype,
     stop_gradient,
     to_host,
@@ -177,7 +178,7 @@ def lstsq(
     x = matmul(_pseudo_inverse(matrix, cutoff), system.b)
     s = svdvals(matrix)
     rank = _rank(s, _cutoff(matrix, cutoff))
-    known = matrix.ndim == 2 and not isinstance(rank, Tracer)
+    known = matrix.ndim == 2 and not (isinstance(rank, Tracer) or is_pending(rank))
     if m <= n or (known and to_host(rank, "the shape of the residuals") < n):
         residuals = full((*x.shape[:-2], 0), 0, s.dtype, device_of(s))
     else:

@@ -7,6 +7,7 @@ import numpy as np
 
 from arraygrad._array import advice
 from arraygrad._array.array import Array, borrow, new_array
+from arraygrad._array.export import exported
 from arraygrad._array.handle import peek, read
 from arraygrad._core.value import stop_gradient, to_host
 from arraygrad._devices.numpy_backend import CPU
@@ -69,7 +70,11 @@ def run_on_constants(
     function: Function, name: str, args: Sequence[Any], kwargs: dict[str, Any], like: Array
 ) -> Any:
     """The result of NumPy's own function, as Arrays on the device of `like`."""
-    return _run(function, lambda x: x._exported_to_host(name, _NO_VERSION), args, kwargs, like)
+
+    def to_numpy(x: Array) -> Any:
+        return to_host(exported(x, name, _NO_VERSION), name)
+
+    return _run(function, to_numpy, args, kwargs, like)
 
 
 def write_constants(

@@ -8,6 +8,7 @@ from arraygrad._api._arguments import AxisLike, axes_of
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import promoted
 from arraygrad._core.value import Value, stop_gradient
+from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import where
@@ -58,7 +59,7 @@ def logsumexp(
     Array(1000.69314718, dtype=float64)
     """
     values = promoted(*([a] if b is None else [a, b]), floating=True)
-    shape = np.broadcast_shapes(*(value.shape for value in values))
+    shape = broadcast_lengths(*(value.shape for value in values))
     x, *weights = (expand(value, shape) for value in values)
     axes = axes_of(axis, len(shape))
 

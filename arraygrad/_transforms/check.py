@@ -9,7 +9,7 @@ import numpy as np
 
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
-from arraygrad._core.value import Level, Value, is_inexact, to_host
+from arraygrad._core.value import Level, Value, computed, is_inexact
 from arraygrad._ops.kinds import zeros_like
 from arraygrad._ops.shapes import constant
 from arraygrad._transforms.boundary import FlatFunction, Function
@@ -19,7 +19,7 @@ _Host: TypeAlias = np.ndarray[Any, Any]
 
 
 def _host(values: Sequence[Value]) -> _Host:
-    arrays = [to_host(value, "check_grads").ravel() for value in values]
+    arrays = [computed(value, "check_grads").ravel() for value in values]
     return np.concatenate([np.zeros(0), *arrays])
 
 

@@ -12,7 +12,7 @@ from arraygrad._array.writes import write
 from arraygrad._compiler.graph import LITERAL, Graph, Node
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Value, to_host
+from arraygrad._core.value import Value, is_pending, to_host
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, is_numeric, result_value
@@ -37,6 +37,11 @@ def _is_weak(value: Value) -> bool:
     return getattr(value, "weak", False)
 
 
+def _identity(value: Value) -> Hashable:
+    """Equal for equal contents. A lazy array's name stands for them."""
+    return value.raw.name if is_pending(value) else to_host(value, "scan").tobytes()
+
+
 def _outline(staged: Staged) -> list[Hashable]:
     """What two traces of a step have in common if it does the same each time."""
     numbers = {node: position for position, node in enumerate(staged.graph)}
@@ -44,13 +49,13 @@ def _outline(staged: Staged) -> list[Hashable]:
     for node in staged.graph.nodes:
         operands = [numbers[o] if type(o) is Node else repr(o) for o in node.operands]
         if node.name == LITERAL:
-            params: Hashable = to_host(node.params["value"], "scan").tobytes()
+            params: Hashable = _identity(node.params["value"])
         else:
             params = re.sub(r"0x\w+", "", repr(node.params))
         outline.append((node.name, node.shape, params, *operands))
     for source in staged.sources:
         is_raw = is_array(source) and type(source) is not Array and not hasattr(source, "level")
-        outline.append(to_host(raw_value(source), "scan").tobytes() if is_raw else id(source))
+        outline.append(_identity(raw_value(source)) if is_raw else id(source))
     return outline
 
 
