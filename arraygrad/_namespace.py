@@ -1,6 +1,6 @@
 """The differentiable namespace of a back end."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from arraygrad import linalg, special
 from arraygrad._api import sparse
@@ -13,6 +13,9 @@ from arraygrad._numpy.namespace import NumpyFunctions
 from arraygrad._numpy.ufuncs import array_ufunc as array_ufunc
 from arraygrad.random import RandomNamespace
 
+if TYPE_CHECKING:
+    from arraygrad._signatures import Linalg, Special
+
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
@@ -20,8 +23,11 @@ class Namespace(StandardFunctions, NumpyFunctions):
     """An array API namespace whose arrays are differentiable. Get one from `namespace`."""
 
     __array_api_version__ = _API_VERSIONS[-1]
-    linalg = linalg
-    special = special
+    if TYPE_CHECKING:
+        linalg: Linalg
+        special: Special
+    else:
+        linalg, special = linalg, special
     sparse_matmul = staticmethod(sparse.sparse_matmul)
 
     def __init__(self, backend: Backend) -> None:

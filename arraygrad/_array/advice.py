@@ -24,6 +24,18 @@ _OUTSIDE_ARRAY_API = (
     "Either that function leaves the array API, or its other arguments made it choose NumPy; pass "
     "those as Arrays too. "
 )
+#: By the start of a module's name: parts of SciPy that no setting makes differentiable.
+_REPLACEMENTS = {
+    "scipy.sparse._": "For a product with a sparse matrix, write xp.sparse_matmul(a, x). ",
+    **dict.fromkeys(
+        ("scipy.linalg._basic", "scipy.linalg._decomp", "scipy.linalg._matfuncs"),
+        "Use xp.linalg, which also has SciPy's solve_triangular, cho_solve and expm. ",
+    ),
+    **dict.fromkeys(
+        ("scipy.stats._distn_infrastructure", "scipy.stats._new_distributions"),
+        "SciPy's distribution objects compute in NumPy. Write the density with scipy.special. ",
+    ),
+}
 _STORES = {dis.opmap[name] for name in ("STORE_SUBSCR", "STORE_SLICE") if name in dis.opmap}
 _LIBRARIES = {"scipy": "SciPy", "sklearn": "scikit-learn", "array_api_extra": "array-api-extra"}
 _PASSED_THROUGH = {"numpy", "joblib", "array_api_compat", "contextlib", "functools"}
@@ -66,8 +78,9 @@ def library_entry() -> FrameType | None:
 def _about_library(entry: FrameType) -> str:
     package, function = _package(entry), entry.f_code.co_qualname
     text = f"It was asked for inside {_LIBRARIES[package]}'s {function}. "
-    if str(entry.f_globals.get("__name__")).startswith("scipy.sparse._"):
-        return text + "For a product with a sparse matrix, write xp.sparse_matmul(a, x). "
+    for prefix, replacement in _REPLACEMENTS.items():
+        if str(entry.f_globals.get("__name__")).startswith(prefix):
+            return text + replacement
     settings = ""
     switch = getattr(sys.modules.get("scipy._lib._array_api"), "SCIPY_ARRAY_API", None)
     if package != "array_api_extra" and not (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -108,9 +108,9 @@ class NdarrayMethods(Readable):
         """As ``numpy.compress`` of this array."""
         return np.compress(condition, self, axis, out)
 
-    def copy(self: Any, order: Any = "C") -> Any:
+    def copy(self: Any, order: Any = "C") -> Array:
         """A copy, which keeps the gradient."""
-        return np.copy(self, order)
+        return cast("Array", np.copy(self, order))
 
     def fill(self: Any, value: Any) -> None:
         """Set every element to `value`."""
@@ -124,17 +124,17 @@ class NdarrayMethods(Readable):
         """As ``numpy.partition``, in place."""
         self[...] = np.partition(self, *args, **kwargs)
 
-    def reshape(self: Any, *shape: Any, **options: Any) -> Any:
+    def reshape(self: Any, *shape: Any, **options: Any) -> Array:
         """As ``numpy.reshape``; the sizes may be separate arguments."""
-        return np.reshape(self, _packed(shape), **options)
+        return cast("Array", np.reshape(self, _packed(shape), **options))
 
     def sort(self: Any, *args: Any, **kwargs: Any) -> None:
         """As ``numpy.sort``, in place."""
         self[...] = np.sort(self, *args, **kwargs)
 
-    def transpose(self: Any, *axes: Any) -> Any:
+    def transpose(self: Any, *axes: Any) -> Array:
         """As ``numpy.transpose``; the axes may be separate arguments."""
-        return np.transpose(self, _packed(axes) if axes else None)
+        return cast("Array", np.transpose(self, _packed(axes) if axes else None))
 
     def view(self: Any, dtype: Any = None) -> Array:
         """The same memory, perhaps as another dtype.
