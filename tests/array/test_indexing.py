@@ -122,6 +122,8 @@ def faults_in_writing(xp, rng, x, key):
     )
 
 
+# Before 2.3, NumPy only warns of an index out of range if the result is empty.
+@pytest.mark.filterwarnings("error:Out of bound index")
 @pytest.mark.parametrize("is_faulty", [faults_in_reading, faults_in_writing])
 @pytest.mark.parametrize(("backend", "count"), BUDGETS)
 def test_random_keys_mean_what_they_do_in_numpy(backend, count, is_faulty):
