@@ -12,8 +12,18 @@ from arraygrad._compiler.replay import evaluate
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.pins import copy_buffer, map_buffers
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import PYTHON_SCALARS, Level, Params, Spec, Tracer, Value, device_of
+from arraygrad._core.value import (
+    PYTHON_SCALARS,
+    Level,
+    Params,
+    Shape,
+    Spec,
+    Tracer,
+    Value,
+    device_of,
+)
 from arraygrad._devices.base import Device
+from arraygrad._devices.lengths import has_unknown
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import JitFallbackError, user_line
 
@@ -78,16 +88,22 @@ class GraphLevel(Level):
         self.failure = self.failure or error
         raise error
 
+    def _refuse_unknown(self, shape: Shape) -> None:
+        if has_unknown(shape):
+            self.refuse("an array has unknown chunk sizes (call its compute_chunk_sizes() first)")
+
     def add(
         self, operation: Any, operands: tuple[Any, ...], params: Params, like: Any, device: Device
     ) -> Node:
         if len(self.nodes) >= MAX_OPERATIONS:
             self.refuse(f"it has over {MAX_OPERATIONS:,} operations (ag.scan keeps a loop rolled)")
+        self._refuse_unknown(like.shape)
         node = Node(operation, operands, params, like.shape, like.dtype, device)
         self.nodes.append(node)
         return node
 
     def new_input(self, like: Any, device: Device, *, dynamic: bool = True) -> Traced:
+        self._refuse_unknown(like.shape)
         self.inputs.append(Node(INPUT, (), {}, like.shape, like.dtype, device))
         self.examples[self.inputs[-1]] = like
         return Traced(self, self.inputs[-1], dynamic)
@@ -117,6 +133,9 @@ class GraphLevel(Level):
 
     def capture(self, value: Value) -> Value:
         return self.literal(value)
+
+    def call_hook(self, hook: Callable[[Any], Any], cotangent: Any) -> Any:
+        return hook(cotangent)
 
     def freeze(self, node: Node, purpose: str) -> Value:
         """The present contents of an input, on which the trace depends from now on."""

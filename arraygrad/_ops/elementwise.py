@@ -10,14 +10,12 @@ from arraygrad._core.primitive import Function
 from arraygrad._core.value import (
     PYTHON_SCALARS,
     DType,
-    Tracer,
     Value,
     is_complex,
     is_tracked,
     real_dtype,
 )
 from arraygrad._devices.base import Backend
-from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import slopes, special_cases
 from arraygrad._ops.guarded import compact, scale, unscale
 from arraygrad._ops.kinds import (
@@ -58,8 +56,6 @@ def _negated(t: Value) -> Value:
 
 
 def _quotient(x: Value, y: Value) -> Value:
-    if isinstance(x, Tracer) and x.device is not CPU:
-        return scale(x, reciprocal(y))  # XLA turns (a / b) / b into a / (b * b), which overflows.
     return divide(x, y) if x.size > 4096 else x / y  # A kernel for arrays, speed for scalars.
 
 

@@ -25,6 +25,7 @@ from arraygrad._core.value import (
     shape_of,
 )
 from arraygrad._devices.base import Device
+from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._devices.numpy_backend import CPU
 
 #: A dtype, or the type of a Python scalar.
@@ -72,7 +73,7 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     for shape in shapes:
         if shape and shape != widest:
             if widest:
-                return np.broadcast_shapes(*shapes)
+                return broadcast_lengths(*shapes)
             widest = shape
     return widest
 
