@@ -27,7 +27,7 @@ def target_of(graph: Graph) -> str:
         return "cpu"
     if backends == {"cupy"} and len(devices) == 1:
         return "cuda"
-    return "jax" if backends == {"jax"} else "replay"
+    return backends.pop() if backends in ({"jax"}, {"dask"}) else "replay"
 
 
 def executor_for(graph: Graph) -> Callable[..., Sequence[Value]]:
@@ -45,6 +45,10 @@ def executor_for(graph: Graph) -> Callable[..., Sequence[Value]]:
         from arraygrad._compiler.jax_executor import jax_executor
 
         return jax_executor(simplify(graph))
+    if target == "dask":
+        from arraygrad._compiler.dask_executor import dask_executor
+
+        return dask_executor(simplify(graph))
     return Replay(simplify(graph))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from arraygrad._compiler.cuda import nests
 from benchmarks.workloads import WORKLOADS
 from tests.cuda import properties
 
@@ -68,3 +69,10 @@ def test_same_bits_on_every_run(cupy):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs_with_views_and_writes(cupy, seed):
     properties.check_random_program(cupy, seed)
+
+
+def test_indices_of_64_bits(cupy, small_chip, monkeypatch):
+    monkeypatch.setattr(nests, "INT_LIMIT", 0)
+    properties.check_vector(cupy, 4099, np.float32)
+    properties.check_matrix(cupy, (65, 127), np.float64)
+    properties.check_rows(cupy, (260, 32), np.float32)

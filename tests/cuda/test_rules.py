@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
+from arraygrad._compiler.cuda import rules
 from tests.compiler.expression_graphs import assert_same
 from tests.cuda import properties
 from tests.cuda.fake_cupy import machine
@@ -54,6 +55,14 @@ def test_each_rule_is_one_launch(cupy, name):
 def test_views_and_broadcasts(cupy, launched, dtype):
     properties.check_eager_rules(cupy, dtype)
     compile_all_with_nvrtc(launched[::3])
+
+
+def test_indices_of_64_bits_and_several_trips(cupy, launched, monkeypatch):
+    monkeypatch.setattr(rules, "INT_LIMIT", 0)
+    monkeypatch.setattr(rules, "MAX_GRID", 2)
+    properties.check_eager_rules(cupy, np.float32)
+    assert all("const long long size" in source for source in launched)
+    compile_all_with_nvrtc(launched[::7])
 
 
 def test_new_sizes_and_constants_need_no_new_kernel(cupy, launched):

@@ -14,6 +14,7 @@ from arraygrad._compiler.graph import INPUT, Node
 from arraygrad._compiler.tracing import trace_values
 from arraygrad._devices.numpy_backend import CPU
 from benchmarks.workloads import WORKLOADS, nbody, rosenbrock
+from tests.compiler.expression_graphs import make_inputs, make_loss
 from tests.cuda.properties import normalised_softmax, with_gradient
 from tests.cuda.tools import compile_all_with_nvrtc, compile_with_nvrtc
 
@@ -48,6 +49,13 @@ def test_rosenbrock_moves_16_bytes_at_a_time_without_contraction(dtype, vector):
     ptx = compile_with_nvrtc(steps[0].source.text, "sm_90")
     assert re.search(rf"ld\.global\.nc\.{vector}", ptx) and re.search(rf"st\.global\.{vector}", ptx)
     assert "shfl.sync" in ptx and "fma." not in ptx and ".local" not in ptx
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nvrtc_compiles_random_graphs(seed):
+    gradient = ag.grad(make_loss(xp, seed), argnums=(0, 1, 2))
+    shown = ag.explain(gradient, *make_inputs(seed, large=seed % 2 == 0), target="cuda")
+    compile_all_with_nvrtc(kernel.source for kernel in shown.kernels)
 
 
 def test_indices_have_64_bits_only_where_needed():

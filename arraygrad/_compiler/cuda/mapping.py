@@ -18,6 +18,8 @@ FULL_GRID = 4096
 #: With fewer blocks, some multiprocessors stand idle.
 FEW_BLOCKS = 128
 MAX_GRID = 1 << 16
+#: Indices that may reach this need 64 bits, which are slower.
+INT_LIMIT = 1 << 31
 #: A thread joins this many terms alone before it is worth talking to its neighbours,
 _MIN_TERMS = 4
 #: and over this many before more blocks are worth a second launch.

@@ -11,7 +11,7 @@ does so to the same thread, which adds to what it wrote.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from arraygrad._compiler.cuda.mapping import Mapping
+from arraygrad._compiler.cuda.mapping import INT_LIMIT, Mapping
 from arraygrad._compiler.cuda.operations import c_type, computation, identity, operation
 from arraygrad._compiler.cuda.source import Lines
 from arraygrad._compiler.fusion.ir import Instruction, Interval
@@ -293,4 +293,4 @@ def index_type(loops: Sequence[Loop], margin: int) -> str:
         for place in (step.place for step in loop.body if step.place is not None):
             distance = sum(abs(stride) * size for stride, size in zip(place.strides, loop.space))
             reach = max(reach, abs(place.offset) + distance)
-    return f"typedef {'int' if reach + margin < 2**31 else 'long long'} Index;"
+    return f"typedef {'int' if reach + margin < INT_LIMIT else 'long long'} Index;"

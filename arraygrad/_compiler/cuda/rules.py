@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arraygrad._compiler.cuda.mapping import MAX_GRID, MAX_LANES, THREADS, ceil_divide
+from arraygrad._compiler.cuda.mapping import INT_LIMIT, MAX_GRID, MAX_LANES, THREADS, ceil_divide
 from arraygrad._compiler.cuda.operations import c_type, computation
 from arraygrad._compiler.cuda.runtime import VECTOR_BYTES, on_gpu, raw_kernel
 from arraygrad._compiler.cuda.source import Lines, Source, kernel_source
@@ -24,6 +24,7 @@ from arraygrad._compiler.tracing import trace_values
 from arraygrad._core.mode import current_trace, observers
 from arraygrad._core.value import Buffer, DType, Shape, Value
 from arraygrad._devices.base import Device
+from arraygrad._errors import JitFallbackError
 
 #: Long enough for a loop; the traced body does not depend on it.
 _EXAMPLE_SHAPE = (1024,)
@@ -59,7 +60,10 @@ def _formula(
         return [rule(*(o.value if isinstance(o, _Fixed) else next(remaining) for o in operands))]
 
     examples = [Node(INPUT, (), {}, _EXAMPLE_SHAPE, dtype, device) for dtype in dtypes]
-    plan = fuse(simplify(trace_values(traced, examples)))
+    try:
+        plan = fuse(simplify(trace_values(traced, examples)))
+    except JitFallbackError:  # It chooses its work from values.
+        return None
     kernel, (output,) = plan.steps[0], plan.outputs
     if len(plan.steps) > 1 or not isinstance(kernel, Kernel) or len(kernel.stages) > 1:
         return None
@@ -166,7 +170,7 @@ def _launch(formula: _Formula, operands: Sequence[Any], shape: Shape) -> Any:
             kinds.append(_UNIFORM)
     lengths = _merged(shape, list(strides.values())) if strides else []
     reaches = (sum(abs(s) * n for s, n in zip(own, lengths)) for own in strides.values())
-    small = max([size, *reaches]) + MAX_GRID * THREADS < 2**31
+    small = max([size, *reaches]) + MAX_GRID * THREADS < INT_LIMIT
     integer = np.int32 if small else np.int64
     out = cupy.empty(shape, formula.result)
     arguments = [out, integer(size), *map(integer, lengths[1:])]

@@ -83,8 +83,16 @@ class _Scheduler:
     def _add_launch(self, launch: Launch, joins: Sequence[Task]) -> None:
         launch.nodes, self._nodes = self._nodes, []
         self.steps.append(launch)
-        for task in joins:
-            self._add_task(task)
+        # The joins are independent, so the small ones can wait and share one launch.
+        waiting = list(joins)
+        for task in waiting:
+            if task.size > _SMALL:
+                launch, further = stage_launch(task, self._scalars)
+                self.steps.append(launch)
+                waiting += further
+        for task in waiting:
+            if task.size <= _SMALL:
+                self._add_task(task)
 
     def _add_task(self, task: Task) -> None:
         if task.size > _SMALL:
