@@ -62,6 +62,9 @@ def namespace(backend: Any) -> Namespace:
     >>> ag.namespace(numpy)
     <arraygrad namespace over numpy>
     """
+    # Loaded here, it neither slows `import arraygrad` nor adds to the first gradient's memory.
+    import optree  # noqa: F401
+
     return (
         backend if isinstance(backend, Namespace) else namespace_of(backend_of_namespace(backend))
     )

@@ -51,7 +51,7 @@ class Handle:
 class Storage:
     """What a root needs to know once it is written to or shares memory with a raw array."""
 
-    __slots__ = ("borrowed", "home", "layout", "owned")
+    __slots__ = ("borrowed", "home", "last_write", "layout", "owned")
 
     def __init__(self, *, borrowed: bool = False) -> None:
         #: Whether users can reach the raw array directly.
@@ -59,6 +59,8 @@ class Storage:
         self.owned = False
         #: The borrowed raw array, while a tracked value stands in for its contents.
         self.home: Value = None
+        #: What the imperative tape owes to `home`, and since when.
+        self.last_write: tuple[Value, int] | None = None
         #: The strides before the first new value. In NumPy a write would not have changed them.
         self.layout: tuple[int, ...] | None = _UNCHANGED
 
@@ -90,6 +92,8 @@ class View:
 
 #: The roots whose `Storage.home` is out of date, by the memory of that home.
 displaced: dict[Hashable, weakref.WeakValueDictionary[int, Handle]] = {}
+#: By memory too, the tracked contents whose root is gone. See `outliving`.
+orphans: dict[Hashable, Any] = {}
 
 
 def is_writable_buffer(value: Value) -> bool:
@@ -109,7 +113,7 @@ def may_overlap(a: Value, b: Value) -> bool:
     return memory_key(a) == memory_key(b)
 
 
-def displacing_root(buffer: Value) -> Handle | None:
+def displacing_root(buffer: Value, holder: Handle | None = None) -> Handle | None:
     """The root that holds newer, tracked contents for a raw array."""
     if not is_writable_buffer(buffer):
         return None
@@ -123,11 +127,12 @@ def displacing_root(buffer: Value) -> Handle | None:
                 "into, and cannot see that write. Wrap the memory with xp.asarray once, and take "
                 "all views from that Array."
             )
-    return None
+    left = orphans.get(memory_key(buffer)) if orphans else None
+    return None if left is None else left.adopt(buffer, holder)
 
 
 def current_root(root: Handle) -> Handle:
-    newer = displacing_root(root._value) if displaced else None
+    newer = displacing_root(root._value, root) if displaced else None
     return root if newer is None else newer
 
 

@@ -5,11 +5,13 @@ from typing import Any
 
 from arraygrad._array.handle import Handle, locate, peek, read, storage_of
 from arraygrad._array.operands import as_dtype, common_device, operand
+from arraygrad._array.outliving import note_backward_pass
 from arraygrad._autograd.hooks import Hook, cotangents_at
 from arraygrad._autograd.imperative import Leaf, is_imperative, is_leaf, new_leaf
 from arraygrad._autograd.segments.recorder import settle
 from arraygrad._autograd.sweep import sweep
 from arraygrad._autograd.tape import Recorded
+from arraygrad._autograd.transposing import optional_tape
 from arraygrad._batching import Batched, map_batch
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
@@ -114,6 +116,8 @@ def backward(handle: Handle, cotangent: Any, retain_graph: bool) -> None:
     seed = _seed(value, cotangent, "backward")
     if is_imperative(seed):
         seed = seed.primal
+    if not retain_graph:
+        note_backward_pass()
     for node, found in sweep([(value.node, seed)], None, retain=retain_graph).items():
         if type(node) is Leaf:
             found = conjugate(found)
@@ -148,8 +152,12 @@ def register_hook(handle: Handle, function: Callable[[Any], Any]) -> Hook:
     kind = type(handle)
 
     def hook(g: Value) -> Value:
+        if tape := optional_tape(g):  # This is no real cotangent, so the hook must not see it.
+            raise tape.refusal("runs a hook")
         seen = conjugate(g)
-        new = function(kind._of(seen if isinstance(seen, Tracer) else copy(seen)))
+        given = kind._of(seen if isinstance(seen, Tracer) else copy(seen))
+        trace = current_trace()
+        new = function(given) if trace is None else trace.call_hook(function, given)
         return g if new is None else conjugate(matching(new, g, "result of a hook"))
 
     wrapped: Callable[[Value], Value] = hook

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from arraygrad._array import outliving
 from arraygrad._array.handle import (
     Handle,
     displaced,
@@ -121,6 +122,8 @@ def _write_beneath(root: Handle, path: Path, value: Value) -> None:
     else:
         path = path or (Slice.of(keys.whole(old.shape)),)
         root._value = old.with_parts(_put(old.primal, path, value, False))
+    if (storage := root._link) is not None and storage.last_write is not None:
+        storage.last_write = root._value, storage.last_write[1]
 
 
 def _replace(root: Handle, new: Value, *, owned: bool) -> None:
@@ -130,15 +133,18 @@ def _replace(root: Handle, new: Value, *, owned: bool) -> None:
         if storage.home is not None:
             _put_in_place(storage.home, (), new)
             new, storage.home = storage.home, None
-            _forget(memory_key(new), id(root))
+            outliving.forget(memory_key(new), id(root))
     else:
         if storage.borrowed and is_writable_buffer(old):
             storage.home = old
             key = memory_key(old)
             displaced.setdefault(key, weakref.WeakValueDictionary())[id(root)] = root
-            weakref.finalize(root, _forget, key, None)
+            hold = functools.partial(_replace, owned=False)
+            weakref.finalize(root, outliving.root_is_gone, key, storage, hold).atexit = False
         _settle_on_exit(root, old, new)
     root._value = new
+    if storage.home is not None:
+        outliving.note_write(storage, new)
     storage.owned = owned and not is_writable_buffer(new)
 
 
@@ -164,14 +170,6 @@ def _has_level(value: Value, level: Level) -> bool:
     while isinstance(value, Tracer) and value.level is not level and value.parts():
         value = value.parts()[0]
     return getattr(value, "level", None) is level
-
-
-def _forget(key: object, identity: int | None) -> None:
-    roots = displaced.get(key)
-    if roots is not None:
-        roots.pop(identity or 0, None)
-        if not list(roots.values()):
-            displaced.pop(key, None)
 
 
 def _settle(reference: Callable[[], Handle | None], level: Level, before: Value) -> None:

@@ -33,10 +33,13 @@ class Pullback:
 
 
 def linearize(
-    function: Callable[..., Sequence[Value]], primals: Sequence[Value], name: str = "vjp"
+    function: Callable[..., Sequence[Value]], primals: Sequence[Value], name: str | Tape = "vjp"
 ) -> tuple[list[Value], Pullback]:
-    """The results of `function`, whose memory the pullback may have saved, and that pullback."""
-    with Tape(name) as tape:
+    """The results of `function`, whose memory the pullback may have saved, and that pullback.
+
+    `name` is what messages call the transform, or a new tape of a special kind.
+    """
+    with Tape(name) if isinstance(name, str) else name as tape:
         inputs = [_enter(tape, primal) for primal in primals]
         results = function(*inputs)
     nodes = [r.node if type(r) is Recorded and r.level is tape else None for r in results]

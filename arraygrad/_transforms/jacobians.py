@@ -1,5 +1,6 @@
 """Whole Jacobians and Hessians, as batches of products."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
+from arraygrad._autograd.transposing import LinearTape
 from arraygrad._batching import map_batch
 from arraygrad._core.value import Value, device_of, is_complex, is_inexact, real_dtype
 from arraygrad._errors import GradientLostError, NotDifferentiableError
@@ -93,7 +95,11 @@ def _transposed(pullback: _Map, outputs: Sequence[Value]) -> _Map:
         present[:] = [result is not None for result in results]
         return [result for result in results if result is not None]
 
-    push = linearize(pull, list(map(zeros_like, outputs)), "jacobian")[1]
+    tape = LinearTape("jacobian", "cotangent", optional=True)
+    push = linearize(pull, list(map(zeros_like, outputs)), tape)[1]
+    if tape.has_reports:  # As by rows, a repeated eigenvalue must not pass in silence.
+        ramps = (np.linspace(1, 2, o.size, dtype=o.dtype).reshape(o.shape) for o in outputs)
+        pullback([constant(ramp, like=out) for ramp, out in zip(ramps, outputs)])
     return lambda tangents: push([t for t, flag in zip(tangents, present) if flag])
 
 
@@ -113,10 +119,9 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Argnums, mode: str) 
         outputs, pullback = linearize(flat, primals, "jacobian")
         tall = sum(o.size for o in outputs) > 2 * sum(p.size for p in primals)
         if mode == "auto" and tall and all(v.dtype.kind == "f" for v in (*outputs, *primals)):
-            try:
+            # Hooks, and custom rules that are not evidently linear, still work by rows.
+            with contextlib.suppress(GradientLostError, NotDifferentiableError):
                 blocks = _by_columns(_transposed(pullback, outputs), primals)
-            except (GradientLostError, NotDifferentiableError):
-                blocks = None  # A custom rule that we cannot see into still works by rows.
         if blocks is None:
             blocks = _by_rows(pullback, outputs, primals)
     rows = [

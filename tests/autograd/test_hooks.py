@@ -85,3 +85,35 @@ def test_bad_hooks():
         ag.grad(hooked(lambda g: g[:2]))(X)
     with pytest.raises(RuntimeError, match="tracked"):
         xp.ones(2).register_hook(print)
+
+
+@pytest.mark.parametrize("effect", ["append", "count", "count and replace", "print"])
+def test_a_hook_with_effects_runs_at_each_compiled_call(effect, capsys):
+    seen = []
+    hooks = {
+        "append": seen.append,
+        "count": lambda g: seen.append(1),
+        "count and replace": lambda g: seen.append(1) or g * 1,
+        "print": lambda g: print("called"),
+    }
+    compiled = ag.jit(ag.grad(hooked(hooks[effect])))
+    with pytest.warns(ag.JitFallbackWarning, match="hook"):
+        compiled(X)
+    capsys.readouterr()
+    compiled(X), compiled(X)
+    assert capsys.readouterr().out.count("called") == 2 if effect == "print" else len(seen) == 3
+
+
+def test_a_hook_that_keeps_its_cotangent_in_the_graph_is_compiled():
+    outside = xp.zeros(3)
+
+    def gradient(x):
+        seen = []
+        ag.grad(hooked(seen.append))(x)
+        ag.grad(lambda x: x[0] * hooked(lambda g: outside.__setitem__(..., g))(x))(x)
+        return seen[0]
+
+    compiled = ag.jit(gradient, strict=True)
+    for x in X, 2 * X:
+        assert_close(compiled(x), [5, 2, 2])
+        assert_close(outside, x[0] * np.array([5, 2, 2]))

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import gc
 import pickle
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -392,3 +393,26 @@ def test_compiled_functions_pickle():
     f(np.ones(2))
     assert_close(pickle.loads(pickle.dumps(f))(np.ones(2)), [3.0, 3.0])
     assert pickle.dumps(decorated)
+
+
+def test_each_call_returns_its_own_objects():
+    outside = types.SimpleNamespace()
+    compiled = ag.jit(lambda x: (x + 1, {1}, types.SimpleNamespace(to=outside), outside), True)
+    _, numbers, record, _ = compiled(np.ones(2))
+    numbers.add(2)
+    record.more = 1
+    _, numbers, record, same = compiled(np.ones(2))
+    assert numbers == {1} and vars(record) == {"to": outside}
+    assert record.to is outside and same is outside
+
+
+def test_repeated_calls_on_containers_keep_their_items_apart():
+    compiled = ag.jit(lambda p, n: p["z"] ** n - p["a"][0] * p["a"][1] + p["m"], strict=True)
+    x, y = np.array([1.0, 2.0]), np.array([3.0, 5.0])
+    for z, a, scale, shift, n in 2 * [
+        (x, y, 2.0, 2.0, 2),
+        (y, x, 3.0, 4.0, 2),
+        (x, x, 1.0, 5.0, 3),
+    ]:
+        for p in {"z": z, "m": shift, "a": [a, scale]}, {"a": [scale, a], "z": z, "m": shift}:
+            assert compiled(p, n).tolist() == (z**n - a * scale + shift).tolist()

@@ -143,6 +143,7 @@ class _Backward:
         self._borrowed = set(cotangents)
         mode = current_mode()
         self._detector = mode and mode.nan_detector
+        self._is_profiled = bool(mode and mode.profiles)
 
     def blame(self, line: Any) -> None:
         if self._detector is not None:
@@ -258,7 +259,10 @@ class _Backward:
         self.blame(line)
         if position not in log.kept:
             count_recomputed(not operation.is_view)
-            return operation(*args, **params)
+            out = operation(*args, **params)
+            if self._is_profiled:  # For a moment, the recomputation holds all these.
+                hold([out, *values.values(), *self.cotangents.values()])
+            return out
         if recorder is None:
             return log.kept[position]
         return recorder.record(operation, tuple(args), params, log.kept[position])

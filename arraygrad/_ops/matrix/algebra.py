@@ -112,9 +112,14 @@ def skew_part(x: Value) -> Value:
     return (x - adjoint(x)) * 0.5
 
 
+def differs(t: Value, other: Value = 0) -> Value:
+    """Where a tangent or cotangent is not `other`, for flags. The rule stays linear in it."""
+    return stop_gradient(t) != stop_gradient(other)
+
+
 def discard_unreached(t: Value, result: Value) -> Value:
     """`result` without the NaN in columns where the tangent or cotangent `t` is all zero."""
-    return where(isnan(result) & ~any_in_column(t != 0), 0.0, result)
+    return where(isnan(result) & ~any_in_column(differs(t)), 0.0, result)
 
 
 def magnitude(x: Value, axes: tuple[int, ...] | None = None) -> Value:

@@ -20,6 +20,7 @@ from arraygrad._ops.matrix.algebra import (
     conjugates,
     diagonal_matrix,
     diagonal_of,
+    differs,
     epsilon,
     fold_onto_lower,
     hermitian_from_lower,
@@ -70,7 +71,7 @@ def _eigh_jvp(t: Value, out: Pair) -> Pair:
     dv = premultiply(v, gaps.divide(inner))
     if is_complex(v):
         dv = dv - scale(phases.phase_drift(dv, phases.first_pivots(v)), v)
-    return diagonal_of(inner), report(dv, gaps.ties & (inner != 0), message=_REPEATED)
+    return diagonal_of(inner), report(dv, gaps.ties & differs(inner), message=_REPEATED)
 
 
 def _eigh_vjp(g: Pair, out: Pair) -> Value:
@@ -160,11 +161,11 @@ def _eig_jvp(t: Value, out: Pair) -> Pair:
     left, condition = _left_vectors(v)
     gaps = _gaps(w, condition)
     inner = sandwich(left, cast(t, v.dtype), v)
-    inner = _unless_defective(inner, condition, inner != 0)
+    inner = _unless_defective(inner, condition, differs(inner))
     dv = premultiply(v, gaps.divide(inner))
     stretch = cast(real(column_sums(scale(dv, conj(v)))), v.dtype)
     dv = dv - scale(stretch + phases.phase_drift(dv, phases.largest_pivots(v)), v)
-    return diagonal_of(inner), report(dv, gaps.ties & (inner != 0), message=_REPEATED)
+    return diagonal_of(inner), report(dv, gaps.ties & differs(inner), message=_REPEATED)
 
 
 def _eig_vjp(g: Pair, out: Pair) -> Value:
@@ -181,7 +182,7 @@ def _eig_vjp(g: Pair, out: Pair) -> Value:
         turning = gaps.divide(premultiply(adjoint(v), gv - scale(stretch, v) - pull))
         turning = report(turning, reached, message=_REPEATED)
     inner = total([turning, None if gw is None else diagonal_matrix(gw)])
-    inner = _unless_defective(inner, condition, inner != 0)
+    inner = _unless_defective(inner, condition, differs(inner))
     return conj(sandwich(adjoint(left), inner, adjoint(v)))
 
 
@@ -212,7 +213,7 @@ def _eigvals_jvp(t: Value, x: Value) -> Value:
     v = eig(x)[1]
     left, condition = _left_vectors(v)
     tangents = _value_tangents(left, cast(t, v.dtype), v)
-    return _unless_defective(tangents, condition, as_column(tangents) != 0)
+    return _unless_defective(tangents, condition, differs(as_column(tangents)))
 
 
 #: With `paired` the values are in the order of `eig`, which the rules rely on. LAPACK may find

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core.value import Value
+from arraygrad._core.value import Value, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conj, imag, where
@@ -56,7 +56,8 @@ def phase_pull(g: Value, v: Value) -> Value:
 def pull_through_first_pivots(g: Value, pull: Value, v: Value, size: Value) -> Value:
     """The gradient `g` of `v`, given the `phase_pull` of gradients whose entries reach `size`."""
     pivots = first_pivots(v)
-    depends = ~any_in_column(pivots != 0) & (elementwise.abs(pull) > size * epsilon(v) ** 0.5)
+    turns = elementwise.abs(stop_gradient(pull)) > size * epsilon(v) ** 0.5
+    depends = ~any_in_column(pivots != 0) & turns
     return report(g - scale(pull, conj(pivots)), depends, message=_ARBITRARY)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core.value import Spec, Value, is_complex, real_dtype
+from arraygrad._core.value import Spec, Value, is_complex, real_dtype, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conjugate, where
@@ -28,6 +28,7 @@ from arraygrad._ops.matrix.algebra import (
     conjugates,
     diagonal_matrix,
     diagonal_of,
+    differs,
     epsilon,
     magnitude,
     postmultiply,
@@ -91,11 +92,11 @@ class _Tall:
         shared = self.gaps.divide(inner - skew)
         opposed = divide_unless(self.sum_vanishes, skew, self.sums)
         du, dv = premultiply(u, shared + opposed), premultiply(v, shared - opposed)
-        lost = (self.gaps.ties & (inner != skew)) | (self.sum_vanishes & (skew != 0))
+        lost = (self.gaps.ties & differs(inner, skew)) | (self.sum_vanishes & differs(skew))
         if self.has_complement:
             outside = moved - premultiply(u, inner)
             du = du + self.over_values(outside)
-            lost = lost | (self.vanishes & any_in_column(outside != 0))
+            lost = lost | (self.vanishes & any_in_column(differs(outside)))
         if is_complex(v):
             drift = phases.phase_drift(dv, phases.first_pivots(v))
             du, dv = du - scale(drift, u), dv - scale(drift, v)
@@ -107,23 +108,25 @@ class _Tall:
         """The gradient of the leading columns of `u`, and where the extra ones are used."""
         beyond = columns(gu, self.count, None)
         gu = columns(gu, None, self.count) - sandwich(self.extra, adjoint(beyond), self.u)
-        turning = elementwise.abs(skew_part(premultiply(adjoint(self.extra), beyond)))
+        turning = elementwise.abs(
+            stop_gradient(skew_part(premultiply(adjoint(self.extra), beyond)))
+        )
         depends = turning > magnitude(beyond) * math.sqrt(epsilon(beyond))
-        used = reductions.any(beyond != 0, axes=(gu.ndim - 2, gu.ndim - 1), keepdims=True)
+        used = reductions.any(differs(beyond), axes=(gu.ndim - 2, gu.ndim - 1), keepdims=True)
         return report(gu, depends, message=_ARBITRARY), used
 
     def pull(self, gu: Value, gs: Value, gv: Value) -> Value:
         u, v = self.u, self.v
         gu = zeros_like(u) if gu is None else gu
         gv = zeros_like(v) if gv is None else gv
-        used = any_in_column(gv != 0)
+        used = any_in_column(differs(gv))
         if gu.shape != u.shape:
             gu, extra_used = self._without_extra(gu)
             used = used | extra_used
         lost = self.gaps.reached(gs, gu, gv)
         if self.has_complement or is_complex(v):
-            used = used | any_in_column(gu != 0)
-            lost = lost | (self.vanishes & (used if gs is None else used | (as_row(gs) != 0)))
+            used = used | any_in_column(differs(gu))
+            lost = lost | (self.vanishes & (used if gs is None else used | differs(as_row(gs))))
         if is_complex(v):
             pull = phases.phase_pull(gu, u) + phases.phase_pull(gv, v)
             size = magnitude(concat(gu, gv, axis=v.ndim - 2))

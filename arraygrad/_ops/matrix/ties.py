@@ -20,6 +20,7 @@ from arraygrad._ops.matrix.algebra import (
     any_in_column,
     as_column,
     as_row,
+    differs,
     epsilon,
     on_diagonal,
     per_matrix,
@@ -113,9 +114,9 @@ class Gaps:
         Unequal cotangents of tied values count: in ``(v * log(w)) @ v.mT`` at the identity, they
         are all that shows the dependence on `v`.
         """
-        used = [any_in_column(g != 0) for g in vector_cotangents if g is not None]
+        used = [any_in_column(differs(g)) for g in vector_cotangents if g is not None]
         if value_cotangent is not None:
-            used.append(as_row(value_cotangent) != as_column(value_cotangent))
+            used.append(differs(as_row(value_cotangent), as_column(value_cotangent)))
         flags = used[0]
         for more in used[1:]:
             flags = flags | more

@@ -27,19 +27,19 @@ from arraygrad._transforms.flat import Flat, Like, likes
 from arraygrad._transforms.staging import closes_over_tracers
 
 
-def _example(value: Value) -> Value:
+def example_of(value: Value) -> Value:
     """Real contents that `value` had when its trace began; of one example under vmap."""
     if type(value) is Node:  # Of this input only the shape is known.
         return full(value.shape, 1, value.dtype, value.device)
     if not isinstance(value, Tracer):
         return value
     if type(value) is not Traced:
-        inner = _example(value.parts()[0])
+        inner = example_of(value.parts()[0])
         return row(inner, 0) if type(value) is Batched else inner
     known: dict[Node, Value] = {}
     for node in ancestry([value.node]):
         if node.name == INPUT:
-            known[node] = _example(value.level.examples[node])
+            known[node] = example_of(value.level.examples[node])
         elif node.is_impure and not node.primitive.multiple:  # A draw would advance its generator.
             known[node] = full(node.shape, 0.5, node.dtype, node.device)
         else:
@@ -65,7 +65,7 @@ def call_foreign(
             trace.refuse(f"{name} needs real arrays, and closes over one that is being compiled")
         if like is None:
             with changed_mode(trace=None, observer=None), np.errstate(all="ignore"):
-                like = likes(function(*map(_example, values)))
+                like = likes(function(*map(example_of, values)))
         values = [v if isinstance(v, Tracer) else trace.lift(v) for v in values]
         if not values:
             return trace.process(foreign, (), {"call": Opaque(name, function, like)})

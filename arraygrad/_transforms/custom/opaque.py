@@ -12,6 +12,7 @@ from arraygrad._autograd.barrier import PassThrough
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.tape import safe_to_save
+from arraygrad._autograd.transposing import LinearTape
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     Params,
@@ -96,8 +97,9 @@ class Opaque:
                 return self.function(*replaced(values[:count], wanted, tracked))
 
             seeds = replaced([None] * outputs, given, values[count:])
+            tape = LinearTape(self.name, "tangent or cotangent") if linear else self.name
             try:
-                pullback = linearize(forward, picked(values, wanted), self.name)[1]
+                pullback = linearize(forward, picked(values, wanted), tape)[1]
                 return pullback(seeds, retain=False)
             except GradientLostError:
                 if not linear:

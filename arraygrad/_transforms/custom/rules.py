@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arraygrad._autograd.reverse import linearize
+from arraygrad._autograd.transposing import LinearTape, optional_tape
 from arraygrad._batching import map_batch
-from arraygrad._core.mode import current_trace
+from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._core.pins import protect
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
@@ -18,15 +19,17 @@ from arraygrad._core.value import (
     Params,
     Tracer,
     Value,
+    device_of,
     is_inexact,
     is_tracked,
-    running_levels,
     stop_gradient,
     to_host,
 )
+from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops.kinds import batch_all, full, total
 from arraygrad._transforms.boundary import own_copy
+from arraygrad._transforms.custom.foreign import example_of
 from arraygrad._transforms.custom.opaque import with_rule
 from arraygrad._transforms.flat import Flat, Like, filled, likes, picked, present, replaced, zeros
 from arraygrad._transforms.staging import Stage, closes_over_tracers
@@ -58,12 +61,11 @@ class Rules:
         blank = [None] * len(values)
 
         def pushed(*tangents: Value) -> list[Value]:
-            outer = (getattr(level, "transposing", ()) for level in running_levels())
-            tangents[0].level.transposing = (self.key, *next(filter(None, outer), ()))
             results[:], slopes = self.push(values, replaced(blank, wanted, tangents))
             return [*slopes, *results]
 
-        outputs, pull = _transposed(self.name, pushed, likes(picked(values, wanted)), results)
+        tape = LinearTape(f"the rule of {self.name}", "tangents", self.key or self)
+        outputs, pull = _transposed(tape, pushed, likes(picked(values, wanted)), results)
         return outputs, (), lambda g, saved: replaced(blank, wanted, pull(g))
 
     def push(
@@ -79,15 +81,13 @@ class Rules:
             seeds = filled(replaced(blank, spots, g), likes(results))
             return picked(backward(seeds, saved), wanted)
 
-        like = likes(picked(results, spots))
-        push = _transposed(self.name, pulled, like, [])[1]
-        if current_trace() is None:
-            _check_linear(self.name, pulled, like)
+        tape = LinearTape(f"the backward rule of {self.name}", "cotangent")
+        push = _transposed(tape, pulled, likes(picked(results, spots)), [])[1]
         return results, replaced(blank, spots, push(picked(tangents, wanted)))
 
 
 def _transposed(
-    name: str, linear: Flat, like: Sequence[Like], extras: list[Value]
+    tape: LinearTape, linear: Flat, like: Sequence[Like], extras: list[Value]
 ) -> tuple[list[Value], Callable[[Sequence[Value]], Sequence[Value]]]:
     """The transpose of a linear function. It also returns `extras`, after its proper results."""
     spots: list[int] = []
@@ -99,41 +99,29 @@ def _transposed(
         results = linear(*inputs)
         count = len(results) - len(extras)
         spots[:] = present(results[:count])
-        level = inputs[0].level if inputs else None
-        hidden[:] = [k for k in spots if getattr(results[k], "level", None) is not level]
+        hidden[:] = [k for k in spots if getattr(results[k], "level", None) is not tape]
         return [*picked(results, spots), *results[count:]]
 
-    outputs, pullback = linearize(traced, list(map(zeros, like)), name)
+    outputs, pullback = linearize(traced, list(map(zeros, like)), tape)
+    on_host = [value for value in outputs[: len(spots)] if device_of(value) is CPU]
+    if current_trace() is None and any(map(_is_nonzero, on_host)):  # There, looking is free.
+        raise tape.refusal("has a term that does not depend on that")
     if hidden:  # They are zero, unless the rule cut them off from its input.
         probed = linear(*(full(spec.shape, 1, spec.dtype, spec.device) for spec in like))
-        for value in map(stop_gradient, picked(probed, hidden)):
-            if not isinstance(value, Tracer) and np.any(np.abs(to_host(value, name)) > 0):
-                raise NotDifferentiableError(
-                    f"the rule of {name} serves only its own mode, because it reads its tangent or "
-                    "cotangent as a constant. Compute with xp functions on it."
-                )
+        if any(map(_is_nonzero, picked(probed, hidden))):
+            raise tape.refusal("reads that as a constant")
     extras.clear()
     return outputs[len(spots) :], lambda seeds: pullback(picked(seeds, spots))
 
 
-def _check_linear(name: str, backward: Flat, like: Sequence[Like]) -> None:
-    """A rule that clips or normalises its cotangent has no transpose."""
-    factor = -1024
-    small, large = (
-        backward(*(full(spec.shape, fill, spec.dtype, spec.device) for spec in like))
-        for fill in (1, factor)
-    )
-    for pair in zip(small, large):
-        values = [stop_gradient(value) for value in pair if value is not None]
-        if len(values) == 2 and not any(isinstance(value, Tracer) for value in values):
-            a, b = (to_host(value, name) for value in values)
-            finite = np.isfinite(a) & np.isfinite(b)
-            misfit = np.max(np.abs(a[finite] - b[finite] / factor), initial=0)
-            if misfit > 1e-2 * np.max(np.abs(a[finite]), initial=0):
-                raise NotDifferentiableError(
-                    f"{name} has no forward mode, because its backward rule is not linear in the "
-                    "cotangent. Use reverse mode."
-                )
+def _is_nonzero(value: Value) -> bool:
+    """Under jit the first call has to tell. Zero times an infinite slope is no evidence."""
+    while isinstance(value, Tracer) and value.parts():
+        value = value.parts()[0]
+    if isinstance(value, Tracer):
+        with changed_mode(trace=None, observer=None), np.errstate(all="ignore"):
+            value = example_of(value)
+    return bool((np.abs(to_host(value, "a rule")) > 0).any())
 
 
 def _mapped(function: Flat, stacked: Sequence[Value], name: str) -> list[Value]:
@@ -248,7 +236,11 @@ class _Custom(Primitive):
 
         def pull(g: Sequence[Value], *kept: Value) -> list[Value]:
             with _revived(tape):
-                return [*map(tape.primal, backward(filled(g, like), kept)), *g]
+                found = list(map(tape.primal, backward(filled(g, like), kept)))
+            for outer in filter(None, map(optional_tape, g)):
+                if any(c is not None and optional_tape(c) is None for c in picked(found, wanted)):
+                    raise outer.refusal("reads that as a constant")
+            return [*found, *g]
 
         out = [own_copy(tape.primal(result)) for result in results]
         kept = [protect(tape.primal(value)) for value in saved]

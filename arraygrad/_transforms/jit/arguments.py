@@ -1,5 +1,6 @@
 """Splitting a call's arguments into run-time inputs and the key under which its trace is cached."""
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from arraygrad._transforms import trees
 from arraygrad._transforms.jit.trace import source_value
 
 _FLAT = frozenset({np.ndarray, Array, float, int})
+_CONSTANTS = frozenset({int, bool, str, type(None)})
 NUMPY_INTEGERS = (np.integer, np.bool_)
 _FLOAT64 = np.dtype(float)
 
@@ -51,26 +53,52 @@ def spec_of(value: Value) -> Hashable:
         return value.shape, value.dtype, value.flags.c_contiguous or value.strides
     device = device_of(value)
     spec = value.shape, value.dtype, layout_of(value) or True
-    return spec if device is CPU else (spec, device, device._backend.narrow(_FLOAT64, device))
+    if device is CPU:
+        return spec
+    sharding = getattr(value.shape, "sharding", None)
+    return spec, device, device._backend.narrow(_FLOAT64, device), sharding
 
 
-def plain_key(args: tuple[Any, ...]) -> Hashable:
-    """A key for a call on distinct NumPy arrays and floats; None for any other call."""
-    key: list[Any] = []
-    identities = set()
+def plain_key(args: Any, key: list[Any], sources: list[Any], depth: int = 0) -> bool:
+    """Extend `key` and `sources` for plain containers of NumPy arrays and numbers, or say no."""
     for arg in args:
-        if type(arg) is np.ndarray and id(arg) not in identities:
-            identities.add(id(arg))
+        kind = type(arg)
+        if kind is np.ndarray:
             key += arg.shape, arg.dtype, arg.strides
-        elif type(arg) is float:
-            key.append(None)
+            sources.append(arg)
+        elif kind is float:
+            key.append(float)
+            sources.append(np.float64(arg))
+        elif kind in _CONSTANTS:
+            key += kind, arg
+        elif depth > 8:
+            return False
+        elif kind is dict:
+            key += dict, tuple(arg)
+            if not plain_key(arg.values(), key, sources, depth + 1):
+                return False
+        elif kind is list or kind is tuple:
+            key += kind, len(arg)
+            if not plain_key(arg, key, sources, depth + 1):
+                return False
         else:
-            return None
-    return tuple(key)
+            return False
+    return True
 
 
-def is_plain(arg: Any) -> bool:
-    """Whether an argument that has a `plain_key` is an input as it stands."""
+def source_order(args: tuple[Any, ...], sources: Sequence[Any]) -> list[int] | None:
+    """Where `plain_key` puts each of `sources`; None unless they are inputs as they stand."""
+    leaves, structure = trees.flatten(args)
+    numbers = itertools.count(0.0)
+    numbered = [leaf if type(leaf) in _CONSTANTS else next(numbers) for leaf in leaves]
+    found: list[Any] = []
+    plain_key(structure.unflatten(numbered), [], found)
+    if len(found) != len(sources) or not all(map(_is_plain, sources)):
+        return None
+    return sorted(range(len(found)), key=found.__getitem__)
+
+
+def _is_plain(arg: Any) -> bool:
     return type(arg) is float or (arg.dtype.kind in "biufc" and arg.dtype.isnative)
 
 

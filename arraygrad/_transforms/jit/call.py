@@ -9,8 +9,6 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from arraygrad._array.array import Array
 from arraygrad._array.handle import displaced
 from arraygrad._core.mode import current_mode
@@ -21,8 +19,8 @@ from arraygrad._transforms.jit import aliasing
 from arraygrad._transforms.jit.arguments import (
     NUMPY_INTEGERS,
     Arguments,
-    is_plain,
     plain_key,
+    source_order,
     spec_of,
 )
 from arraygrad._transforms.jit.eager import call_eagerly
@@ -50,8 +48,9 @@ class Compiled(Transformed):
         self._strict = strict
         #: An entry, or None for a signature that runs eagerly.
         self._cache: dict[Hashable, Entry | None] = {}
-        #: The entries for calls on NumPy arrays and floats alone, under quicker keys.
-        self._plain: dict[Hashable, Entry] = {}
+        #: The entries for calls on NumPy arrays and floats alone, under quicker keys, each with
+        #: the order in which it takes them.
+        self._plain: dict[Hashable, tuple[Entry, list[int]]] = {}
         self._warned: set[str] = set()
         self._integers_are_keys = False
 
@@ -65,12 +64,18 @@ class Compiled(Transformed):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
-        shortcut = plain_key(args) if mode is None and not kwargs and not displaced else None
-        if (entry := self._plain.get(shortcut)) is not None:
-            values = [np.float64(a) if type(a) is float else a for a in args]
-            if (inputs := entry.bind(list(args), values)) is not None:
-                entry.retraces, entry.in_use = 0, True
-                return entry.run(inputs[0], inputs[1], True)
+        key: list[Any] = []
+        plain: list[Any] = []
+        shortcut = None
+        if mode is None and not kwargs and not displaced and plain_key(args, key, plain):
+            # One array passed twice makes another signature.
+            shortcut = (*key, len(plain) < 2 or len(set(map(id, plain))) == len(plain))
+            if (known := self._plain.get(shortcut)) is not None:
+                entry, order = known
+                values = [plain[k] for k in order]
+                if (inputs := entry.bind(values, values)) is not None:
+                    entry.retraces, entry.in_use = 0, True
+                    return entry.run(inputs[0], inputs[1], True)
         if mode is not None and mode.trace is not None:  # It becomes part of the enclosing graph.
             return self._function(*args, **kwargs)
         arguments = Arguments(args, kwargs, self._integers_are_keys)
@@ -82,8 +87,9 @@ class Compiled(Transformed):
             if bound is not None and bound[0].written:
                 bound = self._bind_aliased(arguments, *bound)
             elif bound is not None and shortcut is not None and bound[0].found.reusable:
-                if len(self._plain) < CACHE_SIZE and all(map(is_plain, args)):
-                    self._plain[shortcut] = bound[0]
+                found = source_order(args, arguments.sources)
+                if len(self._plain) < CACHE_SIZE and found is not None:
+                    self._plain[shortcut] = bound[0], found
         except _NeedsIntegers:
             self._integers_are_keys = True
             return self(*args, **kwargs)

@@ -17,7 +17,7 @@ from arraygrad._transforms.imperative import no_grad
 from arraygrad._transforms.jit import aliasing
 from arraygrad._transforms.jit.arguments import spec_of
 from arraygrad._transforms.jit.eager import plain
-from arraygrad._transforms.jit.trace import Result, Specialization, source_value
+from arraygrad._transforms.jit.trace import Fresh, Result, Specialization, source_value
 
 
 class Entry:
@@ -91,5 +91,5 @@ class Entry:
                 )
                 array = aliasing.follow(root, leaf.path)
                 leaf = array.item() if leaf.is_float else plain(array) if raw else array
-            leaves.append(leaf)
+            leaves.append(leaf.make() if type(leaf) is Fresh else leaf)
         return found.structure.unflatten(leaves)

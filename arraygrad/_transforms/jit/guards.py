@@ -149,6 +149,11 @@ class Survey:
     def holds(self, thing: Any) -> bool:
         return id(thing) in self._held
 
+    def objects(self) -> dict[int, Any]:
+        """All that existed before the trace, by identity."""
+        surroundings = self._surroundings
+        return surroundings.seen | {id(place.value): place.value for place in surroundings.places}
+
     def reaches(self, raw: Any, buffer: Value) -> bool:
         """Whether a raw array existed before the trace, or is a view of one that did."""
         return id(raw) in self._held or (
@@ -158,6 +163,14 @@ class Survey:
     def changed(self) -> list[Place]:
         """The places that hold something else than before the trace."""
         return [p for p in self._surroundings.places if p.now() is not p.value or _is_resized(p)]
+
+    def state(self) -> list[tuple[Any, int]]:
+        """What each place holds now, and how many items."""
+        places = self._surroundings.places
+        return [(p.now(), 0 if p.items is None else len(p.value)) for p in places]
+
+    def is_in_state(self, state: list[tuple[Any, int]]) -> bool:
+        return all(a[0] is b[0] and a[1] == b[1] for a, b in zip(state, self.state()))
 
     def effect(self, fresh_generators: int = 0) -> str | None:
         """What the trace did that a compiled function would not do again, if anything.

@@ -151,7 +151,7 @@ class Surroundings:
         self._functions: list[types.FunctionType] = []
         self._attributes = {"__call__"}
         self._globals: set[str] = set()
-        self._seen: dict[int, Any] = {}
+        self.seen: dict[int, Any] = {}
         self._objects: list[tuple[Any, Place | None, set[str]]] = []
         self._queue: deque[tuple[Any, Place | None]] = deque()
         self._fixed(roots)
@@ -204,9 +204,9 @@ class Surroundings:
     def _visit(self, value: Any, place: Place | None) -> None:
         if value is MISSING or isinstance(value, int | float | complex | str | bytes | Handle):
             return
-        if id(value) in self._seen or isinstance(value, np.ndarray) or is_array(value):
+        if id(value) in self.seen or isinstance(value, np.ndarray) or is_array(value):
             return
-        self._seen[id(value)] = value
+        self.seen[id(value)] = value
         if isinstance(value, (*SEQUENCES, dict, set)) and place is not None:
             place.items = dict(value) if isinstance(value, dict) else list(value)
             place.is_bulk = isinstance(value, set) or _holds_only_numbers(value)

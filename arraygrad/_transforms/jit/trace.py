@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -33,6 +34,7 @@ from arraygrad._transforms.boundary import result_value
 from arraygrad._transforms.jit.guards import Contents, Guards, Survey
 from arraygrad._transforms.jit.raw_reads import is_used_after, lines_running
 
+_IMMUTABLE = (int, float, complex, str, bytes, np.dtype, types.ModuleType)
 _BOTH_NAMES = "it changes a raw array and uses it both raw and through xp.asarray"
 
 
@@ -69,6 +71,17 @@ class Result:
     is_float: bool = False
 
 
+@dataclass(slots=True)
+class Fresh:
+    """A mutable result that the function made. Each call gets a copy, which shares `outside`."""
+
+    template: Any
+    outside: dict[int, Any]
+
+    def make(self) -> Any:
+        return copy.deepcopy(self.template, dict(self.outside))
+
+
 @dataclass
 class Specialization:
     """Everything that a trace found out. Sources are the arguments, then the captured arrays."""
@@ -76,7 +89,7 @@ class Specialization:
     graph: Graph
     guards: Guards
     structure: trees.Structure
-    #: A `Result`, or whatever else the function returned there.
+    #: A `Result`, a `Fresh`, or whatever else the function returned there.
     leaves: list[Any]
     #: The source, the output that is its new value, and whether it was written under no_grad.
     writes: list[tuple[int, int, bool]]
@@ -185,6 +198,16 @@ class Trace(GraphLevel):
         self._frozen[node] = Contents(value, exact=True)
         return value
 
+    def call_hook(self, hook: Callable[[Any], Any], cotangent: Any) -> Any:
+        """A hook runs in each backward pass, so the graph has to do all that it does."""
+        outside, own, count = self._survey.state(), Survey([hook]), len(self.nodes)
+        result = hook(cotangent)
+        # If it has no effect that we can see, it has one that we cannot, such as printing.
+        is_idle = result is None and len(self.nodes) == count and not own.changed()
+        if is_idle or not self._survey.is_in_state(outside):
+            self.refuse("a hook has effects in Python, which would happen only once")
+        return result
+
     def is_from_outside(self, root: Handle) -> bool:
         return id(self.stand_in(root)) in self._by_stand_in
 
@@ -240,13 +263,7 @@ class Trace(GraphLevel):
         described: list[Any] = []
         for leaf, place in zip(leaves, places):
             if place is None and not is_array(leaf):
-                if any(type(a) is Array for a in getattr(leaf, "__dict__", {}).values()):
-                    self.refuse(
-                        f"it returns arrays inside a {type(leaf).__name__} (use a dataclass)"
-                    )
-                if getattr(leaf, "__closure__", None) and not self._survey.holds(leaf):
-                    self.refuse("it returns a closure (call that inside the compiled function)")
-                described.append(leaf)
+                described.append(self._describe_object(leaf))
                 continue
             if place is not None and not any(type(step) is Gather for step in place[1]):
                 root, path = place
@@ -264,6 +281,22 @@ class Trace(GraphLevel):
                 Result(False, len(outputs) - 1, (), getattr(outputs[-1], "weak", False))
             )
         return described
+
+    def _describe_object(self, leaf: Any) -> Any:
+        """A result that is no array: itself if it is immutable or from outside, else `Fresh`."""
+        if isinstance(leaf, _IMMUTABLE):
+            return leaf
+        if getattr(leaf, "__closure__", None) and not self._survey.holds(leaf):
+            self.refuse("it returns a closure (call that inside the compiled function)")
+        kind, outside = type(leaf).__name__, self._survey.objects()
+        memo = dict(outside)
+        try:
+            twin = copy.deepcopy(leaf, memo)
+        except Exception:
+            self.refuse(f"it returns a {kind}, which cannot be copied for each call")
+        if any(type(made) is Array for key, made in memo.items() if key not in outside):
+            self.refuse(f"it returns arrays inside a {kind} (use a dataclass)")
+        return leaf if twin is leaf else Fresh(twin, outside)
 
     def _settle_own_arrays(self) -> list[_Input]:
         """The true inputs. Raw arrays that the function made and changed become constants."""

@@ -98,23 +98,16 @@ def test_constants_of_a_step_are_recomputed_too():
     assert measured(ag.grad(lambda u: scanned(u, busy, length=100)))[1] <= 30
 
 
-def test_the_profile_agrees_with_tracemalloc():
-    peak = measured(ag.grad(plain))[1]
+@pytest.mark.parametrize(
+    ("loss", "checkpoints", "recomputed"), [(plain, 0, 0), (blocks, 20, 1200), (scanned, 10, 3724)]
+)
+def test_the_profile_agrees_with_tracemalloc(loss, checkpoints, recomputed):
     with ag.memory_profile() as profile:
-        ag.grad(plain)(U)
+        ag.grad(loss)(U)
+    peak = measured(ag.grad(loss))[1]
     assert profile.peak_saved_bytes / U.nbytes == pytest.approx(peak, rel=0.1)
-    assert (profile.saved_bytes, profile.checkpoints, profile.recomputed_ops) == (0, 0, 0)
-
-
-def test_the_profile_of_checkpoints():
-    with ag.memory_profile() as of_blocks:
-        ag.grad(blocks)(U)
-    assert (of_blocks.checkpoints, of_blocks.recomputed_ops) == (20, 1200)
-    assert of_blocks.peak_saved_bytes == 39 * U.nbytes
-    with ag.memory_profile() as of_scan:
-        ag.grad(scanned)(U)
-    assert of_scan.checkpoints == 10 and of_scan.saved_bytes == 0
-    assert of_scan.peak_saved_bytes <= 11 * U.nbytes
+    assert (profile.checkpoints, profile.recomputed_ops) == (checkpoints, recomputed)
+    assert profile.saved_bytes == 0
 
 
 def test_the_profile_counts_each_buffer_once(xp):
