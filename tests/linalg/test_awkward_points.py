@@ -2,6 +2,7 @@
 
 import itertools
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
@@ -177,3 +178,31 @@ def test_the_derivative_of_a_tall_pinv_forms_no_huge_square():
     a = reals(100_000, 2)
     gradient = ag.grad(lambda a: xp.sum(la.pinv(a, rtol=1e-9) ** 2))(a)
     assert_close(gradient, -2 * a @ np.linalg.matrix_power(a.T @ a, -2), 1e-7, 1e-20)
+
+
+@pytest.mark.parametrize("outer", ["forward", "reverse"])
+@pytest.mark.parametrize("inner", ["forward", "reverse"])
+def test_the_pinv_of_an_ill_conditioned_regular_matrix_has_the_hessian_of_inv(outer, inner):
+    hilbert = 1 / (np.arange(5.0)[:, None] + np.arange(1.0, 6.0))
+    inverse = np.rint(np.linalg.inv(hilbert))
+    half = np.einsum("i,jk,l->ijkl", inverse[0], inverse, inverse[0])
+    gradient = ag.jacobian(lambda a: np.linalg.pinv(a)[0, 0], mode=inner)
+    found = ag.jacobian(gradient, mode=outer)(hilbert)
+    assert_close(found, half + half.transpose(2, 3, 0, 1), rtol=1e-8)
+
+
+@pytest.mark.parametrize("outer", ["forward", "reverse"])
+@pytest.mark.parametrize("inner", ["forward", "reverse"])
+def test_the_curvature_of_an_ill_conditioned_fit(outer, inner):
+    nodes = np.linspace(1, 2, 12)
+    a, b, change = np.vander(nodes, 6), np.sin(3 * nodes), np.sin(np.arange(72.0) ** 2)
+    change = change.reshape(a.shape)
+
+    def exact(step):
+        moved = mpmath.matrix(a.tolist()) + step * mpmath.matrix(change.tolist())
+        return mpmath.lu_solve(moved.T * moved, moved.T * mpmath.matrix(b.tolist()))[0]
+
+    with mpmath.workdps(60):
+        expected = float(mpmath.diff(exact, 0, 2))
+    slope = ag.jacobian(lambda step: np.linalg.lstsq(a + step * change, b)[0][0], mode=inner)
+    assert_close(ag.jacobian(slope, mode=outer)(0.0), expected, rtol=1e-5)

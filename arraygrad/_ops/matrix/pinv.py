@@ -7,16 +7,20 @@ import numpy as np
 from arraygrad._core.value import Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.numpy_backend import NUMPY
-from arraygrad._ops.elementwise import conjugate
+from arraygrad._ops import reductions
+from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.kinds import General, total
 from arraygrad._ops.matmul import matmul
 from arraygrad._ops.matrix import native
 from arraygrad._ops.matrix.algebra import (
     adjoint,
+    diagonal_of,
     identity_matrix,
     magnitude,
+    per_matrix,
     postmultiply,
     premultiply,
+    real_part,
     sandwich,
 )
 from arraygrad._ops.shapes import transposed
@@ -56,6 +60,28 @@ stein: General = General(
 )
 
 
+def _outside(part: Value, size: int, projector: Value) -> Value:
+    """`part`, which lies outside a subspace of the rank of `projector`, in `size` dimensions.
+
+    If that is the whole space it is rounding error, which the rules would multiply by the squared
+    condition number.
+    """
+    rank = reductions.sum(diagonal_of(projector), axes=(projector.ndim - 2,), keepdims=False)
+    return where(per_matrix(real_part(rank)) > size - 0.5, 0.0, part)
+
+
+def _null_projector(kept: Value) -> Value:
+    size = kept.shape[-1]
+    return _outside(identity_matrix(size, kept) - kept, size, kept)
+
+
+def _residual(t: Value, a: Value, inverse: Value, kept: Value) -> Value:
+    """The part of the columns of `t` that `a` cannot reach."""
+    for _ in range(2):  # The second pass removes what rounding has left within its reach.
+        t = t - premultiply(a, premultiply(inverse, t))
+    return _outside(t, a.shape[-2], kept)
+
+
 class _Truncation:
     """The map from `a` to ``a @ kept``, where `kept` projects on the singular vectors in use.
 
@@ -65,8 +91,7 @@ class _Truncation:
     def __init__(self, a: Value, inverse: Value) -> None:
         size = magnitude(a)
         self.a, self.inverse = a / size, inverse * size
-        self.kept = matmul(self.inverse, self.a)
-        self.cut = identity_matrix(a.shape[-1], a) - self.kept
+        self.cut = _null_projector(matmul(self.inverse, self.a))
         self.rest = matmul(self.a, self.cut)
         self.small = matmul(adjoint(self.rest), self.rest)
         self.large = matmul(self.inverse, adjoint(self.inverse))
@@ -74,13 +99,14 @@ class _Truncation:
     def push(self, t: Value) -> Value:
         drive = sandwich(self.cut, adjoint(t), adjoint(self.inverse))
         turn = stein(self.small, self.large, drive + sandwich(adjoint(self.rest), t, self.large))
-        return postmultiply(t, self.kept) + premultiply(self.a, turn + adjoint(turn))
+        return t - postmultiply(t, self.cut) + premultiply(self.a, turn + adjoint(turn))
 
     def pull(self, g: Value) -> Value:
         turn = premultiply(adjoint(self.a), g)
         drive = stein(self.small, self.large, turn + adjoint(turn))
         return (
-            postmultiply(g, self.kept)
+            g
+            - postmultiply(g, self.cut)
             + sandwich(adjoint(self.inverse), adjoint(drive), self.cut)
             + sandwich(self.rest, drive, self.large)
         )
@@ -107,20 +133,21 @@ def _pinv_jvp(t: tuple[Value, Value], x: Value, out: Value, *, truncates: bool) 
     # The formula of Golub and Pereyra, bracketed so that nothing has the longer side twice.
     size = magnitude(out)
     unit = out / size
-    leaving = premultiply(matmul(unit, adjoint(unit)), adjoint(da) * size) * size
     entering = postmultiply(postmultiply(adjoint(da), adjoint(out)), out)
+    kept = matmul(out, x)
     return (
-        leaving
-        - postmultiply(postmultiply(leaving, x) + premultiply(out, da), out)
-        + premultiply(identity_matrix(x.shape[-1], x) - matmul(out, x), entering)
+        premultiply(matmul(unit, adjoint(unit)), adjoint(_residual(da, x, out, kept)) * size) * size
+        - sandwich(out, da, out)
+        + premultiply(_null_projector(kept), entering)
     )
 
 
 def _pinv_vjp(g: Value, x: Value, out: Value, *, truncates: bool) -> tuple[Value, None]:
     g, size = conjugate(g), magnitude(out)
     unit = out / size
-    outside = adjoint(g) - premultiply(x, premultiply(out, adjoint(g)))
-    null = identity_matrix(x.shape[-1], x) - matmul(out, x)
+    kept = matmul(out, x)
+    outside = _residual(adjoint(g), x, out, kept)
+    null = _null_projector(kept)
     result = postmultiply(outside * size, matmul(unit, adjoint(unit))) * size + premultiply(
         adjoint(out), sandwich(out, adjoint(g), null) - postmultiply(g, adjoint(out))
     )
