@@ -55,6 +55,11 @@ class NanDetector(Observer):
         finally:
             self._depth -= 1
 
+    def process_whole(self, function: Callable[..., Any], *args: Value) -> Value:
+        """Run a composite that may make NaNs in branches that it discards."""
+        result = self._quietly(function, *args)
+        return function(*args) if _has_nan(result) else result  # Made again, to find its cause.
+
     def process(
         self, primitive: Primitive, args: tuple[Value, ...], params: Params, top: Level | None
     ) -> Any:

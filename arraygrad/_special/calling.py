@@ -4,7 +4,6 @@ import numpy as np
 
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import promoted
-from arraygrad._autograd.nans import _has_nan
 from arraygrad._core.mode import current_mode
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Value
@@ -24,10 +23,7 @@ def _evaluate(function: Function, values: list[Value]) -> Array:
     mode = current_mode()
     with np.errstate(all="ignore"):
         if mode is not None and mode.nan_detector is not None:
-            # A NaN in a discarded branch is no fault. Any other is made again in plain view.
-            result = mode.nan_detector._quietly(function, *values)
-            if not _has_nan(result):
-                return wrap(result)
+            return wrap(mode.nan_detector.process_whole(function, *values))
         return wrap(function(*values))
 
 
