@@ -9,13 +9,14 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand
 from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import DType, Value, device_of, is_complex, real_dtype, stop_gradient
+from arraygrad._core.value import DType, Value, device_of, real_dtype, stop_gradient
 from arraygrad._devices.lengths import has_unknown
 from arraygrad._ops import cumulative, reductions
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.euclidean import euclidean_norm
 from arraygrad._ops.indexing import index
 from arraygrad._ops.kinds import General, cast, full
+from arraygrad._ops.squares import as_norm, squared_modulus
 
 
 def reduce(primitive: General, value: Value, axis: AxisLike, keepdims: bool) -> Value:
@@ -143,11 +144,7 @@ def var(
     """
     value, dtype = _for_averaging(x)
     axes = axes_of(axis, value.ndim)
-    deviation = value - _mean(value, axes, True)
-    if is_complex(value):
-        squares = ops.square(ops.real(deviation)) + ops.square(ops.imag(deviation))
-    else:
-        squares = ops.square(deviation)
+    squares = squared_modulus(value - _mean(value, axes, True))
     total = reductions.sum(squares, axes=axes, keepdims=bool(keepdims))
     return wrap(cast(total / _freedom(value, axes, correction), real_dtype(dtype)))
 
@@ -166,10 +163,11 @@ def std(
         # The mean of constant data is rounded, but their distance from the first is exactly 0.
         first = [slice(1) if k in axes else slice(None) for k in range(value.ndim)]
         value = value - index(stop_gradient(value), key=keys.normalize(first, value.shape))
-    norm = euclidean_norm(value - _mean(value, axes, True), axes=axes, keepdims=bool(keepdims))
-    freedom = _freedom(value, axes, correction)
+    deviation, freedom = value - _mean(value, axes, True), _freedom(value, axes, correction)
+    norm = euclidean_norm(deviation, axes=axes, keepdims=bool(keepdims))
     root = math.sqrt(freedom) if type(freedom) is float else ops.sqrt(freedom)
-    return wrap(cast(norm / root, real_dtype(dtype)))
+    spread = as_norm(norm / root, deviation, axes, bool(keepdims), freedom)
+    return wrap(cast(spread, real_dtype(dtype)))
 
 
 def max(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Array:

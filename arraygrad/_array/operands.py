@@ -21,6 +21,7 @@ from arraygrad._core.value import (
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._devices.registry import backend_of_array
+from arraygrad._ops import squares
 from arraygrad._ops.elementwise import COMPLEX_FORMS
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import Elementwise, Kind, cast, full, kind_of, promote_kinds
@@ -181,6 +182,6 @@ def apply_elementwise(primitive: Elementwise, *sources: Any) -> Value:
         return primitive(*values)
     kinds = tuple(map(promotion_kind, values))
     dtypes = primitive.signature_on(common_device(sources, values), kinds)
-    return primitive(
-        *(v if type(v) in PYTHON_SCALARS else cast(v, d) for v, d in zip(values, dtypes))
+    return squares.apply(
+        primitive, [v if type(v) in PYTHON_SCALARS else cast(v, d) for v, d in zip(values, dtypes)]
     )

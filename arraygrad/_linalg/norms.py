@@ -18,6 +18,7 @@ from arraygrad._ops.kinds import cast
 from arraygrad._ops.matrix.svd import svdvals
 from arraygrad._ops.reductions import Axes, reduced_shape
 from arraygrad._ops.shapes import permuted, reshaped
+from arraygrad._ops.squares import as_norm
 
 MatrixOrder: TypeAlias = float | Literal["fro", "nuc"]
 
@@ -51,7 +52,7 @@ def _vector_norm(value: Value, axes: Axes, order: Any, keepdims: bool) -> Value:
     if not isinstance(order, float) or math.isnan(order):
         raise ValueError(f"the order of a vector norm must be a number, not {order!r}")
     if order == 2:
-        return euclidean_norm(value, axes=axes, keepdims=keepdims)
+        return as_norm(euclidean_norm(value, axes=axes, keepdims=keepdims), value, axes, keepdims)
     if order == 0:
         counts = cast(value != 0, real_dtype(value.dtype))
         return reductions.sum(counts, axes=axes, keepdims=keepdims)
@@ -67,7 +68,7 @@ def _vector_norm(value: Value, axes: Axes, order: Any, keepdims: bool) -> Value:
 def _matrix_norm(value: Value, axes: Sequence[int], order: Any, keepdims: bool) -> Value:
     both, order = tuple(sorted(axes)), _static(order)
     if order in ("fro", "f"):
-        return euclidean_norm(value, axes=both, keepdims=keepdims)
+        return _vector_norm(value, both, 2, keepdims)
     if order in ("nuc", 2, -2):
         s = svdvals(permuted(value, (*(k for k in range(value.ndim) if k not in axes), *axes)))
         if order == "nuc":
