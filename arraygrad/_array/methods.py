@@ -96,9 +96,11 @@ class NdarrayMethods(Readable):
             raise TypeError(
                 f"cannot cast {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
             )
-        return self.__array_function__(
+        result = self.__array_function__(
             np.array, (), (self, dtype), {"copy": copy or None, **options}
         )
+        is_scalar = self._link is None and not self.ndim  # It stays one, which ``+=`` replaces.
+        return result[()] if is_scalar and result is not self else result
 
     def clip(self: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Array:
         """As ``numpy.clip`` of this array."""

@@ -10,7 +10,16 @@ from arraygrad._api._arguments import DTypeLike, as_array, one_axis
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._numpy import statistics
-from arraygrad._numpy._common import along, constant, filled, flat, on_host, require, together
+from arraygrad._numpy._common import (
+    along,
+    constant,
+    filled,
+    flat,
+    inexact,
+    on_host,
+    require,
+    together,
+)
 from arraygrad._numpy.shapes import atleast_1d, atleast_2d, atleast_3d, copy
 
 
@@ -252,26 +261,39 @@ def _pad_widths(pad_width: Any, ndim: int) -> np.ndarray[Any, Any]:
     return np.broadcast_to(widths, (ndim, 2))
 
 
+def _ramp(end: ArrayLike, edge: Array, width: int, axis: int) -> Array:
+    """`width` equal steps along an axis, from `end` towards `edge`."""
+    shape = [width if k == axis else 1 for k in range(edge.ndim)]
+    edge = inexact(edge)
+    start = filled((), end, edge)
+    steps = constant(np.arange(width).reshape(shape), edge, edge.dtype)
+    return start + steps * ((edge - start) / max(width, 1))
+
+
 def pad(
     array: ArrayLike,
     pad_width: Any,
     mode: str = "constant",
     *,
     constant_values: ArrayLike | None = None,
+    end_values: ArrayLike | None = None,
     reflect_type: str = "even",
 ) -> Array:
     """A copy with ``(before, after)`` more elements along each axis.
 
-    The modes are constant, edge, reflect, symmetric, wrap, maximum, minimum, mean and median.
+    The modes are constant, edge, linear_ramp, reflect, symmetric, wrap, maximum, minimum, mean and
+    median.
 
     >>> xp.pad(xp.asarray([1, 2, 3]), (1, 2), mode="reflect")
     Array([2, 1, 2, 3, 2, 1], dtype=int64)
     """
-    require("mode", mode, "constant", "empty", *_COPYING_MODES, *_STATISTICS)
+    require("mode", mode, "constant", "empty", "linear_ramp", *_COPYING_MODES, *_STATISTICS)
     require("reflect_type", reflect_type, "even")
     if constant_values is not None and mode != "constant":
         raise ValueError(f"constant_values belongs to mode='constant', not to mode={mode!r}")
-    fills = 0 if constant_values is None else constant_values
+    if end_values is not None and mode != "linear_ramp":
+        raise ValueError(f"end_values belongs to mode='linear_ramp', not to mode={mode!r}")
+    fills = next((given for given in (constant_values, end_values) if given is not None), 0)
     x = source = as_array(array)
     if type(fills) not in (int, float):
         fills = xp.broadcast_to(together(x, fills)[1], (x.ndim, 2))
@@ -279,6 +301,7 @@ def pad(
         if not any(widths):
             continue
         shapes = [_resized(x, axis, width) for width in widths]
+        pair = fills[axis] if isinstance(fills, Array) else (fills, fills)
         if mode in _COPYING_MODES:
             length, copying = x.shape[axis], str(mode)
             positions = np.pad(np.arange(length), widths, copying)  # type: ignore[call-overload]
@@ -291,8 +314,16 @@ def pad(
             borders = [
                 filled(s, xp.round(level) if x.dtype.kind in "iu" else level, x) for s in shapes
             ]
+        elif mode == "linear_ramp":
+            ramps = [
+                _ramp(end, xp.expand_dims(along(x, axis, side), axis=axis), width, axis)
+                for end, side, width in zip(pair, (0, -1), widths)
+            ]
+            ramps[1] = xp.flip(ramps[1], axis=axis)
+            borders = [
+                xp.astype(xp.floor(r) if x.dtype.kind in "iu" else r, x.dtype) for r in ramps
+            ]
         else:
-            pair = fills[axis] if isinstance(fills, Array) else (fills, fills)
             borders = [filled(shape, fill, x) for shape, fill in zip(shapes, pair)]
         x = xp.concat(
             [p for p in (borders[0], x, borders[1]) if p is x or p.shape[axis]], axis=axis

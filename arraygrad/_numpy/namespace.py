@@ -6,6 +6,7 @@ from arraygrad import special
 from arraygrad._numpy import (
     calculus,
     elementwise,
+    histograms,
     joining,
     polynomials,
     products,
@@ -102,6 +103,7 @@ class NumpyFunctions(NumpyGrids):
     bincount = staticmethod(statistics.bincount)
     corrcoef = staticmethod(statistics.corrcoef)
     cov = staticmethod(statistics.cov)
+    histogram = staticmethod(histograms.histogram)
     median = staticmethod(statistics.median)
     nanmedian = staticmethod(statistics.nanmedian)
     nanpercentile = staticmethod(statistics.nanpercentile)

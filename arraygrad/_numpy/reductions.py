@@ -7,8 +7,12 @@ import numpy as np
 
 from arraygrad._api._arguments import AxisLike, DTypeLike, as_array
 from arraygrad._api.standard import StandardFunctions as xp
-from arraygrad._array.array import Array, ArrayLike
+from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.handle import read
+from arraygrad._core.value import stop_gradient
+from arraygrad._linalg.norms import vector_norm
 from arraygrad._numpy._common import converted, filled, flat, inexact, together
+from arraygrad._ops.squares import squared_modulus
 
 
 def _selected(a: Array, where: ArrayLike, fill: ArrayLike) -> Array:
@@ -108,6 +112,12 @@ def mean(
     return result if dtype is None else converted(result, dtype)
 
 
+def _deviations(a: Array, axis: AxisLike, where: ArrayLike) -> Array:
+    """From the mean. The second pass removes its rounding, so that constant data give zeros."""
+    rough = wrap(stop_gradient(read(mean(a, axis, keepdims=True, where=where))))
+    return a - rough - mean(a - rough, axis, keepdims=True, where=where)
+
+
 def _spread(plain: Callable[..., Array]) -> Callable[..., Array]:
     def reduce(
         a: ArrayLike,
@@ -117,18 +127,20 @@ def _spread(plain: Callable[..., Array]) -> Callable[..., Array]:
         ddof: float = 0,
         keepdims: bool = False,
         where: ArrayLike = True,
+        mean: ArrayLike | None = None,
         correction: float | None = None,
     ) -> Array:
         if correction is not None and ddof:
             raise ValueError("ddof and correction mean the same; pass only one")
         a, lost = inexact(converted(a, dtype)), ddof if correction is None else correction
-        if where is True:
+        if where is True and mean is None:
             return plain(a, axis=axis, correction=lost, keepdims=keepdims)
-        deviation = _selected(a - mean(a, axis, keepdims=True, where=where), where, 0)
-        squares = xp.real(deviation * xp.conj(deviation))
-        freedom = _count(a, where, axis, keepdims) - lost
-        variance = _quotient(xp.sum(squares, axis=axis, keepdims=keepdims), freedom)
-        return variance if plain is xp.var else xp.where(variance == 0, 0.0, xp.sqrt(variance))
+        deviation = _selected(_deviations(a, axis, where) if mean is None else a - mean, where, 0)
+        freedom = xp.maximum(_count(a, where, axis, keepdims) - lost, 0)
+        if plain is xp.std:
+            return _quotient(vector_norm(deviation, axis=axis, keepdims=keepdims), xp.sqrt(freedom))
+        squares = wrap(squared_modulus(read(deviation)))
+        return _quotient(xp.sum(squares, axis=axis, keepdims=keepdims), freedom)
 
     return reduce
 

@@ -54,8 +54,13 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
     Array([1, 3, 2, 4], dtype=int64)
     """
     a = as_array(a)
-    require("order", order, None, "C", "F", *("AK" if a.ndim < 2 else ""))
-    a = a.T if order == "F" else a
+    require("order", order, None, "C", "F", "A", "K")
+    if order == "K" and a.ndim > 1:
+        if 0 in layout(a).strides:  # Broadcast axes have no place in the order of memory.
+            raise UnsupportedOptionError("order='K' for a broadcast array")
+        a = xp.permute_dims(a, np.argsort(-np.abs(layout(a).strides), kind="stable").tolist())
+    elif order == "F" or (order == "A" and layout(a).flags.f_contiguous):
+        a = a.T
     return xp.reshape(a, (a.size,), copy=None if layout(a).flags.c_contiguous else True)
 
 

@@ -38,9 +38,9 @@ def add_in_place(x):
         (lambda x: np.sum(x, out=np.zeros(())), r"numpy\.sum"),
         (lambda x: math.sin(x[0]), "math module"),
         (lambda x: x.tolist(), r"list\(x\)"),
-        (np.histogram, r"numpy\.histogram"),
+        (np.sort_complex, r"numpy\.sort_complex"),
         (np.spacing, r"numpy\.spacing"),
-        (lambda x: np.pad(x, 1, "linear_ramp"), r"numpy\.pad with mode='linear_ramp'"),
+        (lambda x: np.histogram(x, "auto"), r"numpy\.histogram with bins='auto'"),
         (lambda x: np.pad(x, 1, "mean", stat_length=1), r"numpy\.pad with stat_length="),
         (lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=[1, 2, 3]), "weights="),
         (lambda x: np.sin(x, signature="d->d"), r"numpy\.sin with signature="),
@@ -61,10 +61,10 @@ def test_a_refusal_names_the_cause_even_if_it_is_swallowed(f, message):
 
 def test_numpy_itself_runs_the_rest_on_constants(xp):
     x = xp.asarray(X)
-    counts, edges = np.histogram(x, 2)
+    counts, edges = np.histogram(x, "sqrt")
     assert (type(edges), edges.device) == (ag.Array, x.device)
     assert_close(counts, [1, 2])
-    assert_close(np.pad(x, 1, "linear_ramp", end_values=7), [7, 0.5, -1, 2, 7])
+    assert_close(np.pad(x, 1, "mean", stat_length=1), [0.5, 0.5, -1, 2, 2])
     assert_close(np.spacing(x), np.spacing(X))
 
 
@@ -83,7 +83,7 @@ def test_a_view_that_numpy_made_of_a_constant_is_still_a_view():
 
 
 def test_jit_runs_an_unsupported_function_eagerly():
-    f = ag.jit(lambda x: np.histogram(x, 2)[1])
+    f = ag.jit(lambda x: np.histogram(x, "sqrt")[1])
     with pytest.warns(ag.JitFallbackWarning, match=r"numpy\.histogram"):
         assert_close(f(X), [-1, 0.5, 2])
     assert_close(f(2 * X), [-2, 1, 4])

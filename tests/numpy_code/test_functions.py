@@ -145,3 +145,12 @@ def test_creation_functions_use_the_namespaces_device(xp, name, args):
     made = getattr(xp, name)(*args)
     assert_close(made, getattr(np, name)(*args))
     assert made[0].device == xp.ones(1).device
+
+
+def test_a_converted_element_is_a_scalar_that_an_update_replaces(maybe_jit):
+    def f(x):
+        left = right = np.floor(x[0]).astype(int)
+        right += 1
+        return x[right] - x[left]
+
+    assert_close(maybe_jit(ag.grad(f))(np.array([1.5, 2.0, 4.0])), [0, -1, 1])

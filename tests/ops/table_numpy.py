@@ -126,6 +126,8 @@ family(
     *((lambda x, mode=mode: np.pad(x, ((0, 1), (2, 5)), mode), M)
       for mode in ("reflect", "constant", "edge", "symmetric", "wrap", "mean", "maximum")),
     (lambda x, y: np.pad(x, 1, constant_values=y[:, :2]), M, N),
+    (lambda x, y: np.pad(x, ((0, 2), (3, 1)), "linear_ramp", end_values=y[:, :2]), M, N),
+    (lambda k: np.pad(k, 3, "linear_ramp", end_values=-4), integers(2, 3)),
 )
 family(
     "windows",
@@ -184,6 +186,10 @@ family(
                    np.cov(x, fweights=[1, 2, 3], aweights=w[0])), Z, P),
     (lambda x: np.corrcoef(x.T), X),
     (lambda w: np.bincount([0, 3, 3], w, minlength=5), U),
+    (lambda x, w: (*np.histogram(x, 3, weights=w), *np.histogram(x, 2, (-0.5, 1))), M, N),
+    (lambda x, w, edges: np.histogram(x, edges, density=True, weights=w)[0], M, P, KNOTS),
+    (lambda x, c: (np.std(x, 1, mean=c[:, :1]), np.var(x, ddof=1, mean=c[:1, :1])), M, N),
+    (lambda x: (x.transpose(2, 0, 1)[::-1].ravel("K"), x.T.ravel("A"), x.mT.flatten("A")), T),
     (lambda x: (np.median(x), np.median(x, (0, 2), keepdims=True), np.median(x, 1)), T),
     (lambda x, q: (np.quantile(x, q, (0, 2)), np.percentile(x, 30, 1, keepdims=True)), T, P / 3),
     (lambda x: [np.quantile(x, [0, 0.25, 0.5, 0.62, 1], method=m) for m in METHODS], V),

@@ -33,6 +33,8 @@ GRADIENTS = {
     "std far from 0": (xp.std, [1e15 + 1, 1e15 + 2], [-0.5, 0.5]),
     "std of tiny data": (xp.std, [1e-200, 3e-200], [-0.5, 0.5]),
     "std of huge data": (xp.std, [1e200, 3e200], [-0.5, 0.5]),
+    "nanstd of constants": (xp.nanstd, [0.1, 0.1, 0.1, nan], [0] * 4),
+    "nanstd of tiny data": (xp.nanstd, [1e-200, 3e-200, nan], [-0.5, 0.5, 0]),
     "var far from 0": (xp.var, [2.0**53, 2.0**53 + 2], [-1, 1]),
     "prod that underflows": (xp.prod, [1e-200, 1e-200], [1e-200, 1e-200]),
     "prod that overflows": (xp.prod, [1e200, 1e200], [1e200, 1e200]),
@@ -163,3 +165,32 @@ def test_running_products_of_any_length(length):
     expected = np.cumsum((weights * np.cumprod(x))[::-1])[::-1] / x
     for mode in MODES:
         assert_close(ag.jacobian(lambda x: xp.cumulative_prod(x) @ weights, mode=mode)(x), expected)
+
+
+@pytest.mark.parametrize(
+    ("f", "expected"),
+    [
+        (lambda x: np.sum(np.abs(x) ** 2), [[2, 0], [0, 2]]),
+        (lambda x: np.square(abs(x[0] + 3j * x[1])), [[2, 0], [0, 18]]),
+        (lambda x: np.power(np.hypot(x[0], 2 * x[1]), 2), [[2, 0], [0, 8]]),
+        (lambda x: np.sum(xp.hypot(x[0], np.array([0.0, 1.0])) ** 2), [[4, 0], [0, 0]]),
+        (lambda x: np.std(x, ddof=1) ** 2, [[1, -1], [-1, 1]]),
+        (lambda x: (norm := np.linalg.norm(x)) * norm, [[2, 0], [0, 2]]),
+        (lambda x: xp.linalg.matrix_norm(x[None] * [[1], [2]]) ** 2.0, [[10, 0], [0, 10]]),
+    ],
+)
+def test_the_square_of_a_root_is_a_polynomial_at_zero(f, expected):
+    for second in hessians(f):
+        assert_close(second(np.zeros(2)), expected)
+    points = np.array([[0.0, 0.0], [0.3, -2.0]])
+    assert_close(ag.jit(ag.vmap(ag.hessian(f)), strict=True)(points), [expected] * 2)
+
+
+def test_a_root_that_was_written_to_is_no_longer_a_root():
+    def f(x):
+        sizes = np.abs(x)
+        sizes[0] = 3 * x[1]
+        sizes[1] = 0
+        return np.sum(sizes**2)
+
+    assert_close(ag.hessian(f)(np.zeros(2)), [[0, 0], [0, 18]])
