@@ -11,6 +11,7 @@ from arraygrad._array.writes import write
 from arraygrad._core import pins
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Boxed, Value
+from arraygrad._devices.lengths import has_unknown, needs_lengths
 from arraygrad._ops import elementwise
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.matmul import matmul
@@ -38,6 +39,8 @@ def matrix_product(x1: Any, x2: Any) -> Value:
     if not a.ndim or not b.ndim:
         raise ValueError("matmul needs operands with at least one axis; use * for scalars")
     if a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
+        if has_unknown(a.shape + b.shape):
+            raise needs_lengths(f"matmul of the shapes {a.shape} and {b.shape}")
         raise ValueError(f"matmul cannot contract the shapes {a.shape} and {b.shape}")
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
     product = matmul(

@@ -114,8 +114,10 @@ class _Chunking:
         if node.device is CPU or node.name not in ("full", "broadcast_to", "reshape"):
             return node
         shape = tuple(node.shape)
-        chunks = self._seen.get(shape) or [self._seen.get(n, (n,) * (n == 1)) for n in shape]
-        if node.name != "reshape" and all(chunks):
+        chunks = self._seen.get(shape)
+        if chunks is None and node.name != "reshape":
+            chunks = [self._seen.get(n, (n,) * (n == 1)) for n in shape]
+        if chunks and all(chunks):
             shape = ChunkedShape.of(shape, chunks)
         params = {**node.params, "shape": shape}
         return Node(node.primitive, node.operands, params, shape, node.dtype, node.device)

@@ -11,6 +11,7 @@ from arraygrad._core.value import Buffer, Value, unbox
 from arraygrad._devices.base import index_error
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._devices.jax_backend import deferred_index_checks
+from arraygrad._devices.jax_sharding import with_automatic_axes
 from arraygrad._devices.numpy_backend import CPU
 
 
@@ -97,7 +98,7 @@ def jax_executor(graph: Graph) -> Callable[..., Sequence[Value]]:
         return outputs, [check[:2] for check in checks]
 
     def run(*values: Value) -> list[Value]:
-        outputs, extremes = compiled(*map(unbox, first(*values)))
+        outputs, extremes = with_automatic_axes(compiled, list(map(unbox, first(*values))))
         if extremes and checks_enabled():
             for pair, (axis, size) in zip(jax.device_get(extremes), axes):
                 for index in map(int, pair):

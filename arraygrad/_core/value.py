@@ -197,7 +197,7 @@ class Buffer(Boxed):
         self._device = device
         self.level = _BUFFERS
         backend = device._backend
-        self.shape = backend.shape_of(raw) if backend.lazy else tuple(raw.shape)
+        self.shape = backend.shape_of(raw)
         self.dtype = backend.numpy_dtype(raw.dtype)
 
     @property

@@ -218,6 +218,7 @@ class Backend:
         return np.asarray(raw)
 
     def shape_of(self, raw: Any) -> tuple[Any, ...]:
+        """The shape, which may also say how the array is split up."""
         return tuple(raw.shape)
 
     def contents(self, raw: Any) -> np.ndarray[Any, Any] | None:

@@ -12,21 +12,19 @@ import array_api_compat.dask.array as compat
 import dask.array as da
 import numpy as np
 
-from arraygrad._devices import dask_indexing, dask_linalg, dask_passes, dask_shapes
+from arraygrad._devices import dask_indexing, dask_linalg, dask_passes, dask_reductions, dask_shapes
 from arraygrad._devices.base import Backend, Device, patched
 from arraygrad._devices.dask_blocks import (
     Call,
-    elementwise,
     is_known,
     on_blocks,
     rechunked,
     shape_of,
     summed,
     trailing,
-    tree_reduced,
     with_leading_axis,
 )
-from arraygrad._devices.dask_passes import as_total, derive
+from arraygrad._devices.dask_passes import derive
 from arraygrad._devices.lengths import has_unknown, needs_lengths
 
 if TYPE_CHECKING:
@@ -38,23 +36,6 @@ _SMALL_BYTES = 2**20
 _ON_LINES = frozenset({"argsort", "fft", "irfft", "last_occurrence", "rfft", "sort"})
 #: Those that Dask can also take across chunks.
 _ACROSS_LINES = frozenset({"argmax", "argmin", "cumulative_prod", "cumulative_sum", "recurrence"})
-
-
-def _reduce(call: Call, x: Any) -> Any:
-    return tree_reduced(call.primitive, x, **call.params) if call.params["axes"] else x
-
-
-def _extremum(call: Call, x: Any) -> Any:
-    axes, keepdims = call.params["axes"], call.params["keepdims"]
-    return as_total(getattr(da, call.primitive.name)(x, axes, keepdims), x.npartitions)
-
-
-def _norm(call: Call, x: Any) -> Any:
-    """The norm of the blocks' norms, which is as free of overflow as they are."""
-    axes = call.params["axes"]
-    function = Call(call.primitive, {"axes": axes, "keepdims": True})
-    labels, dtype = range(x.ndim), np.finfo(x.dtype).dtype
-    return _reduce(call, on_blocks(function, [(x, labels)], labels, dtype, dict.fromkeys(axes, 1)))
 
 
 def _permute(call: Call, x: Any) -> Any:
@@ -106,14 +87,14 @@ def _distinct(call: Call, x: Any) -> Any:
 
 
 _BUILDERS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("sum", "prod", "any", "all"), _reduce),
-    **dict.fromkeys(("max", "min"), _extremum),
+    **dict.fromkeys(("sum", "prod", "any", "all"), dask_reductions.reduce),
+    **dict.fromkeys(("max", "min"), dask_reductions.extremum),
     **dict.fromkeys(("concat", "stack"), _join),
     **dict.fromkeys(("assign", "accumulate"), dask_indexing.write_slice),
     "compress": dask_indexing.compress,
     "decompress": dask_indexing.decompress,
     "distinct": _distinct,
-    "euclidean_norm": _norm,
+    "euclidean_norm": dask_reductions.norm,
     "gather": dask_indexing.gather,
     "index": dask_indexing.index,
     "matmul": dask_linalg.matmul,
@@ -184,7 +165,7 @@ class DaskBackend(Backend):
             for k, x in enumerate(operands)
             if k not in constants
         ]
-        return elementwise(Call(primitive, params, constants), arrays, dtype)
+        return dask_shapes.compactly(Call(primitive, params, constants), arrays, dtype)
 
     def _on_lines(self, call: Call, spec: Any, *arrays: Any) -> Any:
         name, x = call.primitive.name, arrays[0]

@@ -14,7 +14,7 @@ from dask.base import tokenize
 from dask.blockwise import blockwise
 from dask.highlevelgraph import HighLevelGraph
 
-from arraygrad._devices.dask_passes import as_total, derive
+from arraygrad._devices.dask_passes import as_total, copy, derive
 from arraygrad._devices.lengths import ChunkedShape, UnknownLength, needs_lengths
 
 #: A name for each axis. Axes of one name meet block by block, or broadcast if their length is 1.
@@ -25,7 +25,7 @@ _UNIT = da.from_array(np.zeros(1, bool))
 
 
 def shape_of(array: Any) -> ChunkedShape:
-    lengths = [n if n == n else UnknownLength(array.copy(), k) for k, n in enumerate(array.shape)]
+    lengths = [n if n == n else UnknownLength(copy(array), k) for k, n in enumerate(array.shape)]
     return ChunkedShape.of(lengths, array.chunks)
 
 
@@ -153,25 +153,6 @@ def elementwise(function: Callable[..., Any], arrays: Sequence[Any], dtype: Any)
         return on_blocks(function, list(map(trailing, arrays)), range(-ndim, 0), dtype)
 
     return derive(build, *arrays)
-
-
-def _reduce_block(
-    primitive: Any, block: Any, axis: tuple[int, ...], keepdims: bool, computing_meta: bool = False
-) -> Any:
-    if computing_meta:
-        return block
-    with np.errstate(all="ignore"):
-        return primitive.numpy(np.asarray(block), axes=axis, keepdims=keepdims)
-
-
-def tree_reduced(primitive: Any, array: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
-    """A reduction that can be applied to its own partial results, and to empty blocks."""
-    step = functools.partial(_reduce_block, primitive)
-    meta = np.empty((0,) * (array.ndim - (0 if keepdims else len(axes))), array.dtype)
-    result = da.reduction(
-        array, step, step, axes, keepdims, array.dtype, name=primitive.name, meta=meta
-    )
-    return as_total(result, array.npartitions)
 
 
 def with_leading_axis(function: Callable[..., Any], *blocks: Any) -> Any:

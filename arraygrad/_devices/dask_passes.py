@@ -22,6 +22,8 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 #: Starts the name of a total's layer, by which it is known after pickling and raw Dask code too.
 _TOTAL = "arraygrad-total-"
+#: An array up to this size is cheaper to keep than to make again.
+_KEPT_BYTES = 2**14
 
 
 class _Lineage:
@@ -32,14 +34,33 @@ class _Lineage:
         array: Any,
         build: Callable[..., Any] | None = None,
         operands: Sequence[_Lineage] = (),
+        gate: _Gate | None = None,
     ) -> None:
         self.array = array.copy()  # Dask's own writes change the object that they are given.
-        self.build = build
-        self.operands = operands
         self.totals = frozenset(name for name in array.dask.layers if name.startswith(_TOTAL))
-        self.streams = array.npartitions > 1 and not array.name.startswith(_TOTAL)
+        #: Whether its chunks pass through memory one by one, as opposed to being kept.
+        self.streams = _streams(array, operands)
+        repeatable = self.streams and any(operand.streams for operand in operands)
+        self.build = build if repeatable else None
+        self.operands = operands if repeatable else ()
+        self.gate = gate if self.streams else None
+        #: The names of the computed arrays that all its chunks share.
+        self.small = frozenset(filter(array.dask.layers.__contains__, _small_inputs(self.operands)))
+        if not self.streams and len(array.dask.layers) > 1:
+            self.small = frozenset({array.name})
         #: What this is a recomputation of.
         self.original: _Lineage | None = None
+
+
+def _streams(array: Any, operands: Sequence[_Lineage]) -> bool:
+    if array.npartitions == 1 or array.name.startswith(_TOTAL) or array.nbytes <= _KEPT_BYTES:
+        return False
+    kept = [operand.array.nbytes for operand in operands if not operand.streams]
+    return len(kept) < len(operands) or not array.nbytes <= 4 * sum(kept)
+
+
+def _small_inputs(operands: Sequence[_Lineage]) -> frozenset[str]:
+    return frozenset().union(*(operand.small for operand in operands))
 
 
 # Kept alive by the arrays that use them, so that one pass makes each chunk only once.
@@ -73,15 +94,19 @@ def as_total(result: Any, blocks: int) -> Any:
 
 
 class _Gate:
-    def __init__(self, totals: frozenset[str], arrays: Sequence[Any]) -> None:
-        self.seed = tokenize(sorted(totals))
+    """A task that waits for the totals and the other small arrays that `operands` depend on."""
+
+    def __init__(self, operands: Sequence[_Lineage]) -> None:
+        self.totals = frozenset().union(*(operand.totals for operand in operands))
+        awaited = sorted(self.totals | _small_inputs(operands))
+        self.seed = tokenize(awaited)
         self.key = f"gate-{self.seed}"
-        known = HighLevelGraph.merge(*(array.dask for array in arrays)).cull_layers(totals)
-        keys = [key for name in sorted(totals) for key in known.layers[name].get_output_keys()]
-        task = Task(self.key, _first, None, *map(TaskRef, sorted(keys)))
+        known = HighLevelGraph.merge(*(o.array.dask for o in operands)).cull_layers(awaited)
+        keys = [key for name in awaited for key in known.layers[name].get_output_keys()]
+        task = Task(self.key, _first, None, *map(TaskRef, sorted(keys, key=str)))
         self.graph = HighLevelGraph(
             {**known.layers, self.key: MaterializedLayer({self.key: task})},
-            {**known.dependencies, self.key: set(totals)},
+            {**known.dependencies, self.key: set(awaited)},
         )
 
     def renamed(self, key: Any) -> Any:
@@ -147,33 +172,49 @@ def _after(lineage: _Lineage, gate: _Gate) -> _Lineage:
                 continue
             operands = [done[operand] for operand in old.operands]
             if old.build is None:
-                new = _Lineage(_reloaded(old.array, gate))
+                new = _Lineage(_reloaded(old.array, gate), gate=gate)
             else:
-                new = _Lineage(old.build(*(o.array for o in operands)), old.build, operands)
+                again = old.build(*(operand.array for operand in operands))
+                new = _Lineage(again, old.build, operands, gate)
             new.original = old
             _recomputed[old.array.name, gate.seed] = new
         done[stack.pop()] = new
     return done[lineage]
 
 
-def derive(build: Callable[..., Any], *arrays: Any) -> Any:
-    """``build(*arrays)``, with all chunks that it reads made in one pass. It may be called again."""
-    operands = list(map(_lineage, arrays))
+def _gate_for(operands: Sequence[_Lineage]) -> _Gate | None:
+    """The gate of the pass that an operation belongs to. The first pass has none."""
     totals = frozenset().union(*(operand.totals for operand in operands))
-    if any(operand.streams and operand.totals != totals for operand in operands):
-        gate = _Gate(totals, arrays)
-        operands = [o if o.totals == totals else _after(o, gate) for o in operands]
+    if not totals or not any(operand.streams for operand in operands):
+        return None
+    gates = [o.gate for o in operands if o.gate is not None and o.gate.totals == totals]
+    return max(gates, key=lambda gate: len(gate.graph.layers)) if gates else _Gate(operands)
+
+
+def _built(
+    build: Callable[..., Any], operands: Sequence[_Lineage], gate: _Gate | None
+) -> tuple[list[_Lineage], bool]:
+    """The results in the pass behind `gate`, and whether they are a tuple."""
+    if gate is not None:
+        operands = [o if o.gate and o.gate.seed == gate.seed else _after(o, gate) for o in operands]
     built = build(*(operand.array for operand in operands))
-    if isinstance(built, tuple):
-        return tuple(
-            _traced(part, lambda *again, k=k: build(*again)[k], operands)
-            for k, part in enumerate(built)
-        )
-    return _traced(built, build, operands)
+    if not isinstance(built, tuple):
+        return [_Lineage(built, build, operands, gate)], False
+    builds = [lambda *again, k=k: build(*again)[k] for k in range(len(built))]
+    return [_Lineage(part, again, operands, gate) for part, again in zip(built, builds)], True
 
 
-def _traced(array: Any, build: Callable[..., Any], operands: Sequence[_Lineage]) -> Any:
-    result = array.copy()
-    repeatable = array.npartitions > 1 and any(operand.streams for operand in operands)
-    result._arraygrad_lineage = _Lineage(array, build, operands) if repeatable else _Lineage(array)
-    return result
+def derive(build: Callable[..., Any], *arrays: Any) -> Any:
+    """``build(*arrays)``, with all chunks that it reads made in one pass. It may run again."""
+    operands = list(map(_lineage, arrays))
+    gate = _gate_for(operands)
+    lineages, is_tuple = _built(build, operands, gate)
+    if gate is not None and lineages[0].totals != gate.totals:
+        # A new total ends the pass, and now all the small arrays that it reads are known. Dask's
+        # local schedulers would load every chunk before they turn to one that is not ready.
+        if not _small_inputs(operands) <= gate.graph.layers.keys():
+            lineages = _built(build, operands, _Gate(operands))[0]
+    results = tuple(lineage.array.copy() for lineage in lineages)
+    for result, lineage in zip(results, lineages):
+        result._arraygrad_lineage = lineage
+    return results if is_tuple else results[0]

@@ -1,16 +1,31 @@
 """Creating, broadcasting and reshaping Dask arrays, with the chunks that the shape asks for."""
 
 import functools
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 
-from arraygrad._devices.dask_blocks import Chunks, is_known, on_blocks, rechunked, trailing
-from arraygrad._devices.dask_passes import derive
-from arraygrad._devices.lengths import ChunkedShape, UnknownLength, has_unknown, needs_lengths
+from arraygrad._devices.dask_blocks import (
+    Chunks,
+    elementwise,
+    is_known,
+    on_blocks,
+    rechunked,
+    shape_of,
+    trailing,
+)
+from arraygrad._devices.dask_passes import copy, derive
+from arraygrad._devices.lengths import (
+    ChunkedShape,
+    UnknownLength,
+    broadcast_lengths,
+    has_unknown,
+    needs_lengths,
+)
 
 
 def _chunks_for(shape: Sequence[Any], dtype: Any, given: dict[int, Chunks]) -> Sequence[Chunks]:
@@ -58,7 +73,31 @@ def broadcast_to(x: Any, *, shape: Sequence[Any]) -> Any:
         operands = [trailing(x), *((ruler, [label]) for ruler, label in zip(rulers, labels))]
         return on_blocks(_broadcast, operands, labels, x.dtype)
 
-    return derive(build, x, *rulers)
+    result = derive(build, x, *rulers)
+    result._arraygrad_repeats = result.name, copy(_unbroadcast(x))
+    return result
+
+
+def _unbroadcast(array: Any) -> Any:
+    name, small = getattr(array, "_arraygrad_repeats", (None, None))
+    return small if name == array.name else array
+
+
+def compactly(function: Callable[..., Any], arrays: Sequence[Any], dtype: Any) -> Any:
+    """An elementwise `function`, applied before any broadcast among `arrays` instead of after."""
+    small = list(map(_unbroadcast, arrays))
+    result = elementwise(function, small, dtype)
+    if all(map(operator.is_, small, arrays)):
+        return result
+    shapes = [shape_of(array) for array in (result, *arrays)]
+    lengths = broadcast_lengths(*shapes)
+    if lengths == shapes[0]:
+        return result
+    chunks = [
+        next(s.chunks[axis] for s in shapes if len(s) >= -axis and s[axis] == length)
+        for axis, length in enumerate(lengths, -len(lengths))
+    ]
+    return broadcast_to(result, shape=ChunkedShape.of(lengths, chunks))
 
 
 def full(*, shape: Sequence[Any], fill: complex, dtype: Any, device: Any) -> Any:

@@ -3,15 +3,20 @@
 import functools
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from arraygrad._devices import jax_sharding
 from arraygrad._devices.base import Backend, Device, patched
 from arraygrad._devices.checks import DeviceError
+from arraygrad._devices.lengths import ShardedShape
 from arraygrad._devices.special_values import with_complex_limits, with_signed_zeros
+
+if TYPE_CHECKING:
+    from arraygrad._core.primitive import Primitive
 
 _WRONG_AT_LIMITS = "acos acosh asinh atanh cosh exp expm1 log log1p sign sinh sqrt tanh"
 
@@ -46,6 +51,23 @@ class JaxBackend(Backend):
         limits = {name: with_complex_limits(jnp, name) for name in _WRONG_AT_LIMITS.split()}
         mended: dict[str, Any] = {**limits, **with_signed_zeros(jnp)}
         super().__init__(patched(jnp, **{name: jax.jit(f) for name, f in mended.items()}), "jax")
+
+    def run(
+        self,
+        primitive: "Primitive",
+        device: Device,
+        operands: Sequence[Any],
+        params: dict[str, Any],
+    ) -> Any:
+        def run(*raws: Any) -> Any:
+            return Backend.run(self, primitive, device, raws, params)
+
+        out = jax_sharding.with_automatic_axes(run, operands)
+        shape = params.get("shape")
+        return jax_sharding.placed(out, shape.sharding) if type(shape) is ShardedShape else out
+
+    def shape_of(self, raw: Any) -> tuple[int, ...]:
+        return jax_sharding.shape_of(raw)
 
     def native_dtype(self, dtype: np.dtype[Any]) -> Any:
         return jax.dtypes.canonicalize_dtype(dtype)

@@ -1,4 +1,4 @@
-"""Shapes of chunked arrays: they remember their chunks, and may hold lengths that are unknown."""
+"""Shapes of arrays that are split up: they remember how, and may hold unknown lengths."""
 
 from __future__ import annotations
 
@@ -70,6 +70,12 @@ class ChunkedShape(tuple[Any, ...]):
         shape = ChunkedShape(lengths)
         shape.chunks = tuple(chunks)
         return shape
+
+
+class ShardedShape(tuple[int, ...]):
+    """As `ChunkedShape`, for an array that JAX spreads over several devices."""
+
+    sharding: Any
 
 
 def has_unknown(shape: Sequence[Any]) -> bool:

@@ -12,7 +12,7 @@ from arraygrad._array.export import is_known
 from arraygrad._array.handle import locate, make_view, read, root_layout
 from arraygrad._array.operands import array_operand, is_array, is_operand
 from arraygrad._array.steps import Broadcast, _follow, row_major_strides
-from arraygrad._core.value import to_host
+from arraygrad._core.value import is_pending, stop_gradient, to_host
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.elementwise import as_complex
 from arraygrad._ops.shapes import to_device
@@ -32,8 +32,8 @@ def require(name: str, value: Any, *supported: Any) -> None:
 
 
 def complain_if(fault: Array, error: Exception) -> None:
-    """Check values where they can be seen. Under jit and vmap they cannot."""
-    if is_known(fault) and xp.any(fault):
+    """Check values where they can be seen. Under jit and vmap they cannot, nor if lazy."""
+    if is_known(fault) and not is_pending(stop_gradient(array_operand(fault))) and xp.any(fault):
         raise error
 
 

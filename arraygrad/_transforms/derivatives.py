@@ -7,10 +7,9 @@ from arraygrad._array.tracking import matching, unit_cotangent
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._core.value import Value, is_inexact
-from arraygrad._devices.lengths import ChunkedShape
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.kinds import zeros_like
-from arraygrad._ops.shapes import reshape
+from arraygrad._ops.layout import laid_out_like
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import (
     Argnums,
@@ -23,14 +22,9 @@ from arraygrad._transforms.boundary import (
 )
 
 
-def _chunked_like(gradient: Value, primal: Value) -> Value:
-    is_chunked = type(primal.shape) is ChunkedShape
-    return reshape(gradient, shape=primal.shape) if is_chunked else gradient
-
-
 def _gradients(cotangents: Sequence[Value], primals: Sequence[Value]) -> list[Value]:
     pairs = zip(cotangents, primals)
-    return [zeros_like(p) if c is None else _chunked_like(conjugate(c), p) for c, p in pairs]
+    return [laid_out_like(zeros_like(p) if c is None else conjugate(c), p) for c, p in pairs]
 
 
 def _value_and_grad(

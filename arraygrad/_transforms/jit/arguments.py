@@ -163,6 +163,15 @@ class Arguments:
             self.values.append(value)
         self.key = tuple(key)
 
+    def roots(self) -> list[Any]:
+        """What a function can reach through them: other leaves, and the classes of containers."""
+        classes, stack = {}, [] if self._structure is None else [self._structure]
+        while stack:
+            structure = stack.pop()
+            classes[structure.type] = None
+            stack += structure.children()
+        return [*self.statics, *classes]
+
     def call(self, function: Callable[..., Any], stand_ins: Sequence[Any]) -> Any:
         """`function` on these arguments, with `stand_ins` in the place of the sources."""
         leaves = [
