@@ -67,6 +67,8 @@ def outcome(function, *args):
         return function(*args)
     except (IndexError, TypeError, ValueError) as error:
         return type(error)
+    except DeprecationWarning:  # Old NumPy only warns of a bad index if the result is empty.
+        return IndexError
 
 
 def written(x, value, key):
@@ -122,7 +124,6 @@ def faults_in_writing(xp, rng, x, key):
     )
 
 
-# Before 2.3, NumPy only warns of an index out of range if the result is empty.
 @pytest.mark.filterwarnings("error:Out of bound index")
 @pytest.mark.parametrize("is_faulty", [faults_in_reading, faults_in_writing])
 @pytest.mark.parametrize(("backend", "count"), BUDGETS)

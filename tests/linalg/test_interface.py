@@ -125,6 +125,6 @@ def test_right_hand_sides_share_one_factorisation(monkeypatch):
     from arraygrad._ops.linalg import solve
 
     a, b, factorised = reals(3, 3), reals(4, 5, 3, 2), []
-    monkeypatch.setattr(solve, "numpy", lambda a, b: factorised.append(a) or np.linalg.solve(a, b))
+    monkeypatch.setattr(solve, "eager", lambda a, b: factorised.append(a) or np.linalg.solve(a, b))
     assert_close(ag.vmap(lambda b: la.solve(a, b))(b), np.linalg.solve(a, b))
     assert [matrix.shape for matrix in factorised] == [(3, 3)]
