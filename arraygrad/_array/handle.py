@@ -59,7 +59,7 @@ class Storage:
         self.owned = False
         #: The borrowed raw array, while a tracked value stands in for its contents.
         self.home: Value = None
-        #: What the imperative tape owes to `home`, and since when.
+        #: The value of the imperative tape whose numbers are in `home`, and when it was written.
         self.last_write: tuple[Value, int] | None = None
         #: The strides before the first new value. In NumPy a write would not have changed them.
         self.layout: tuple[int, ...] | None = _UNCHANGED

@@ -1,8 +1,8 @@
 """Raw arrays that outlive the Array through which the imperative tape wrote to them.
 
 A transform hands such contents back when it returns. The imperative tape never returns, so the raw
-array gets the numbers when its Array goes, and the next Array on it gets their derivatives too,
-until a backward pass ends their history.
+array gets the numbers at each write. When its Array goes, the next one on it gets their derivatives
+too, until a backward pass ends their history.
 """
 
 import functools
@@ -15,13 +15,11 @@ import numpy as np
 
 from arraygrad._array.handle import Handle, Storage, displaced, orphans
 from arraygrad._autograd.imperative import is_imperative
-from arraygrad._core import keys, pins
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.value import Tracer, Value, unbox
 from arraygrad._devices.numpy_backend import memory_owner
 from arraygrad._errors import GradientLostError
 from arraygrad._ops.elementwise import where
-from arraygrad._ops.indexing import assign
 
 _backward_passes = 0
 
@@ -62,9 +60,6 @@ def root_is_gone(key: Hashable, storage: Storage, hold: Callable[[Handle, Value]
     home = storage.home
     if home is not None and storage.last_write is not None:
         value, passes = storage.last_write
-        pins.release(home)
-        with changed_mode(trace=None, observer=None):
-            assign(home, value.primal, key=keys.whole(home.shape), inplace=True)
         if passes == _backward_passes:
             owner = memory_owner(home) if type(home) is np.ndarray else unbox(home)
             orphans.setdefault(key, _Orphans(key, owner, hold)).values.append((_place(home), value))

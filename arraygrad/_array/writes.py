@@ -23,7 +23,7 @@ from arraygrad._array.steps import Broadcast, Gather, Path, Slice, Step, extend,
 from arraygrad._autograd.imperative import is_imperative, is_leaf
 from arraygrad._core import keys, pins
 from arraygrad._core.mode import current_mode
-from arraygrad._core.value import Level, Shape, Tracer, Value, device_of
+from arraygrad._core.value import Level, Shape, Tracer, Value, device_of, stop_gradient
 from arraygrad._devices.transfer import is_lent
 from arraygrad._ops.kinds import cast, expand
 from arraygrad._ops.shapes import copy, reshaped, to_device
@@ -110,6 +110,8 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
     else:
         owned, storage.owned = storage.owned, False
         _replace(root, _put(old, shortest(old.shape, path), value, owned), owned=True)
+    if storage.last_write is not None:
+        _put_in_place(storage.home, path, stop_gradient(value))
 
 
 def _write_beneath(root: Handle, path: Path, value: Value) -> None:
@@ -124,6 +126,8 @@ def _write_beneath(root: Handle, path: Path, value: Value) -> None:
         root._value = old.with_parts(_put(old.primal, path, value, False))
     if (storage := root._link) is not None and storage.last_write is not None:
         storage.last_write = root._value, storage.last_write[1]
+        if not isinstance(value, Tracer):
+            _put_in_place(storage.home, path, value)
 
 
 def _replace(root: Handle, new: Value, *, owned: bool) -> None:
@@ -132,7 +136,7 @@ def _replace(root: Handle, new: Value, *, owned: bool) -> None:
     if not isinstance(new, Tracer):
         if storage.home is not None:
             _put_in_place(storage.home, (), new)
-            new, storage.home = storage.home, None
+            new, storage.home, storage.last_write = storage.home, None, None
             outliving.forget(memory_key(new), id(root))
     else:
         if storage.borrowed and is_writable_buffer(old):

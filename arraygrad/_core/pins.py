@@ -71,7 +71,7 @@ class _PinGroup(weakref.WeakValueDictionary[int, "Pin"]):
 
 
 _groups: weakref.WeakValueDictionary[Hashable, _PinGroup] = weakref.WeakValueDictionary()
-_lock = threading.RLock()  # The garbage collector may run a finalizer that writes.
+_lock = threading.Lock()
 
 
 class Pin:

@@ -129,7 +129,7 @@ def _recognise(raw: Any) -> Backend | None:
     if isinstance(raw, type) or not (hasattr(raw, "shape") and hasattr(raw, "dtype")):
         return None
     backend = _known_backend(raw)
-    if backend is None and hasattr(raw, "__array_namespace__"):
+    if backend is None and callable(getattr(raw, "__array_namespace__", None)):
         return backend_of_namespace(raw.__array_namespace__())
     return backend
 

@@ -46,6 +46,17 @@ def test_a_buffer_serves_many_backward_passes():
     assert_close(w.grad, [3 * np.cos(2), 0])
 
 
+def test_a_raw_refill_outlasts_the_array_before_it():
+    w, raw = leaf(), np.zeros(2)
+    for fill in 1.0, 2.0, 3.0:
+        raw[:] = fill
+        buffer = xp.asarray(raw)
+        buffer[0] = w[0]
+        xp.prod(buffer).backward()
+        assert raw.tolist() == [2.0, fill]
+    assert_close(w.grad, [6, 0])
+
+
 def test_another_view_is_refused():
     w, raw = leaf(), np.zeros(3)
     xp.asarray(raw[1:])[0] = w[0]

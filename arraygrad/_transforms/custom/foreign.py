@@ -66,9 +66,6 @@ def call_foreign(
         if like is None:
             with changed_mode(trace=None, observer=None), np.errstate(all="ignore"):
                 like = likes(function(*map(example_of, values)))
-        values = [v if isinstance(v, Tracer) else trace.lift(v) for v in values]
-        if not values:
-            return trace.process(foreign, (), {"call": Opaque(name, function, like)})
     return foreign(*values, call=Opaque(name, function, like))
 
 

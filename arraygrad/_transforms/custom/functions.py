@@ -12,6 +12,9 @@ from arraygrad._transforms.custom.calls import Call, JvpCall, VjpCall
 
 
 class _CustomFunction:
+    #: The attributes that may be set again, which jit has to watch.
+    _replaceable = ("_fwd", "_bwd", "_rule")
+
     def __init__(self, function: Function) -> None:
         if not callable(function):
             raise TypeError(f"a custom rule belongs to a function, not {type(function).__name__}")

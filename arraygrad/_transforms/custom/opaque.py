@@ -13,6 +13,7 @@ from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.tape import safe_to_save
 from arraygrad._autograd.transposing import LinearTape
+from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     Params,
@@ -144,6 +145,12 @@ def row(stacked: Value, position: int) -> Value:
 class _Foreign(Primitive):
     foreign = True
     has_own_rules = True
+
+    def __call__(self, *args: Value, **params: Any) -> Any:
+        trace = current_trace()
+        if trace is not None and not any(isinstance(arg, Tracer) for arg in args):
+            return trace.process(self, args, params)  # Run now, it would be traced after all.
+        return super().__call__(*args, **params)
 
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         return self.numpy(*args, **params)

@@ -165,7 +165,8 @@ class Arguments:
 
     def roots(self) -> list[Any]:
         """What a function can reach through them: other leaves, and the classes of containers."""
-        classes, stack = {}, [] if self._structure is None else [self._structure]
+        classes: dict[Any, None] = {}
+        stack = [] if self._structure is None else [self._structure]
         while stack:
             structure = stack.pop()
             classes[structure.type] = None

@@ -144,6 +144,8 @@ def _follow(code: Sequence[dis.Instruction], start: int, use: Use) -> Use:
         ):
             key = after.argval if outer == index + 2 and after.opname in _CONSTANT else ANY
             path.append(key if type(key) is str or (type(key) is int and key >= 0) else ANY)
+        elif is_first and index > start and code[index].argval == "get" and "CALL" in taker.opname:
+            outer += taker.opname == "PRECALL"  # As a subscript, whose step is in the path already.
         elif taker.opname in ("BUILD_LIST", "BUILD_TUPLE") or _only_iterates(code, index, outer):
             outer += taker.opname == "PRECALL"
             path += [ANY] * 8  # Later subscripts pick from the new sequence, not from the value.

@@ -129,7 +129,7 @@ class Compiled(Transformed):
                 stand_ins = [aliasing.follow(stand_ins[k], path) for k, path in aliases]
             return arguments.call(self._function, stand_ins)
 
-        entry = self._trace(key, call, arguments.statics, sources, values, stale)
+        entry = self._trace(key, call, arguments.roots(), sources, values, stale)
         if entry is None:
             return None
         entry.retraces = 0 if stale is None else stale.retraces + 1

@@ -19,6 +19,7 @@ from arraygrad._core.value import Tracer, Value, to_host
 from arraygrad._transforms import trees
 from arraygrad._transforms.jit.raw_reads import RawReads
 from arraygrad._transforms.jit.surroundings import (
+    BYTES,
     MAX_PLACES,
     MISSING,
     SEQUENCES,
@@ -28,6 +29,7 @@ from arraygrad._transforms.jit.surroundings import (
 
 #: Larger raw arrays are only spot-checked.
 SNAPSHOT_LIMIT = 64 * 1024 * 1024
+THREADS = "it computes in other threads (start them outside, on compiled functions)"
 _NUMBERS = (int, float, complex, str, bytes, np.generic)
 
 
@@ -131,6 +133,8 @@ class Survey:
         """Why the function must not even be traced, if there is a reason."""
         if self._surroundings.has_iterator:
             return "it takes items from an iterator, which would be frozen"
+        if self._surroundings.starts_threads:
+            return THREADS
         if len(self._surroundings.places) >= MAX_PLACES:
             return f"it can reach over {MAX_PLACES:,} Python objects, too many to watch"
         return None
@@ -266,6 +270,9 @@ class Survey:
             outline: Any = list if isinstance(value, dict) else len
             expected = outline(value)
             return lambda now: type(now) is kind and outline(now) == expected
+        if isinstance(value, BYTES):
+            held = bytes(value)
+            return lambda now: now is value and bytes(now) == held
         if isinstance(value, np.ndarray) and (hasattr(value, "mask") or not is_array(value)):
             data = value.tobytes()  # Only NumPy reads records, text and masked arrays.
             return lambda now: now is value and now.tobytes() == data

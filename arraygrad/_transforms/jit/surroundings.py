@@ -6,6 +6,7 @@ surveyed before tracing, checked for changes after it, and guarded at each later
 
 from __future__ import annotations
 
+import array
 import functools
 import gc
 import io
@@ -13,8 +14,10 @@ import operator
 import random
 import sys
 import types
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,10 +34,13 @@ MAX_PLACES = 100_000
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
 #: Packages whose code is not followed: it is large, and reads only its arguments.
 _STATELESS = ("arraygrad", "array_api_", "cupy", "dask", "jax", "numpy", "scipy", "torch")
+_POOLS = frozenset({"ThreadPoolExecutor", "ThreadPool"})
 _MEMO = type(functools.cache(abs))
 _RECORDS = (types.SimpleNamespace, types.FunctionType)
 SEQUENCES = (list, tuple, deque)
-_PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), np.float64, np.int64})
+BYTES = (array.array, bytearray)
+_NUMBERS = frozenset({bool, int, float, complex, np.float64, np.int64})
+_PLAIN = _NUMBERS | {str, bytes, type(None)}
 
 
 def _get_item(container: Any, key: Any) -> Any:
@@ -43,6 +49,10 @@ def _get_item(container: Any, key: Any) -> Any:
 
 def _get_attribute(owner: Any, name: str) -> Any:
     return getattr(owner, name, MISSING)
+
+
+def _get_referent(reference: Any, _: Any) -> Any:
+    return reference.get(MISSING) if type(reference) is ContextVar else reference()
 
 
 def _get_cell(cell: types.CellType, _: Any) -> Any:
@@ -90,7 +100,7 @@ class Place:
             return MISSING
 
     def restore(self) -> None:
-        if self.value is not MISSING:
+        if self.value is not MISSING and self.get in _SETTERS:
             _SETTERS[self.get](self.owner, self.key, self.value)
         elif self.get is _get_attribute:
             delattr(self.owner, self.key)
@@ -116,6 +126,8 @@ def _is_data(owner: Any, value: Any) -> bool:
     """Whether an attribute of an object whose code is not followed holds its contents."""
     if isinstance(value, list | dict):
         return isinstance(owner, Mapping | Sequence)
+    if isinstance(value, types.FunctionType):  # As in np.vectorize(f).
+        return not is_library_file(value.__code__.co_filename)
     return is_array(value) or (type(value) is tuple and any(map(is_array, value)))
 
 
@@ -163,6 +175,10 @@ class Surroundings:
         if {"random", "rvs"} & (self._attributes | self._globals):
             self.generators += [np.random.mtrand._rand, random.random.__self__]  # type: ignore[attr-defined]
 
+    @property
+    def starts_threads(self) -> bool:
+        return not _POOLS.isdisjoint(self._attributes | self._globals)
+
     def uses_of(self, place: Place) -> list[Use] | None:
         """Where the code may use what `place` holds, or None if that cannot be told."""
         uses = []
@@ -196,7 +212,7 @@ class Surroundings:
     def _fixed(self, values: Iterable[Any], name: str = "") -> None:
         """Visit objects that cannot be replaced, and so need no guard unless they are arrays."""
         for value in values:
-            if is_array(value) or isinstance(value, (*SEQUENCES, dict, set)):
+            if is_array(value) or isinstance(value, (*SEQUENCES, *BYTES, dict, set)):
                 self._add(None, [value], operator.getitem, 0, name)
             else:
                 self._queue.append((value, None))
@@ -210,6 +226,10 @@ class Surroundings:
         if isinstance(value, (*SEQUENCES, dict, set)) and place is not None:
             place.items = dict(value) if isinstance(value, dict) else list(value)
             place.is_bulk = isinstance(value, set) or _holds_only_numbers(value)
+            if not _is_stateless(type(value).__module__):  # It has methods and attributes too.
+                self._fixed([type(value)])
+                if getattr(type(value), "__dictoffset__", 0) and vars(value) is not value:
+                    self._objects.append((value, place, set()))
             if place.is_bulk:
                 return
             get = _get_item if isinstance(value, dict) else operator.getitem
@@ -227,6 +247,8 @@ class Surroundings:
             self._fixed([getattr(value, "__func__", None), value.__self__])
         elif isinstance(value, staticmethod | classmethod | property):
             self._fixed([getattr(value, "__func__", None), getattr(value, "fget", None)])
+        elif isinstance(value, ContextVar | weakref.ref):
+            self._add(None, value, _get_referent, None, "")
         elif _is_generator(value):
             self.generators.append(value)
         elif isinstance(value, Iterator):
@@ -255,6 +277,7 @@ class Surroundings:
         if is_installed and _is_stateless(module):  # It may be a decorator around the user's code.
             contents = (_get_cell(cell, None) for cell in function.__closure__ or ())
             self._fixed(filter(callable, contents))
+            self._fixed([vars(function).get("registry")])  # Of functools.singledispatch.
             return
         if self._home is None:
             self._home = _package(module)
@@ -268,9 +291,14 @@ class Surroundings:
         self._globals |= facts.globals
         self._attributes |= facts.attributes
         self._fixed(sys.modules.get(name) for name in facts.imports)
-        for name in facts.globals if not is_installed or _package(module) == self._home else ():
+        names = set(facts.globals)
+        if names & {"eval", "globals"}:  # It may read any number or array of its module.
+            variables = list(function.__globals__.items())
+            names.update(n for n, v in variables if type(v) in _NUMBERS or is_array(v))
+        for name in names if not is_installed or _package(module) == self._home else ():
             if name not in vars(sys.modules["builtins"]) or name in function.__globals__:
-                self._add(None, function.__globals__, _get_item, name, name)
+                known = name if name in facts.globals else ""
+                self._add(None, function.__globals__, _get_item, name, known)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             self._add(None, cell, _get_cell, None, name)
         last_first = zip(
@@ -295,8 +323,11 @@ class Surroundings:
         reflects = not is_module and bool(_REFLECTION & (self._attributes | self._globals))
         foreign = not is_module and not _is_users(type(owner))
         if foreign and type(owner).__module__.startswith("arraygrad"):
-            stored = {name: value for name, value in stored.items() if callable(value)}
-            self._fixed(value for name, value in stored.items() if name not in done)
+            for name in stored.keys() - done:
+                if name in getattr(type(owner), "_replaceable", ()):
+                    self._add(None, owner, _get_attribute, name, "")
+                elif callable(stored[name]):
+                    self._fixed([stored[name]])
             done.update(stored)
             return
         for name, value in stored.items():

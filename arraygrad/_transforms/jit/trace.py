@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import sys
+import threading
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Boxed, Params, Tracer, Value, device_of, is_tracked, unbox
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import result_value
-from arraygrad._transforms.jit.guards import Contents, Guards, Survey
+from arraygrad._transforms.jit.guards import THREADS, Contents, Guards, Survey
 from arraygrad._transforms.jit.raw_reads import is_used_after, lines_running
 
 _IMMUTABLE = (int, float, complex, str, bytes, np.dtype, types.ModuleType)
@@ -113,6 +114,7 @@ class Trace(GraphLevel):
         #: The wrapped raw array that was used last, which may be about to be written to.
         self._watched: _Input | None = None
         self._reusable = True
+        self._thread = threading.get_ident()
 
     def _add_input(self, source: Any, value: Value, *, dynamic: bool) -> _Input:
         tracer = self.new_input(value, device_of(value), dynamic=dynamic)
@@ -153,6 +155,8 @@ class Trace(GraphLevel):
                 self.refuse(_BOTH_NAMES)
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        if threading.get_ident() != self._thread:  # What else that thread reads would be frozen.
+            self.refuse(THREADS)
         if self._watched is not None:
             self._check_write()
         return super().process(primitive, args, params)
