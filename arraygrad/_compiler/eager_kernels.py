@@ -36,7 +36,7 @@ class _Candidate:
         build = Builder()
         inputs = [Node("input", (), {}, shape, dtype, CPU) for shape, dtype, _ in self._operands]
         args = [
-            build.make("index", x, key=tuple(slice(*ends, 1) for ends in window)) if window else x
+            build.make("index", x, key=tuple(slice(a, b, 1) for a, b in window)) if window else x
             for x, (_, _, window) in zip(inputs, self._operands)
         ]
         result = build.make("broadcast_to", build.make(self._name, *args), shape=self._shape)

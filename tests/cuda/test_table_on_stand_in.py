@@ -1,7 +1,6 @@
 """The table of operations through the real CuPy adapter."""
 
 import numpy as np
-import pytest
 
 import arraygrad as ag
 from tests.cuda.fake_cupy import machine

@@ -61,7 +61,8 @@ def long_sums_in_double(build: Builder, node: Node) -> Node | None:
 
 def _sliced_shape(x: Node) -> tuple[int, ...] | None:
     """The shape of the arrays of which `x` is a cheap function of large, contiguous slices."""
-    shapes, pending = set(), [x]
+    shapes: set[tuple[int, ...] | None] = set()
+    pending = [x]
     for _ in range(24):
         if not pending:
             return shapes.pop() if len(shapes) == 1 else None
