@@ -10,6 +10,7 @@ from arraygrad._ops.matrix import determinant, eigen, triangular
 from arraygrad._ops.matrix import qr as householder
 from arraygrad._ops.matrix import svd as singular
 from arraygrad._ops.shapes import transposed
+from arraygrad._ops.squares import is_tracked_twice
 
 
 class EigResult(NamedTuple):
@@ -89,7 +90,9 @@ def eigvalsh(x: ArrayLike, /) -> Array:
     >>> xp.linalg.eigvalsh(xp.asarray([[2.0, 1.0], [1.0, 2.0]]))
     Array([1., 3.], dtype=float64)
     """
-    return wrap(eigen.eigvalsh(square_matrices(x)))
+    a = square_matrices(x)
+    # A second derivative notices a tie only if values and vectors come from one operation.
+    return wrap(eigen.eigh(a)[0] if is_tracked_twice(a) else eigen.eigvalsh(a))
 
 
 def eig(x: ArrayLike, /) -> EigResult:
@@ -108,6 +111,8 @@ def eigvals(x: ArrayLike, /) -> Array:
     Array([0.+1.j, 0.-1.j], dtype=complex128)
     """
     a = square_matrices(x)
+    if is_tracked_twice(a):  # As in `eigvalsh`.
+        return wrap(eigen.eig(a)[0])
     return wrap(eigen.eigvals(a, paired=isinstance(a, Tracer)))
 
 

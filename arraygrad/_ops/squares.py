@@ -21,9 +21,13 @@ def squared_modulus(x: Value) -> Value:
     return ops.square(ops.real(x)) + ops.square(ops.imag(x)) if is_complex(x) else ops.square(x)
 
 
+def is_tracked_twice(value: Value) -> bool:
+    return sum(layer.level.differentiates for layer in layers(value)) > 1
+
+
 def as_root(root: Value, polynomial: Callable[[], Value]) -> Value:
     """`root`, whose square is ``polynomial()``."""
-    if sum(layer.level.differentiates for layer in layers(root)) > 1:
+    if is_tracked_twice(root):
         _polynomials[id(root)] = polynomial
         weakref.finalize(root, _polynomials.pop, id(root))
     return root

@@ -152,3 +152,13 @@ def test_a_near_tie_is_accurate_or_warns(gap):
     assert bool(caught) == (gap < 5e-12)
     if not caught:
         assert_close(found, expected, 0, 1e-14 / gap)
+
+
+@pytest.mark.parametrize(
+    ("values", "point"),
+    [(np_xp.linalg.eigvalsh, np.zeros((2, 2))), (np_xp.linalg.eigvals, np.eye(2))],
+)
+def test_a_reverse_hessian_of_tied_values_warns(values, point):
+    gradient = ag.grad(lambda a: np.sum(values(a) ** 2).real)
+    with pytest.warns(DegenerateSpectrumWarning):
+        ag.grad(lambda a: np.sum(gradient(a) * WEIGHTS[:2, :2]))(point)
