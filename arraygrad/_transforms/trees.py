@@ -17,7 +17,14 @@ _lock = threading.Lock()
 def _split_dataclass(instance: Any) -> tuple[list[Any], tuple[str, ...]]:
     # Attributes that __post_init__ added belong to the instance as much as its fields.
     fields = [field.name for field in dataclasses.fields(instance) if hasattr(instance, field.name)]
-    names = tuple(dict.fromkeys([*fields, *getattr(instance, "__dict__", ())]))
+    # A cached property does not: computed again, it passes its derivative on to them.
+    added = [
+        name
+        for name in getattr(instance, "__dict__", ())
+        if name not in fields
+        and not isinstance(getattr(type(instance), name, None), functools.cached_property)
+    ]
+    names = (*fields, *added)
     return [getattr(instance, name) for name in names], names
 
 

@@ -93,6 +93,28 @@ def test_other_holders():
         assert_close(f(X), 2**count * X)
 
 
+def test_views_and_arrays_of_objects():
+    table, model = {"a": 1.0}, Model(1.0)
+    values, models = table.values(), np.array([model], object)
+    compiled = ag.jit(lambda x: x * sum(values) * models[0].weight, strict=True)
+    assert_close(compiled(X), X)
+    table["a"] = 2.0
+    assert_close(compiled(X), 2 * X)
+    model.weight = 3.0
+    assert_close(compiled(X), 6 * X)
+
+
+def test_a_cached_property_follows_the_fields():
+    class Squared(Model):
+        @functools.cached_property
+        def square(self):
+            return self.weight**2
+
+    model, gradient = Squared(3.0), ag.grad(lambda m: m.square)
+    assert ag.jit(lambda m: m.square, strict=True)(model) == 9 == model.square
+    assert gradient(model).weight == 6 == ag.jit(gradient, strict=True)(model).weight
+
+
 def test_a_rule_that_is_set_again():
     same = ag.custom_vjp(lambda x: x)
     compiled = ag.jit(ag.grad(lambda x: xp.sum(same(x))), strict=True)

@@ -16,7 +16,7 @@ import sys
 import types
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,7 @@ _POOLS = frozenset({"ThreadPoolExecutor", "ThreadPool"})
 _MEMO = type(functools.cache(abs))
 _RECORDS = (types.SimpleNamespace, types.FunctionType)
 SEQUENCES = (list, tuple, deque)
-BYTES = (array.array, bytearray)
+BYTES = (array.array, bytearray, memoryview)
 _NUMBERS = frozenset({bool, int, float, complex, np.float64, np.int64})
 _PLAIN = _NUMBERS | {str, bytes, type(None)}
 
@@ -220,10 +220,15 @@ class Surroundings:
     def _visit(self, value: Any, place: Place | None) -> None:
         if value is MISSING or isinstance(value, int | float | complex | str | bytes | Handle):
             return
-        if id(value) in self.seen or isinstance(value, np.ndarray) or is_array(value):
+        has_objects = type(value) is np.ndarray and value.dtype == object
+        if id(value) in self.seen or (
+            (isinstance(value, np.ndarray) or is_array(value)) and not has_objects
+        ):
             return
         self.seen[id(value)] = value
-        if isinstance(value, (*SEQUENCES, dict, set)) and place is not None:
+        if has_objects:
+            self._fixed(value.flat)
+        elif isinstance(value, (*SEQUENCES, dict, set)) and place is not None:
             place.items = dict(value) if isinstance(value, dict) else list(value)
             place.is_bulk = isinstance(value, set) or _holds_only_numbers(value)
             if not _is_stateless(type(value).__module__):  # It has methods and attributes too.
@@ -256,7 +261,7 @@ class Surroundings:
             self.has_iterator |= not isinstance(value, io.IOBase) and not hasattr(value, "write")
         elif isinstance(value, _MEMO):
             self.memos.append(value)
-        elif isinstance(value, types.MappingProxyType):
+        elif isinstance(value, types.MappingProxyType | MappingView):
             self._fixed(gc.get_referents(value))
         elif not isinstance(value, types.ModuleType | type) or self._is_followed(value):
             self._objects.append((value, place, set()))
