@@ -8,7 +8,6 @@ PROGRAM = """
 import sys, numpy
 before = set(sys.modules)
 import arraygrad
-arraygrad.namespace(numpy)
 print(*set(sys.modules) - before)
 """
 SLOW_STANDARD_MODULES = {
