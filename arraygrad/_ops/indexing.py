@@ -250,7 +250,10 @@ def _numpy_scatter_add(
 ) -> Any:
     x = _writable(x, inplace)
     value = np.broadcast_to(value, gathered_shape(x.shape, indices, axis))
-    if x.ndim > 1 and value.size > 256 and x.flags.c_contiguous:
+    if x.dtype.char in "fF" and value.size > 256 * x.size:  # Long sums drift in single precision.
+        wide = np.promote_types(x.dtype, float)
+        x[...] = _numpy_scatter_add(x.astype(wide), value.astype(wide), *indices, axis=axis)
+    elif x.ndim > 1 and value.size > 256 and x.flags.c_contiguous:
         # Only on vectors does `at` have a fast loop.
         np.add.at(x.reshape(-1), _flat_targets(x.shape, indices, axis), value.reshape(-1))
     else:

@@ -67,6 +67,12 @@ def reducer(ufunc: np.ufunc) -> Function:
 
 
 def _numpy_sum(x: Any, *, axes: Axes, keepdims: bool) -> Any:
+    if x.dtype.char in "fF" and x.size > 4096:
+        # NumPy sums pairwise only along the innermost axis. Across it, single precision drifts.
+        across = [x.shape[k] for k in axes if x.strides[k] != x.itemsize]
+        if math.prod(across) > 4096 and not (len(axes) == x.ndim and x.flags.forc):
+            wide = np.promote_types(x.dtype, float)
+            return np.sum(x, axes, wide, keepdims=keepdims).astype(x.dtype)
     if x.size >= 4096 and x.dtype.char in "fd" and x.flags.c_contiguous and 0 < len(axes) < x.ndim:
         # NumPy starts its inner loop anew for each short row, which costs more than the sum.
         shape = reduced_shape(x.shape, axes, keepdims)

@@ -194,3 +194,15 @@ def test_a_root_that_was_written_to_is_no_longer_a_root():
         return np.sum(sizes**2)
 
     assert_close(ag.hessian(f)(np.zeros(2)), [[0, 0], [0, 18]])
+
+
+def test_float32_gradients_summed_over_many_terms(maybe_jit):
+    xp = ag.namespace(np)
+    rows = np.full((1_000_000, 3), 0.1, np.float32)
+
+    def f(b, rows, index):
+        return xp.sum(rows * b) + xp.sum(b[index] * rows[:, 0])
+
+    found = maybe_jit(ag.grad(f))(np.ones(3, np.float32), rows, np.zeros(len(rows), int))
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, [2e5, 1e5, 1e5], 1e-6)
