@@ -11,7 +11,7 @@ from arraygrad._array.array import Array, ArrayLike, borrow, wrap
 from arraygrad._array.operands import array_operand, common_device, is_array
 from arraygrad._core.value import DType, Shape, Value, device_of
 from arraygrad._devices.base import Device
-from arraygrad._devices.lengths import UnknownLength, needs_lengths
+from arraygrad._devices.lengths import ChunkedShape, ShardedShape, UnknownLength, needs_lengths
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.kinds import cast
 from arraygrad._ops.shapes import index_dtype, reshaped, to_device
@@ -77,6 +77,8 @@ def integers(values: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def as_shape(shape: int | Sequence[int]) -> Shape:
+    if isinstance(shape, ChunkedShape | ShardedShape):  # What is made in it is split up alike.
+        return shape
     sizes = integers(shape)
     if any(size < 0 for size in sizes):
         raise ValueError(f"negative dimensions are not allowed: {sizes}")

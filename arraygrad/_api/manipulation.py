@@ -269,6 +269,8 @@ def repeat(x: ArrayLike, repeats: int | ArrayLike, /, *, axis: int | None = None
 def _repeated_positions(counts: Value, purpose: str) -> Value:
     if type(counts) is np.ndarray:
         return np.repeat(np.arange(counts.size), counts)
+    if device_of(counts)._backend.lazy:
+        return shapes.constant(_repeated_positions(to_host(counts, purpose), purpose), like=counts)
     if not counts.size:
         return counts
     if to_host(reductions.min(counts, axes=(0,), keepdims=False), purpose) < 0:

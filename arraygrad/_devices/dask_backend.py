@@ -45,7 +45,8 @@ def _permute(call: Call, x: Any) -> Any:
 def _join(call: Call, *arrays: Any) -> Any:
     join = da.stack if call.primitive.name == "stack" else da.concatenate
     if has_unknown(shape_of(arrays[0])):  # Blocks have to meet, so that tasks check their lengths.
-        axis, labels = call.params["axis"], list(range(arrays[0].ndim))
+        axis = call.params["axis"]
+        labels: list[Hashable] = list(range(arrays[0].ndim))
         if join is da.stack:
             own: dict[Hashable, Any] = {"new": len(arrays)}
             operands = [(array, labels) for array in arrays]
@@ -121,11 +122,18 @@ class DaskBackend(Backend):
         name = primitive.name
         if name == "copy":
             return self.copy(operands[0])
+        if (
+            name in ("astype", "reshape")
+            and (host := self._host_operand(operands[0], params)) is not None
+        ):
+            return self.from_host(primitive.numpy(host, **params), device)
         if name == "astype" or hasattr(primitive, "partials"):
             return self._elementwise(primitive, operands, params)
         arrays = [x if isinstance(x, da.Array) else self.from_host(x, device) for x in operands]
         if name in ("full", "broadcast_to", "reshape"):
             return getattr(dask_shapes, name)(*arrays, **params)
+        if name == "nonzero" and (host := self.contents(arrays[0])) is not None:
+            return [self.from_host(indices, device) for indices in np.nonzero(host)]
         call = Call(primitive, params)
         if name in (
             "compress",
@@ -146,6 +154,11 @@ class DaskBackend(Backend):
         if name in _ON_LINES or name in _ACROSS_LINES:
             return derive(functools.partial(self._on_lines, call, specs), *arrays)
         return derive(lambda *arrays: Backend.run(self, primitive, device, arrays, params), *arrays)
+
+    def _host_operand(self, x: Any, params: dict[str, Any]) -> Any:
+        """The NumPy array that `x` was made from, unless the result is to have several chunks."""
+        chunks = getattr(params.get("shape"), "chunks", ())
+        return None if any(len(sizes) > 1 for sizes in chunks) else self.contents(x)
 
     def _spec(self, x: Any) -> Any:
         """What the shape inference of a primitive reads."""
@@ -231,7 +244,7 @@ class DaskBackend(Backend):
 
     def contents(self, raw: Any) -> np.ndarray[Any, Any] | None:
         name, host = getattr(raw, "_arraygrad_contents", (None, None))
-        return host if name == raw.name else None
+        return host if host is not None and name == raw.name else None
 
     def move(self, raw: Any, device: Device) -> Any:
         return self.copy(raw)

@@ -170,7 +170,7 @@ def _add_parts(block: Any, axis: Any, keepdims: bool, computing_meta: bool = Fal
     if computing_meta:
         return block
     with np.errstate(all="ignore"):
-        return np.add.reduce(block, axis, keepdims=keepdims, initial=_nothing((), block.dtype)[()])
+        return block.sum(axis, keepdims=keepdims, initial=_nothing((), block.dtype)[()])
 
 
 def _gathered(x: Any, indices: Sequence[Any], axis: int) -> Any:

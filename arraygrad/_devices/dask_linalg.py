@@ -1,6 +1,7 @@
 """Products and factorisations of Dask arrays. No matrix that is split into chunks is gathered."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -124,7 +125,7 @@ def _square(call: Call, a: Any, b: Any = None) -> Any:
 
 def on_matrices(call: Call, specs: Any, *arrays: Any) -> Any:
     a, name = arrays[0], call.primitive.name
-    split = [array for array in arrays if array.numblocks[-2:] != (1, 1)]
+    split = [array for array in arrays if math.prod(array.numblocks[a.ndim - 2 :]) > 1]
     if not split:
         return per_matrix(call, arrays, specs, a.ndim - 2)
     if not all(is_known(chunks) for array in arrays for chunks in array.chunks[-2:]):

@@ -138,7 +138,8 @@ def _reloaded(source: Any, gate: _Gate) -> Any:
     tasks = convert_legacy_graph(dict(culled))
     tasks = {key: task for key, task in tasks.items() if hasattr(task, "dependencies")}
     own = _own_tasks(tasks, outputs)
-    layer, shared = {}, set()
+    layer = {}
+    shared: set[Any] = set()
     for key in {*own, *outputs}:
         new = gate.renamed(key)
         needs = tasks[key].dependencies if key in own else {key}

@@ -64,7 +64,9 @@ class JaxBackend(Backend):
 
         out = jax_sharding.with_automatic_axes(run, operands)
         shape = params.get("shape")
-        return jax_sharding.placed(out, shape.sharding) if type(shape) is ShardedShape else out
+        if type(shape) is ShardedShape and device._native in shape.sharding.device_set:
+            return jax_sharding.placed(out, shape.sharding)
+        return out
 
     def shape_of(self, raw: Any) -> tuple[int, ...]:
         return jax_sharding.shape_of(raw)

@@ -77,6 +77,9 @@ class ShardedShape(tuple[int, ...]):
 
     sharding: Any
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)  # JAX's devices do not pickle.
+
 
 def has_unknown(shape: Sequence[Any]) -> bool:
     return UnknownLength.in_use and UnknownLength in map(type, shape)

@@ -40,8 +40,4 @@ def through_host(function: Callable[..., Any], args: Sequence[Buffer], result: S
     if is_staged(args, device):
         jax = importlib.import_module("jax")
         return Buffer(jax.pure_callback(on_host, jax.ShapeDtypeStruct(*result), *raws), device)
-    if all(hasattr(raw, "map_blocks") for raw in raws):  # Dask stays lazy.
-        dask = importlib.import_module("dask.array")
-        meta = np.empty((0,) * result.ndim, result.dtype)
-        return Buffer(dask.map_blocks(on_host, *dask.broadcast_arrays(*raws), meta=meta), device)
     return Buffer(backend.from_host(on_host(*map(backend.to_host, raws)), device), device)

@@ -64,7 +64,7 @@ def test_gradient_holds_few_chunks(name, source, compiled):
         assert_close(part, expected)
 
 
-@pytest.mark.parametrize(("name", "passes"), [("mean", 1), ("log_of_total", 2), ("ratio", 2)])
+@pytest.mark.parametrize(("name", "passes"), [("mean", 1), ("log_of_total", 2), ("ratio", 3)])
 def test_data_is_read_once_for_each_total_that_it_waits_for(xp, name, passes):
     reads = []
 

@@ -59,7 +59,7 @@ def test_a_missing_function_names_itself_and_the_way_out(accelerator):
         xp.special.j0(xp.asarray([0.5]))
 
 
-@pytest.mark.parametrize("backend", ["jax.numpy", "torch"])
+@pytest.mark.parametrize("backend", ["jax.numpy", "torch", "dask.array"])
 def test_values_and_compiled_slopes(backend):
     xp, host = ag.namespace(pytest.importorskip(backend)), ag.namespace(np)
     x = np.array([0.4, 1.3, 7.5])
