@@ -16,6 +16,7 @@ import arraygrad
 collect_ignore_glob = [
     "arraygrad/_devices/*_backend.py",
     "arraygrad/*/dask_*.py",
+    "arraygrad/_devices/jax_sharding.py",
     "tests/cuda/fake_cupy",
 ]
 
