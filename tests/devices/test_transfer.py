@@ -37,7 +37,7 @@ def test_a_gradient_flows_from_numpy_to_jax_and_back(maybe_jit):
     assert_close(ag.vmap(f)(np.stack([x, 2 * x])), [136, 136 * 16])
 
 
-@pytest.mark.parametrize(("source", "target"), itertools.permutations(DEVICES, 2))
+@pytest.mark.parametrize(("source", "target"), list(itertools.permutations(DEVICES, 2)))
 def test_a_move_is_a_differentiable_copy(source, target):
     x = xp.asarray([[1.0, 2.0], [3.0, 4.0]], device=source)
     gradient = ag.grad(lambda x: xp.sum(x.T[::-1].to_device(target) ** 2))(x)
