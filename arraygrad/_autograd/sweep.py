@@ -8,6 +8,7 @@ import numpy as np
 
 from arraygrad._autograd.tape import PLAIN_TYPES, Component, Node
 from arraygrad._core.cotangents import Handover, Patch
+from arraygrad._core.large import LARGE, add_cotangent
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Value, device_of
 from arraygrad._ops.indexing import accumulate
@@ -40,9 +41,9 @@ class _Sweep:
         if entry is None:
             self._start(node, value, owned)
         elif entry[2] and type(entry[1]) is _ndarray and type(value) is _ndarray:
-            entry[1] += value
+            add_cotangent(entry[1], value)
         elif owned and type(entry[1]) is _ndarray and type(value) is _ndarray:
-            value += entry[1]
+            add_cotangent(value, entry[1])
             entry[1:] = value, True
         else:
             entry[1] = entry[1] + value
@@ -171,7 +172,9 @@ def _sweep(
                 elif type(result) is not _ndarray and type(entry[1]) is not _ndarray:
                     entry[1] = entry[1] + result
                     entry[2] = False
-                elif entry[2] and type(result) is _ndarray is type(entry[1]):
+                elif (
+                    entry[2] and type(result) is _ndarray is type(entry[1]) and result.size < LARGE
+                ):
                     entry[1] += result
                 else:
                     state.add(parent, result, fresh and node.shape is not None)

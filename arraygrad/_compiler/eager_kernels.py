@@ -5,6 +5,7 @@ computes it again, with its warnings.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from arraygrad._ops.kinds import kind_of
 
 #: NumPy takes about as long over this many elements as compiling a kernel does.
 _PATIENCE = 1 << 22
+_ADD_IN_PLACE = "+="
 
 
 class _Candidate:
@@ -27,7 +29,12 @@ class _Candidate:
 
     def __init__(self, name: str, shape: Shape, operands: tuple[Any, ...]) -> None:
         self._name, self._shape, self._operands = name, shape, operands
-        self.elements = 0
+        self._elements = 0
+
+    def has_recurred(self) -> bool:
+        """Count one more use, and say whether they are enough to repay compiling."""
+        self._elements += math.prod(self._shape)
+        return self._elements > _PATIENCE
 
     @functools.cached_property
     def run(self) -> Callable[..., Sequence[Any]]:
@@ -35,10 +42,13 @@ class _Candidate:
 
         build = Builder()
         inputs = [Node("input", (), {}, shape, dtype, CPU) for shape, dtype, _ in self._operands]
-        args = [
-            build.make("index", x, key=tuple(slice(a, b, 1) for a, b in window)) if window else x
-            for x, (_, _, window) in zip(inputs, self._operands)
-        ]
+        keys = [tuple(slice(a, b, 1) for a, b in window or ()) for _, _, window in self._operands]
+        args = [build.make("index", x, key=key) if key else x for x, key in zip(inputs, keys)]
+        if self._name == _ADD_IN_PLACE:
+            result = build.make("add", *args)
+            if keys[0]:
+                result = build.make("assign", inputs[0], result, key=keys[0])
+            return compile_graph(Graph(inputs, build.nodes, [result]))
         result = build.make("broadcast_to", build.make(self._name, *args), shape=self._shape)
         finite = build.make("isfinite", result) if result.dtype.kind == "f" else None
         axes = tuple(range(result.ndim))
@@ -86,11 +96,26 @@ def _run_kernel(name: str, args: Sequence[Any]) -> Any:
         arrays.append(found[0])
         operands.append((found[0].shape, dtype, found[1]))
     candidate = _candidate(name, result.shape, tuple(operands))
-    candidate.elements += result.size
-    if candidate.elements <= _PATIENCE:
+    if not candidate.has_recurred():
         return None
     out, *checks = candidate.run(*arrays)
     return out if all(checks) else None
 
 
+def _add_with_kernel(target: Any, value: Any) -> bool:
+    into, addend = _stored(target), _stored(compact(value))
+    if not (into and addend and target.dtype.char in "fd" and target.dtype == value.dtype):
+        return False
+    # The kernel rewrites all the memory around a window.
+    if 2 * target.size < into[0].size or not (into[0].flags.aligned and target.dtype.isnative):
+        return False
+    operands = tuple((array.shape, array.dtype, window) for array, window in (into, addend))
+    candidate = _candidate(_ADD_IN_PLACE, target.shape, operands)
+    if not candidate.has_recurred():
+        return False
+    candidate.run(into[0], addend[0], out=into[0])
+    return True
+
+
 large.run_kernel = _run_kernel
+large.add_with_kernel = _add_with_kernel

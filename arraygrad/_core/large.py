@@ -22,6 +22,20 @@ def _no_kernel(name: str, args: Sequence[Any]) -> Any:
 run_kernel: Callable[[str, Sequence[Any]], Any] = _no_kernel
 
 
+def _no_update(target: Any, value: Any) -> bool:
+    return False
+
+
+#: Whether a kernel did ``target += value``, without warnings. The compiler sets this.
+add_with_kernel: Callable[[Any, Any], bool] = _no_update
+
+
+def add_cotangent(target: Any, value: Any) -> None:
+    """``target += value``, for two arrays of one shape and dtype that share no memory."""
+    if target.size < LARGE or not add_with_kernel(target, value):
+        target += value
+
+
 def may_be_large(*args: Any) -> bool:
     shape, bound = None, 1
     for arg in args:

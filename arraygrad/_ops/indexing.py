@@ -13,6 +13,7 @@ import numpy as np
 from arraygrad._core import keys
 from arraygrad._core.cotangents import Handover, Patch
 from arraygrad._core.keys import Key
+from arraygrad._core.large import LARGE, add_cotangent
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Function, Rule, like_first
 from arraygrad._core.value import Params, Shape, Spec, Value, device_of
@@ -42,10 +43,17 @@ index: Linear = Linear(
     lambda x, *, key: x[key],
     portable=lambda backend, x, *, key: backend.read_slice(x, key),
     infer=lambda x, *, key: Spec(keys.result_shape(key), x.dtype),
-    transposes=[lambda g, *, key: Patch(lambda sum: accumulate(sum, g, key=key, inplace=True))],
+    transposes=[lambda g, *, key: Patch(lambda sum: _add_to_slice(sum, g, key))],
     batch=lambda args, batched, *, key: index(*args, key=(*keys.whole(args[0].shape[:1]), *key)),
     is_view=True,
 )
+
+
+def _add_to_slice(sum: Value, g: Value, key: Key) -> Value:
+    if type(sum) is np.ndarray is type(g) and g.size >= LARGE:
+        add_cotangent(sum[key], g)
+        return sum
+    return accumulate(sum, g, key=key, inplace=True)
 
 
 def take_slice(x: Value, axis: int, part: int | slice) -> Value:

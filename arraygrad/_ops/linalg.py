@@ -13,7 +13,7 @@ from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import imag
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import General, total
-from arraygrad._ops.matrix import native, shared_lu
+from arraygrad._ops.matrix import native, shared_factors
 from arraygrad._ops.matrix.algebra import discard_unreached, per_matrix, postmultiply, sandwich
 from arraygrad._ops.matrix.systems import batch_systems
 from arraygrad._ops.shapes import transposed
@@ -23,7 +23,7 @@ _SINGULAR = "Singular matrix"
 
 def _inverse_or_nan(backend: Backend, a: Any) -> Any:
     try:
-        return shared_lu.inv(a) if backend is NUMPY else backend.xp.linalg.inv(a)
+        return shared_factors.inv(a) if backend is NUMPY else backend.xp.linalg.inv(a)
     except np.linalg.LinAlgError:
         regular = backend.xp.isfinite(backend.xp.linalg.slogdet(a)[1])[..., None, None]
         a = backend.xp.where(regular, a, native.eye_like(backend, a))
@@ -73,7 +73,7 @@ def _solve_vjp(g: Value, x: Value, out: Value, *, wanted: tuple[bool, ...]) -> t
 
 solve: General = General(
     "solve",
-    shared_lu.solve,
+    shared_factors.solve,
     portable=native.on_backend(np.linalg.solve, _portable_solve),
     infer=lambda a, b: Spec(b.shape, b.dtype),
     jvp=_solve_jvp,
@@ -98,8 +98,10 @@ def _slogdet_vjp(g: tuple[Value, Value], x: Value, out: tuple[Value, Value]) -> 
 
 slogdet = General(
     "slogdet",
-    shared_lu.slogdet,
-    portable=native.on_backend(shared_lu.slogdet, lambda backend, a: backend.xp.linalg.slogdet(a)),
+    shared_factors.slogdet,
+    portable=native.on_backend(
+        shared_factors.slogdet, lambda backend, a: backend.xp.linalg.slogdet(a)
+    ),
     infer=lambda a: (Spec(a.shape[:-2], a.dtype), Spec(a.shape[:-2], real_dtype(a.dtype))),
     jvp=_slogdet_jvp,
     vjp=_slogdet_vjp,

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core.cotangents import Patch
 from arraygrad._core.primitive import Function
-from arraygrad._core.value import DType, Shape, Spec, Value
+from arraygrad._core.value import Boxed, DType, Shape, Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import greater, less, where
 from arraygrad._ops.kinds import General, cast, expand, unbroadcast
@@ -98,10 +99,18 @@ sum: General = reduction(
 )
 
 
+def _add_where(total: Value, addend: Value, mask: Value) -> Value:
+    if type(total) is np.ndarray and not isinstance(addend, Boxed):
+        return np.add(total, addend, out=total, where=mask)
+    return total + where(mask, addend, 0.0)
+
+
 def _extremum(name: str, ufunc: np.ufunc, loses: Function) -> General:
     def winners(x: Value, out: Value, axes: Axes) -> tuple[Value, Value]:
         """Which entries attain the extremum, and how many share it."""
         attains = ~loses(x, with_reduced_axes(out, x.shape, axes))
+        if type(attains) is np.ndarray and np.count_nonzero(attains) == out.size:
+            return attains, 1.0  # No ties: each extremum is attained at least once.
         return attains, sum(cast(attains, x.dtype), axes=axes, keepdims=True)
 
     def jvp(t: Value, x: Value, out: Value, *, axes: Axes) -> Value:
@@ -110,7 +119,10 @@ def _extremum(name: str, ufunc: np.ufunc, loses: Function) -> General:
 
     def vjp(g: Value, x: Value, out: Value, *, axes: Axes) -> Value:
         attains, count = winners(x, out, axes)
-        return where(attains, with_reduced_axes(g, x.shape, axes) / count, 0.0)
+        share = with_reduced_axes(g, x.shape, axes) / count
+        if type(count) is float and x.size >= 16 * out.size + 4096:
+            return Patch(lambda total: _add_where(total, share, attains))
+        return where(attains, share, 0.0)
 
     return reduction(name, reducer(ufunc), jvp, vjp)
 

@@ -21,7 +21,11 @@ def sech2(xp: Any, x: Any) -> Any:
 
 
 def numpy_sech2(x: Any) -> Any:
-    return sech2(np, x) if x.dtype.kind == "c" else (1 / np.cosh(x)) ** 2
+    if x.dtype.kind == "c":
+        return sech2(np, x)
+    result = np.cosh(x)
+    out = result if result.ndim else None
+    return np.square(np.divide(1, result, out=out), out=out)
 
 
 def direction(xp: Any, x: Any, y: Any) -> Any:

@@ -35,6 +35,42 @@ def test_same_bits(name, operands):
     np.testing.assert_array_equal(ag.unwrap(getattr(xp, name)(*operands)), expected, strict=True)
 
 
+@pytest.mark.parametrize(
+    "key",
+    [np.s_[:], np.s_[1:], np.s_[2:, 1:-2], np.s_[:, :-1]],
+    ids=["all", "rows", "both", "ends"],
+)
+@pytest.mark.parametrize("broadcast", [False, True])
+def test_adding_in_place(key, broadcast):
+    target, expected = GRID.copy(), GRID.copy()
+    value = rng.normal(size=target[key].shape)
+    value = np.broadcast_to(value[0], value.shape) if broadcast else value
+    expected[key] += value
+    assert large.add_with_kernel(target[key], value)
+    np.testing.assert_array_equal(target, expected)
+
+
+def test_large_cotangents_add_up():
+    def f(x):
+        return xp.sum(x[1:, 2:] * x[:-1, :-2]) + xp.sum(x * x) + xp.sum(3 * x) + xp.sum(x[::-1])
+
+    expected = 2 * GRID + 4
+    expected[1:, 2:] += GRID[:-1, :-2]
+    expected[:-1, :-2] += GRID[1:, 2:]
+    np.testing.assert_allclose(ag.grad(f)(GRID), expected, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+@pytest.mark.parametrize("x", [GRID, GRID.round(1)], ids=["distinct", "ties"])
+def test_large_maxima(x, axis):
+    top = x.max(axis, keepdims=True)
+    share = (x == top) / (x == top).sum(axis, keepdims=True)
+    gradient = ag.grad(lambda x: xp.sum(xp.max(x, axis=axis) ** 2) + xp.sum(x))
+    np.testing.assert_allclose(gradient(x), 1 + 2 * top * share)
+    curvature = ag.grad(lambda w: xp.sum(ag.grad(lambda x: xp.sum(w * xp.max(x, axis=axis)))(x)))
+    np.testing.assert_allclose(curvature(np.float64(2)), top.size)
+
+
 def test_layout_and_floating_point_errors_are_numpys():
     assert ag.unwrap(xp.square(GRID.T)).flags.f_contiguous
     x = xp.ones(300_000)

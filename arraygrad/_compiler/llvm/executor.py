@@ -25,7 +25,7 @@ from arraygrad._compiler.llvm.workspace import (
 )
 from arraygrad._core.threads import get_num_threads
 from arraygrad._core.value import Value
-from arraygrad._ops.matrix import shared_lu
+from arraygrad._ops.matrix import shared_factors
 
 #: A function of the slots and the number of threads.
 _Step: TypeAlias = Callable[[Slots, int], Any]
@@ -173,12 +173,13 @@ class NativeProgram:
 
         return step
 
-    def __call__(self, *inputs: Value) -> list[Value]:
+    def __call__(self, *inputs: Value, out: Any = None) -> list[Value]:
+        """`out` is the row-major memory for the result of a plan that has only one."""
         slots = self._template.copy()
         for (slot, buffer, dense), value in zip(self._inputs, inputs, strict=True):
             slots[slot] = checked(value, buffer, dense)
         for slot, allocate in self._fresh:
-            slots[slot] = allocate()
+            slots[slot] = allocate() if out is None else out
         threads = get_num_threads() if self._is_parallel else 1
         if nbytes := self._arena_bytes + threads * self._scratch_bytes:
             slots[ARENA] = take_arena(nbytes)
@@ -187,7 +188,7 @@ class NativeProgram:
             for slot in done:
                 slots[slot] = None
         if self._solves:  # The arena outlives this call, but the matrices in it do not.
-            shared_lu.forget()
+            shared_factors.forget()
         if nbytes:
             return_arena(slots[ARENA])
         return [slots[slot][()] if is_scalar else slots[slot] for slot, is_scalar in self._outputs]

@@ -1,8 +1,9 @@
-"""One LU factorisation for `solve`, `slogdet` and `inv` of the same large matrix.
+"""One factorisation for `solve`, `slogdet` and `inv` of the same large matrix.
 
 A likelihood and its gradient call them four times, and NumPy factorises anew each time. NumPy has
 no function for the factors, so these come from the LAPACK in its wheels. With any other build of
-NumPy, and for any other matrix, NumPy's own functions run.
+NumPy, and for any other matrix, NumPy's own functions run. A covariance matrix gets Cholesky's
+factors, which take half the work of LU's.
 """
 
 import ctypes
@@ -21,7 +22,8 @@ _ORDERS = range(128, 4097)
 
 class _Factors(NamedTuple):
     matrix: Any
-    lu: Any
+    packed: Any
+    #: None for a Cholesky factor.
     pivots: Any
     #: The factors are dropped with the memory that the matrix came in.
     anchor: Any
@@ -39,7 +41,8 @@ def forget() -> None:
 def _lapack() -> dict[str, Any] | None:
     try:
         library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
-        return {name: library[f"scipy_d{name}_64_"] for name in ("getrf", "getrs", "getri")}
+        names = "getrf", "getrs", "getri", "potrf", "potrs", "potri"
+        return {name: library[f"scipy_d{name}_64_"] for name in names}
     except (AttributeError, OSError):
         return None
 
@@ -54,6 +57,17 @@ def _call(name: str, *args: Any) -> int:
     return int(info[0])
 
 
+def _cholesky(matrix: Any) -> Any:
+    """The lower factor, or None unless `matrix` is symmetric and clearly positive definite."""
+    if not (np.array_equal(matrix[0], matrix[:, 0]) and np.array_equal(matrix, matrix.T)):
+        return None
+    lower = np.array(matrix.T, order="F")
+    if _call("potrf", b"L", len(matrix), lower, len(matrix)):
+        return None
+    # Where a pivot is nearly all rounding error, LU decides what is singular, as in NumPy.
+    return lower if (lower.diagonal() > 1e-6 * np.sqrt(matrix.diagonal())).all() else None
+
+
 def _factors(a: Any) -> tuple[_Factors, bool] | None:
     """The factors of a regular `a`, or of its transpose if the flag is set."""
     if a.ndim != 2 or a.dtype != np.float64 or len(a) not in _ORDERS or _lapack() is None:
@@ -63,36 +77,50 @@ def _factors(a: Any) -> tuple[_Factors, bool] | None:
     known = _latest.get(thread)
     if known is None or not np.array_equal(known.matrix, matrix):
         forget()
-        lu, pivots = np.array(matrix, order="F"), np.empty(len(a), np.int64)
-        if _call("getrf", len(a), len(a), lu, len(a), pivots):
-            return None
+        packed, pivots = _cholesky(matrix), None
+        if packed is None:
+            packed, pivots = np.array(matrix, order="F"), np.empty(len(a), np.int64)
+            if _call("getrf", len(a), len(a), packed, len(a), pivots):
+                return None
         anchor = weakref.ref(memory_owner(a), lambda _: _latest.pop(thread, None))
-        known = _latest[thread] = _Factors(matrix.copy(), lu, pivots, anchor)
+        known = _latest[thread] = _Factors(matrix.copy(), packed, pivots, anchor)
     return known, flipped
 
 
 def solve(a: Any, b: Any) -> Any:
     if not b.size or b.dtype != a.dtype or (found := _factors(a)) is None:
         return np.linalg.solve(a, b)
-    (_, lu, pivots, _), flipped = found
-    x = np.array(b, order="F")
-    _call("getrs", b"T" if flipped else b"N", len(a), x.shape[1], lu, len(a), pivots, x, len(a))
+    (_, packed, pivots, _), flipped = found
+    x, order = np.array(b, order="F"), len(a)
+    if pivots is None:
+        _call("potrs", b"L", order, x.shape[1], packed, order, x, order)
+    else:
+        _call(
+            "getrs", b"T" if flipped else b"N", order, x.shape[1], packed, order, pivots, x, order
+        )
     return np.ascontiguousarray(x)
 
 
 def slogdet(a: Any) -> tuple[Any, Any]:
     found = _factors(a)
-    if found is None or not np.isfinite(diagonal := found[0].lu.diagonal()).all():
+    if found is None or not np.isfinite(diagonal := found[0].packed.diagonal()).all():
         return tuple(np.linalg.slogdet(a))
+    logarithm = np.log(np.abs(diagonal)).sum()
+    if found[0].pivots is None:
+        return np.float64(1), 2 * logarithm
     swaps = np.count_nonzero(found[0].pivots != np.arange(1, len(a) + 1))
-    return np.sign(diagonal).prod() * (-1) ** swaps, np.log(np.abs(diagonal)).sum()
+    return np.sign(diagonal).prod() * (-1) ** swaps, logarithm
 
 
 def inv(a: Any) -> Any:
     """The inverse, in whichever order LAPACK leaves it, for rules that transpose it anyway."""
     if (found := _factors(a)) is None:
         return np.linalg.inv(a)
-    (_, lu, pivots, _), flipped = found
-    inverse, work = lu.copy(order="F"), np.empty(64 * len(a))
-    _call("getri", len(a), inverse, len(a), pivots, work, len(work))
+    (_, packed, pivots, _), flipped = found
+    inverse, order = packed.copy(order="F"), len(a)
+    if pivots is None:
+        _call("potri", b"L", order, inverse, order)
+        return np.where(np.tri(order, dtype=bool), inverse, inverse.T).T
+    work = np.empty(64 * order)
+    _call("getri", order, inverse, order, pivots, work, len(work))
     return inverse.T if flipped else inverse
