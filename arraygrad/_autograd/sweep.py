@@ -1,16 +1,18 @@
 """Reverse mode's backward half. All its state is local to the call, and it does not recurse."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
 
-from arraygrad._autograd.tape import PLAIN_TYPES, Component, Node
+from arraygrad._autograd.tape import PLAIN_TYPES, Component, Edge, Node
 from arraygrad._core.cotangents import Handover, Patch
 from arraygrad._core.large import LARGE, add_cotangent
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Value, device_of
+from arraygrad._ops.elementwise import add
 from arraygrad._ops.indexing import accumulate
 from arraygrad._ops.kinds import full
 from arraygrad._ops.reductions import fit
@@ -46,8 +48,16 @@ class _Sweep:
             add_cotangent(value, entry[1])
             entry[1:] = value, True
         else:
-            entry[1] = entry[1] + value
+            is_large = type(value) is _ndarray and value.size >= LARGE
+            entry[1] = add(entry[1], value) if is_large else entry[1] + value
             entry[2] = type(entry[1]) is _ndarray
+
+    def is_last(self, parent: Node, edges: Sequence[Edge]) -> bool:
+        """Whether a large cotangent is of no use after `parent`: the other got its own memory."""
+        if len(edges) != 2 or edges[1][0] is not parent or math.prod(parent.shape) < LARGE:
+            return False
+        other = self.pending.get(edges[0][0].key)
+        return other is not None and (other[2] or isinstance(other[1], np.generic))
 
     def _accumulator(self, node: Node, source: Value) -> list[Any]:
         """The entry of `node`, with a value that may be updated."""
@@ -165,7 +175,7 @@ def _sweep(
                 entry = pending.get(parent.key)
                 if entry is None:
                     fresh = (fresh and node.shape is not None) or (
-                        owned and result is g and len(edges) == 1
+                        owned and result is g and (len(edges) == 1 or state.is_last(parent, edges))
                     )
                     pending[parent.key] = [parent, result, fresh]
                     heappush(heap, parent.key)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 #: From this many elements on, a result repays the cost of calling a kernel.
-LARGE = 1 << 18
+LARGE = 1 << 17
 #: The primitives that round exactly, so that a kernel gives the very bits that NumPy does.
 EXACT = frozenset({
     "add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "where",

@@ -60,6 +60,18 @@ def test_large_cotangents_add_up():
     np.testing.assert_allclose(ag.grad(f)(GRID), expected, rtol=0, atol=1e-14)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_operands_of_a_sum_do_not_share_a_cotangent_that_is_updated(sign):
+    def f(x):
+        a, b = 2 * x, 3 * x
+        earlier = xp.sum(a * GRID) + xp.sum(b[1:])
+        return earlier + xp.sum((a + b if sign > 0 else a - b) * GRID)
+
+    expected = (4 + 3 * sign) * GRID
+    expected[1:] += 3
+    np.testing.assert_allclose(ag.grad(f)(GRID), expected, rtol=0, atol=1e-13)
+
+
 @pytest.mark.parametrize("axis", [None, 0, 1])
 @pytest.mark.parametrize("x", [GRID, GRID.round(1)], ids=["distinct", "ties"])
 def test_large_maxima(x, axis):
