@@ -52,10 +52,6 @@ class Builder:
         like = spec[0] if primitive.multiple else spec
         return self.add(Node(primitive, operands, params, like.shape, like.dtype, device))
 
-    def project(self, node: Node, position: int) -> Node:
-        shape, dtype = node.primitive.infer(*node.operands, **node.params)[position]
-        return self.add(Node(PROJECT, (node,), {"position": position}, shape, dtype, node.device))
-
     def full(self, shape: Shape, fill: Any, dtype: DType, device: Device) -> Node:
         fill = np.asarray(fill, dtype).item()
         return self.make("full", shape=shape, fill=fill, dtype=dtype, device=device)

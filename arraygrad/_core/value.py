@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
@@ -251,12 +251,6 @@ def layers(value: Value) -> Iterator[Tracer]:
         yield value
         parts = value.parts()
         value = parts[0] if parts else None
-
-
-def top_level(values: Iterable[Value]) -> Level | None:
-    """The level that would handle an operation on `values`, unless that is a back end."""
-    levels = (value.level for value in values if isinstance(value, Tracer))
-    return max(levels, key=lambda level: level.rank, default=None)
 
 
 def is_tracked(value: Value) -> bool:
