@@ -1,11 +1,13 @@
 """Settings that must precede the first import of JAX and SciPy, and the names docstrings use."""
 
+import gc
 import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Each program runs only once.
 
 import numpy
 import pytest
@@ -19,6 +21,11 @@ collect_ignore_glob = [
     "arraygrad/_devices/jax_sharding.py",
     "tests/cuda/fake_cupy",
 ]
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection of garbage walks over all tests and libraries.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
