@@ -25,11 +25,14 @@ def disagreements(results):
                     yield f"{library} disagrees with {next(iter(measured))} on {name}"
 
 
+def _rounded(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
 def _cell(measurement, field):
     if not isinstance(measurement, Measurement):
         return measurement.partition(":")[0]
-    number = getattr(measurement, field)
-    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+    return _rounded(getattr(measurement, field))
 
 
 def table(results, field):
@@ -72,7 +75,7 @@ def summary(results):
         if ratios := speedups(results, *question):
             worst = min(ratios, key=ratios.get)
             mean = statistics.geometric_mean(ratios.values())
-            lines.append(f"| {title} | {mean:.2f} | {ratios[worst]:.2f} ({worst}) |")
+            lines.append(f"| {title} | {_rounded(mean)} | {_rounded(ratios[worst])} ({worst}) |")
     return "\n".join(lines)
 
 
@@ -90,9 +93,11 @@ def chart(results, path):
         numbers = np.array([ratios.get(name, np.nan) for name in names])
         colours = np.where(numbers >= 1, "#2b6cb0", "#c53030")
         bars = axes.barh(names, numbers - 1, left=1, color=colours)
-        axes.bar_label(bars, [f"{n:.3g}" for n in numbers], padding=3, fontsize=8)
+        axes.bar_label(bars, list(map(_rounded, numbers)), padding=3, fontsize=8)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set(xscale="log", title=title, xlabel="times as fast")
-        axes.set_xlim(min(np.nanmin(numbers), 1) / 2, max(np.nanmax(numbers), 1) * 2.5)
+        low, high = min(np.nanmin(numbers), 1), max(np.nanmax(numbers), 1)
+        margin = max((high / low) ** 0.17, 1.2)  # Room for the labels.
+        axes.set_xlim(low / margin, high * margin)
     axes.invert_yaxis()
     figure.savefig(path, dpi=110)
