@@ -223,6 +223,10 @@ class Array(NdarrayMethods):
         shape = link.shape if type(link) is View else self._value.shape
         return shown(shape) if UnknownLength.in_use else shape
 
+    @shape.setter
+    def shape(self, shape: object) -> None:
+        raise AttributeError(f"the shape of an Array is fixed; write x = x.reshape({shape})")
+
     @property
     def ndim(self) -> int:
         return len(shape_of_handle(self))

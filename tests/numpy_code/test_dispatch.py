@@ -163,3 +163,10 @@ def test_another_librarys_array_has_its_turn():
 
     x = ag.namespace(np).asarray(X)
     assert (np.add(x, Other()), np.dot(x, Other())) == ("ufunc", "function")
+
+
+def test_setting_the_shape_says_what_to_write():
+    x = ag.namespace(np).zeros(6)
+    with pytest.raises(AttributeError, match=r"x = x\.reshape\(\(2, 3\)\)"):
+        x.shape = 2, 3
+    assert x.shape == (6,)
