@@ -269,6 +269,18 @@ def _numpy_scatter_add(
     return x
 
 
+def _row_elements(rows: Any, length: int) -> Any:
+    """The flat position of each element of the rows that a column of numbers names."""
+    starts = rows * length
+    if length > 4:
+        return starts + np.arange(length)
+    # NumPy would start its inner loop anew for each short row.
+    positions = np.empty((len(rows), length), np.intp)
+    for k in range(length):
+        np.add(starts[:, 0], k, out=positions[:, k])
+    return positions
+
+
 def _flat_targets(shape: Shape, indices: Sequence[Any], axis: int) -> Any:
     """Where each element that `gather` reads lies in row-major memory."""
     end = axis + len(indices)
@@ -281,7 +293,7 @@ def _flat_targets(shape: Shape, indices: Sequence[Any], axis: int) -> Any:
         positions = positions * shape[k] + (index % shape[k] if low < 0 else index)
     positions = np.broadcast_to(positions, indices[0].shape).reshape(-1, 1)
     outer, indexed, inner = map(math.prod, (shape[:axis], shape[axis:end], shape[end:]))
-    targets = positions if inner == 1 else positions * inner + np.arange(inner)
+    targets = positions if inner == 1 else _row_elements(positions, inner)
     if outer > 1:
         targets = np.arange(outer).reshape(-1, 1, 1) * (indexed * inner) + targets
     return targets.reshape(-1)

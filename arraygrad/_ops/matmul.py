@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core import large
 from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.value import Params, Spec, Value
 from arraygrad._devices.base import Backend
@@ -30,6 +31,9 @@ def _discarding(xp: Any, a: Any, b: Any, guards: Guards) -> Any:
 
 def _numpy_matmul(a: Any, b: Any, *, guards: Guards, out: Any = None) -> Any:
     if a.shape[-1] == 1:  # An outer product, for which NumPy has no fast loop.
+        if out is None and large.may_be_large(a, b):
+            if (result := large.run_kernel("multiply", (a, b))) is not None:
+                return result
         result = np.multiply(a, b, out=out)
     else:
         # BLAS cannot read a broadcast operand, and NumPy's own loop is far slower than a copy.
@@ -37,6 +41,9 @@ def _numpy_matmul(a: Any, b: Any, *, guards: Guards, out: Any = None) -> Any:
         result = np.matmul(left, right, out=out)
     if (guards[0] or guards[1]) and has_nan(result):
         result[...] = _discarding(np, a, b, guards)
+        for operand, axis, guarded in zip((a, b), (-1, -2), guards):
+            if guarded:  # Zeros also discard what other rows or columns do use.
+                np.copyto(result, 0, where=~operand.any(axis, keepdims=True))
     return result
 
 

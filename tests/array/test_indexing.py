@@ -149,11 +149,12 @@ def test_a_read_is_a_view_exactly_where_it_is_in_numpy():
         (np.arange(40) % 7 - 3,),
         (slice(None), np.arange(40) % 9),
         (slice(None), np.arange(40)[:, None] % 9 - 9, np.arange(3, dtype=np.uint8)),
-        (..., np.arange(12) % 5),
+        (..., np.arange(12) % 5 - 2),
     ],
 )
-def test_the_gradient_of_a_large_read_counts_repeats(key):
-    xp, x = ag.namespace(np), np.zeros((7, 9, 5))
+@pytest.mark.parametrize("width", [3, 5])
+def test_the_gradient_of_a_large_read_counts_repeats(key, width):
+    xp, x = ag.namespace(np), np.zeros((7, 9, width))
     weights, expected = np.random.default_rng(0).normal(size=x[key].shape), np.zeros_like(x)
     np.add.at(expected, key, weights)
     np.testing.assert_allclose(ag.grad(lambda x: xp.sum(x[key] * weights))(x), expected)

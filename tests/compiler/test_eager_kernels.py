@@ -83,6 +83,15 @@ def test_large_maxima(x, axis):
     np.testing.assert_allclose(curvature(np.float64(2)), top.size)
 
 
+@pytest.mark.parametrize("last", [1.0, np.inf])
+def test_the_gradient_of_a_matrix_is_an_outer_product(last):
+    weights, vector = np.append(GRID[1:, 0], 0.0), np.append(GRID[0, 1:], last)
+    with np.errstate(invalid="ignore"):
+        found = ag.grad(lambda a: xp.sum(weights * (a @ vector)))(GRID)
+        np.testing.assert_array_equal(found[:-1], np.outer(weights, vector)[:-1])
+    assert not found[-1].any()
+
+
 def test_layout_and_floating_point_errors_are_numpys():
     assert ag.unwrap(xp.square(GRID.T)).flags.f_contiguous
     x = xp.ones(300_000)
