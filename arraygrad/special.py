@@ -1,6 +1,7 @@
 """Special functions under SciPy's names, reached as ``xp.special``, where SciPy looks them up."""
 
 from arraygrad._special.bessel import (
+    airy,
     i0,
     i0e,
     i1,
@@ -13,6 +14,7 @@ from arraygrad._special.bessel import (
     k0e,
     k1,
     k1e,
+    kn,
     kv,
     y0,
     y1,
@@ -80,6 +82,7 @@ from arraygrad._special.elementary import (
 )
 from arraygrad._special.error import erf, erfc, erfcinv, erfcx, erfinv, log_ndtr, ndtr, ndtri
 from arraygrad._special.exponential_sums import log_softmax, logsumexp, softmax
+from arraygrad._special.faddeeva import dawsn, erfi, fresnel, voigt_profile, wofz
 from arraygrad._special.gamma import (
     beta,
     betaln,
@@ -96,9 +99,22 @@ from arraygrad._special.gamma import (
     rgamma,
     zeta,
 )
-from arraygrad._special.integrals import ellipe, ellipk, ellipkm1, exp1, expi, expn, hyp1f1, spence
+from arraygrad._special.hypergeometric import hyp0f1, hyp1f1, hyp2f1, lambertw
+from arraygrad._special.integrals import ellipe, ellipk, ellipkm1, exp1, expi, expn, sici, spence
+from arraygrad._special.orthogonal import (
+    eval_chebyt,
+    eval_chebyu,
+    eval_gegenbauer,
+    eval_genlaguerre,
+    eval_hermite,
+    eval_hermitenorm,
+    eval_jacobi,
+    eval_laguerre,
+    eval_legendre,
+)
 
 __all__ = [
+    "airy",
     "bdtr",
     "bdtrc",
     "bdtri",
@@ -118,6 +134,7 @@ __all__ = [
     "cosdg",
     "cosm1",
     "cotdg",
+    "dawsn",
     "digamma",
     "ellipe",
     "ellipk",
@@ -127,7 +144,17 @@ __all__ = [
     "erfc",
     "erfcinv",
     "erfcx",
+    "erfi",
     "erfinv",
+    "eval_chebyt",
+    "eval_chebyu",
+    "eval_gegenbauer",
+    "eval_genlaguerre",
+    "eval_hermite",
+    "eval_hermitenorm",
+    "eval_jacobi",
+    "eval_laguerre",
+    "eval_legendre",
     "exp1",
     "exp2",
     "exp10",
@@ -138,6 +165,7 @@ __all__ = [
     "fdtr",
     "fdtrc",
     "fdtri",
+    "fresnel",
     "gamma",
     "gammainc",
     "gammaincc",
@@ -149,7 +177,9 @@ __all__ = [
     "gdtrc",
     "gelu",
     "huber",
+    "hyp0f1",
     "hyp1f1",
+    "hyp2f1",
     "i0",
     "i0e",
     "i1",
@@ -165,7 +195,9 @@ __all__ = [
     "k1",
     "k1e",
     "kl_div",
+    "kn",
     "kv",
+    "lambertw",
     "log_expit",
     "log_ndtr",
     "log_softmax",
@@ -189,6 +221,7 @@ __all__ = [
     "rel_entr",
     "relu",
     "rgamma",
+    "sici",
     "sinc",
     "sindg",
     "softmax",
@@ -197,6 +230,8 @@ __all__ = [
     "stdtr",
     "stdtrit",
     "tandg",
+    "voigt_profile",
+    "wofz",
     "xlog1py",
     "xlogy",
     "y0",

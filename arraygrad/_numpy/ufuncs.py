@@ -45,6 +45,8 @@ _CALLS: dict[np.ufunc, Function] = _by_ufunc(xp, elementwise, products) | {
     np.degrees: elementwise.rad2deg,
     np.cbrt: special.cbrt,
 }
+#: SciPy's functions that call a private ufunc.
+_BEHIND_WRAPPERS = {"_zeta": "zeta", "_riemann_zeta": "zeta", "_lambertw": "lambertw"}
 _REDUCTIONS: dict[np.ufunc, Function] = {
     np.add: reductions.sum,
     np.multiply: reductions.prod,
@@ -67,7 +69,7 @@ def _is_scipys(ufunc: np.ufunc) -> bool:
 
 def _function_for(ufunc: np.ufunc) -> Function | None:
     if ufunc not in _CALLS and _is_scipys(ufunc):
-        name = {"_zeta": "zeta", "_riemann_zeta": "zeta"}.get(ufunc.__name__, ufunc.__name__)
+        name = _BEHIND_WRAPPERS.get(ufunc.__name__, ufunc.__name__)
         if name in special.__all__:
             _CALLS[ufunc] = getattr(special, name)
         elif getattr(np, name, None) in _CALLS:
@@ -253,7 +255,7 @@ def array_ufunc(
         try:  # Every ``raw * tracked`` comes this way, so operands are examined only on failure.
             return function(*inputs)
         except TypeError:
-            if all(map(is_operand, inputs)):
+            if all(map(is_operand, inputs)) and not _is_scipys(ufunc):
                 raise
     if any(map(fallback.has_own_dispatch, (*inputs, *kwargs.get("out", ())))):
         return NotImplemented
@@ -269,4 +271,8 @@ def array_ufunc(
         return _apply(ufunc, method, name, inputs, kwargs)
     except UnsupportedOptionError as error:
         name = f"{name} with {error.option}"
+    except TypeError as error:
+        if not _is_scipys(ufunc):
+            raise
+        name = f"{name} ({error})"  # SciPy may take what our version does not.
     return fallback.run_on_constants(run, name, inputs, kwargs, self)

@@ -1,9 +1,9 @@
-"""Bessel functions of real arguments."""
+"""Bessel functions of real arguments, and Airy functions."""
 
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.elementwise import trunc
 from arraygrad._ops.special import bessel as ops
-from arraygrad._special.calling import real_function
+from arraygrad._special.calling import complex_function, real_function
 
 
 def j0(x: ArrayLike, /) -> Array:
@@ -157,3 +157,21 @@ def k1e(x: ArrayLike, /) -> Array:
     Array(1.63615349, dtype=float64)
     """
     return real_function(ops.k1e, x)
+
+
+def kn(n: ArrayLike, x: ArrayLike, /) -> Array:
+    """The modified Bessel function of the second kind and integer order.
+
+    >>> xp.special.kn(2, 1.0)
+    Array(1.6248389, dtype=float64)
+    """
+    return real_function(lambda n, x: ops.kv(trunc(n), x), n, x)
+
+
+def airy(x: ArrayLike, /) -> tuple[Array, ...]:
+    """Ai, its slope, Bi and its slope.
+
+    >>> xp.special.airy(0.0)[0]
+    Array(0.35502805, dtype=float64)
+    """
+    return tuple(complex_function(part, x) for part in ops.airy)

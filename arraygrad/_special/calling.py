@@ -7,6 +7,7 @@ from arraygrad._array.operands import promoted
 from arraygrad._core.mode import current_mode
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Value
+from arraygrad._ops.kinds import cast
 
 
 def real_values(*args: ArrayLike) -> list[Value]:
@@ -33,3 +34,8 @@ def real_function(function: Function, *args: ArrayLike) -> Array:
 
 def complex_function(function: Function, *args: ArrayLike) -> Array:
     return _evaluate(function, promoted(*args, floating=True))
+
+
+def always_complex_function(function: Function, z: ArrayLike) -> Array:
+    """For a function that is complex also on the real axis."""
+    return complex_function(lambda z: function(cast(z, np.promote_types(z.dtype, "F"))), z)

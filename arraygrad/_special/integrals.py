@@ -1,4 +1,4 @@
-"""Exponential and elliptic integrals, the dilogarithm, and Kummer's function."""
+"""Exponential, trigonometric and elliptic integrals, and the dilogarithm."""
 
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.elementwise import trunc
@@ -69,10 +69,10 @@ def spence(z: ArrayLike, /) -> Array:
     return complex_function(ops.spence, z)
 
 
-def hyp1f1(a: ArrayLike, b: ArrayLike, x: ArrayLike, /) -> Array:
-    """Kummer's confluent hypergeometric function. It has a derivative in `x` only.
+def sici(x: ArrayLike, /) -> tuple[Array, Array]:
+    """The sine integral and the cosine integral.
 
-    >>> xp.special.hyp1f1(1.0, 2.0, 1.0)
-    Array(1.71828183, dtype=float64)
+    >>> xp.special.sici(1.0)
+    (Array(0.94608307, dtype=float64), Array(0.33740392, dtype=float64))
     """
-    return real_function(ops.hyp1f1, a, b, x)
+    return real_function(ops.sici[0], x), real_function(ops.sici[1], x)

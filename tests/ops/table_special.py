@@ -51,6 +51,16 @@ OPS += [
         [call(positive + 1, 3)],
         reference=lambda a, d: scipy.special.multigammaln(a, d).astype(a.dtype),
     ),
+    Op(
+        "special.eval_legendre",
+        [call(3, anywhere), call(0, anywhere)],
+        reference=lambda n, x: scipy.special.eval_legendre(n, x).astype(x.dtype),
+    ),
+    Op(
+        "special.eval_jacobi",
+        [call(3, positive, other, chance)],
+        reference=lambda n, a, b, x: scipy.special.eval_jacobi(n, a, b, x).astype(x.dtype),
+    ),
     Op("special.relu", [call(anywhere)], reference=lambda x: np.maximum(x, 0)),
     Op("special.gelu", [call(anywhere)], reference=lambda x: x * scipy.special.ndtr(x)),
     Op("special.gelu", [call(anywhere, approximate=True)], reference=_tanh_gelu),

@@ -66,6 +66,14 @@ def elliptic_complement(p):
     return mp.pi / (2 * mp.agm(1, mp.sqrt(p)))
 
 
+def faddeeva(z):
+    return mp.exp(-z * z) * mp.erfc(-1j * z)
+
+
+def voigt(x, sigma, gamma):
+    return faddeeva((x + 1j * gamma) / (sigma * mp.sqrt(2))) / (sigma * mp.sqrt(2 * mp.pi))
+
+
 LINE = [-30.0, -7.5, -0.9, -1e-3, 0.0, 1e-9, 0.31, 0.69, 0.71, 1.1, 4.0, 30.0]
 WAVES = [-11.3, -0.99, 0.0, 1e-7, 0.3, 1.01, 3.3, 40.2]
 HALF_LINE = [1e-8, 0.2, 1.0, 3.7, 24.0, 26.0]
@@ -89,8 +97,16 @@ POWERS = list(itertools.product([0.01, 1.2, 50.0], [-1.5, 0.0, 1e-9, 0.4]))
 ELLIPTIC = [-1e4, -0.26, -0.24, 0.0, 1e-9, 0.24, 0.26, 0.9, 1 - 1e-9]
 DEGREES = [-400.0, -45.0, 1e-3, 30.0, 100.0, 181.0]
 COUNTS = [(0, 5, 0.3), (3, 10, 0.6), (4, 5, 1e-3)]
+LINE_SHAPES = [
+    (0.0, 1.0, 0.5), (0.7, 0.4, 1e-9), (3.0, 0.5, 2.0), (8.9, 1.0, 0.1), (9.1, 1.0, 0.1),
+    (14.0, 1.0, 1e-50), (1e6, 2.0, 0.3), (0.5, 1e-7, 1.0),
+]  # fmt: skip
+AIRY = [-40.3, -2.0, 1e-9, 1.5, 30.0]
+NODES = [(0, 0.3), (1, -0.4), (6, 1.0), (5, -1.0), (8, 0.45), (7, 2.5), (60, 0.31)]
+SHAPED_NODES = [(0, 0.5, 0.3), (1, -0.3, 0.9), (4, 2.5, -0.9), (30, 1.2, 0.41)]
 
-#: The name, the function, its points, and the positions of arguments without a derivative.
+#: The name, the function, its points, and the positions of arguments without a derivative. After a
+#: dot comes the number of a result, or its real or imaginary part.
 REFERENCES = {
     "erf": (mp.erf, [-9.0, -1.0, 0.0, 1e-9, 0.5, 3.0, 9.0]),
     "erfc": (mp.erfc, [-5.0, 0.0, 0.5, 3.0, 25.0]),
@@ -209,6 +225,33 @@ REFERENCES = {
     "ellipkm1": (elliptic_complement, [1e-100, 0.3, 1.0, 5.0]),
     "spence": (lambda z: mp.re(mp.polylog(2, 1 - z)), [0.3, 0.74, 0.76, 1.0, 1 + 1e-9, 1.3, 90.0]),
     "hyp1f1": (mp.hyp1f1, [(1.5, 2.5, -3.0), (-1.0, 0.7, 2.0)], 0, 1),
+    "hyp0f1": (mp.hyp0f1, [(1.5, -3.0), (0.7, 0.0), (2.0, 40.0)], 0),
+    "hyp2f1": (mp.hyp2f1, [(0.5, 1.2, 2.3, 0.4), (-2, 3, 1.5, 2.0), (1, 2.5, 3, -9.0)], 0, 1, 2),
+    "lambertw.real": (mp.lambertw, [-5.0, -0.36, 0.0, 1e-9, 2.0, 1e100]),
+    "lambertw.imag": (lambda x: mp.lambertw(x).imag, [-5.0, -0.4]),
+    "wofz.real": (faddeeva, [-12.0, 0.0, 0.5, 6.3, 6.4]),
+    "wofz.imag": (lambda x: faddeeva(x).imag, [-12.0, 0.0, 0.5, 6.3, 6.4, 1e7]),
+    "voigt_profile": (voigt, LINE_SHAPES),
+    "dawsn": (lambda x: faddeeva(x).imag * mp.sqrt(mp.pi) / 2, [*LINE, 6.3, 6.4, 1e7]),
+    "erfi": (mp.erfi, [-9.0, 0.0, 1e-9, 0.5, 20.0]),
+    "fresnel.0": (mp.fresnels, [x for x in WAVES if x]),
+    "fresnel.1": (mp.fresnelc, WAVES),
+    "sici.0": (mp.si, WAVES),
+    "sici.1": (mp.ci, [*HALF_LINE, -2.0]),
+    "airy.0": (mp.airyai, AIRY),
+    "airy.1": (functools.partial(mp.airyai, derivative=1), AIRY),
+    "airy.2": (mp.airybi, AIRY),
+    "airy.3": (functools.partial(mp.airybi, derivative=1), AIRY),
+    "kn": (mp.besselk, [(2, 2.2)], 0),
+    "eval_legendre": (mp.legendre, NODES, 0),
+    "eval_chebyt": (mp.chebyt, NODES, 0),
+    "eval_chebyu": (mp.chebyu, NODES, 0),
+    "eval_hermite": (mp.hermite, NODES, 0),
+    "eval_hermitenorm": (lambda n, x: mp.hermite(n, x / mp.sqrt(2)) / 2 ** (n / 2), NODES, 0),
+    "eval_laguerre": (lambda n, x: mp.laguerre(n, 0, x), NODES, 0),
+    "eval_genlaguerre": (mp.laguerre, SHAPED_NODES, 0),
+    "eval_gegenbauer": (mp.gegenbauer, SHAPED_NODES, 0),
+    "eval_jacobi": (mp.jacobi, [(n, a, -0.45, x) for n, a, x in SHAPED_NODES], 0),
 }
 REFERENCES["bdtri"] = (
     lambda k, n, y: inverse(upper_beta, "betainccinv")(k + 1, n - k, y), COUNTS[:2], 0, 1
@@ -216,6 +259,15 @@ REFERENCES["bdtri"] = (
 REFERENCES["nbdtri"] = (
     lambda k, n, y: inverse(lower_beta, "betaincinv")(n, k + 1, y), COUNTS[:2], 0, 1
 )  # fmt: skip
+
+
+def function(library, name):
+    """What a name of `REFERENCES` stands for in `library`."""
+    name, _, part = name.partition(".")
+    whole = getattr(library, name)
+    if part.isdigit():
+        return lambda *args: whole(*args)[int(part)]
+    return (lambda *args: getattr(whole(*args), part)) if part else whole
 
 
 def columns(name):

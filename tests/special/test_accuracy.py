@@ -17,7 +17,7 @@ def partial(function, position):
 
 
 def found(name, positions, dtype=float):
-    function = getattr(xp.special, name)
+    function = references.function(xp.special, name)
     for position in positions:
         function = partial(function, position)
     return np.asarray(function(*(column.astype(dtype) for column in references.columns(name))))
@@ -34,7 +34,8 @@ def assert_accurate(name, positions, rtol):
 
 
 def test_every_function_has_a_reference():
-    assert set(xp.special.__all__) == set(references.REFERENCES) | ELSEWHERE
+    names = {name.partition(".")[0] for name in references.REFERENCES}
+    assert set(xp.special.__all__) == names | ELSEWHERE
 
 
 @pytest.mark.parametrize("name", references.REFERENCES)
@@ -42,7 +43,9 @@ def test_to_second_order(name):
     assert_accurate(name, (), 1e-11)
     for order in (1, 2):
         for positions in itertools.product(references.continuous(name), repeat=order):
-            assert_accurate(name, positions, 2e-10)
+            # Once in sigma is twice in x, and each order cancels some of SciPy's digits.
+            is_higher = name == "voigt_profile" and order == 2 and 1 in positions
+            assert_accurate(name, positions, 5e-9 if is_higher else 2e-10)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +71,8 @@ def test_third_order(name, positions):
         ("log_ndtr", [[-300.0, -5.0, 3.0]]),
         ("i0e", [[0.5, 10.0, 12.0, 1e5]]),
         ("k1e", [[0.5, 10.0, 12.0, 1e5]]),
+        ("dawsn", [[0.5, 4.4, 4.6, 300.0]]),
+        ("voigt_profile", [[0.5, 7.0, 300.0], [1.0, 1.0, 2.0], [0.3, 0.1, 1.0]]),
         ("betaln", [[0.5, 1e6], [2.0, 3.0]]),
         ("gammainc", [[0.5, 2000.0], [2.0, 1990.0]]),
         ("stdtr", [[3.0, 2000.0], [-20.0, 1.0]]),

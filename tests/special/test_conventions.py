@@ -9,7 +9,8 @@ import pytest
 import scipy.special
 
 import arraygrad as ag
-from tests.support import assert_close
+from tests.special import references
+from tests.support import assert_close, numerical_jacobian
 
 xp = ag.namespace(np)
 sp = xp.special
@@ -53,6 +54,10 @@ def test_composites_agree_with_scipy_at_the_edges(name, count):
         (sp.stdtr, (inf, 0.0), (0, 1 / np.sqrt(2 * np.pi))),
         (sp.stdtr, (3.0, -inf), (0, 0)),
         (sp.ellipk, (1.0,), (inf,)),
+        (sp.voigt_profile, (1.0, 0.0, 1.0), (-0.5 / np.pi, 0, 0)),
+        (sp.voigt_profile, (inf, 1.0, 1.0), (0, 0, 0)),
+        (sp.voigt_profile, (0.0, 1.0, 0.0), (0, -1 / np.sqrt(2 * np.pi), -1 / np.pi)),
+        (sp.dawsn, (inf,), (0,)),
     ],
 )
 def test_slopes_at_the_edges(function, args, expected):
@@ -72,11 +77,18 @@ def test_a_guard_discards_points_outside_the_domain():
     assert_close(gradient, [0, ag.grad(lambda a: sp.gammainc(a, 1.0))(2.0)])
 
 
-@pytest.mark.parametrize("name", ["erf", "erfcx", "gamma", "loggamma", "expi", "spence", "sinc"])
-def test_complex_arguments(name):
-    z, step = np.complex128(0.8 + 0.6j), 1e-6
-    reference = getattr(scipy.special, name)
-    value, slope = ag.jvp(getattr(sp, name), (z,), (np.complex128(1),))
+COMPLEX = "erf erfcx gamma loggamma expi spence sinc wofz dawsn erfi lambertw airy.1"
+
+
+@pytest.mark.parametrize(
+    ("name", "z"),
+    [(name, 0.8 + 0.6j) for name in COMPLEX.split()]
+    + [("wofz", z) for z in (9 + 2j, -9 - 0.3j, 9 - 3j, 2 - 3j, 30j)],
+)
+def test_complex_arguments(name, z):
+    z, step = np.complex128(z), 1e-6
+    reference = references.function(scipy.special, name)
+    value, slope = ag.jvp(references.function(sp, name), (z,), (np.complex128(1),))
     assert_close(value, reference(z))
     assert_close(slope, (reference(z + step) - reference(z - step)) / (2 * step))
 
@@ -168,3 +180,34 @@ class TestSumsOfExponentials:
         assert_close([size, sign], [np.log(np.e**2 - np.e), -1])
         at_zero_weight = ag.grad(lambda b: sp.logsumexp(np.array([1.0, 0.0]), b=b))
         assert_close(at_zero_weight(np.array([0.0, 1.0])), [np.e, 1])
+
+
+def test_scipys_own_ufuncs_differentiate(xp, maybe_jit):
+    def f(x):
+        s = scipy.special
+        waves = s.airy(x)[0] + s.fresnel(x)[1] + s.sici(x)[0] + s.hyp2f1(0.5, 1.0, 2.0, -x)
+        lines = s.voigt_profile(x, x, 0.3) + s.lambertw(-x / 9, -1).real + s.kn(2, x)
+        return (waves + lines + s.eval_jacobi(3, x, 0.5, x) + s.eval_legendre(0, x)).sum()
+
+    x = np.array([0.4, 1.3])
+    value, gradient = maybe_jit(ag.value_and_grad(f))(xp.asarray(x))
+    assert_close(value, f(x))
+    assert_close(gradient, numerical_jacobian(f, x), 1e-6)
+    assert_close(maybe_jit(ag.vmap(ag.grad(f)))(xp.asarray(x)), gradient)
+
+
+def test_what_only_scipy_takes_runs_on_constants_and_refuses_a_gradient():
+    x = np.array([0.3, 0.6])
+    for f in (lambda x: scipy.special.jv(1, x * 1j), lambda x: scipy.special.eval_legendre(2.5, x)):
+        assert_close(f(xp.asarray(x)), f(x))
+        with pytest.raises(ag.GradientLostError, match=r"real numbers|whole number"):
+            ag.jvp(f, (x,), (x,))
+
+
+def test_the_degrees_of_polynomials(xp):
+    degrees, x = np.arange(5)[:, None], np.array([-0.4, 0.9])
+    assert_close(sp.eval_chebyt(degrees, xp.asarray(x)), np.cos(degrees * np.arccos(x)))
+    with pytest.raises(ValueError, match="negative"):
+        sp.eval_hermite(-1, xp.asarray(x))
+    with pytest.raises(ag.GradientLostError, match="degree"):
+        ag.grad(sp.eval_legendre)(2.0, 0.5)

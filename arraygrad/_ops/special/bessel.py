@@ -1,4 +1,4 @@
-"""Bessel functions. Those of orders 0 and 1 have slopes that need no other order."""
+"""Bessel and Airy functions. Those of orders 0 and 1 have slopes that need no other order."""
 
 import math
 
@@ -87,3 +87,15 @@ jv = _of_any_order("jv", 0.5, -0.5)
 yv = _of_any_order("yv", 0.5, -0.5)
 iv = _of_any_order("iv", 0.5, 0.5)
 kv = _of_any_order("kv", -0.5, -0.5)
+
+
+def _airy_pair(part: int) -> tuple[Elementwise, Elementwise]:
+    """A solution of ``y'' = x * y``, and its slope."""
+    value = from_library("airy", lambda t, x: scale(t, slope(x)), takes_complex=True, part=part)
+    slope: Elementwise = from_library(
+        "airy", lambda t, x: scale(t, x * value(x)), takes_complex=True, part=part + 1
+    )
+    return value, slope
+
+
+airy = (*_airy_pair(0), *_airy_pair(2))

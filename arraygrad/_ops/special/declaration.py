@@ -26,9 +26,12 @@ _OTHER_NAMES = {
 }
 #: These lose digits or part of the domain, and so are the last choice.
 _WEAKER = {
-    "jax": {"beta", "betaln", "exp1", "expi", "expn", "hyp1f1", "log_ndtr", "poch", "zeta"},
+    "jax": {
+        "beta", "betaln", "dawsn", "exp1", "expi", "expn", "fresnel", "hyp1f1", "hyp2f1",
+        "log_ndtr", "poch", "sici", "zeta",
+    },
     "torch": {"gammainc", "gammaincc", "j0", "j1", "y0", "y1"},
-}
+}  # fmt: skip
 #: The compiler knows these by their bare names, and fuses them.
 _FUSED = ("erf", "erfc", "gammaln")
 
@@ -86,13 +89,17 @@ def _by_numpy(numpy: Function, args: list[Buffer]) -> Any:
     return through_host(numpy, args, result).raw
 
 
-def library_value(name: str, *args: Buffer) -> Buffer:
+def _picked(results: Any, part: int | None) -> Any:
+    return results if part is None else results[part]
+
+
+def library_value(name: str, *args: Buffer, part: int | None = None, **params: Any) -> Buffer:
     """What the back end's own library gives, for a composite that widens its domain."""
     device = args[0].device
     native = _from_library(device._backend.name, name)
     if native is None:
         raise _lacking(name, device)
-    return Buffer(native(*(arg.raw for arg in args)), device)
+    return Buffer(_picked(native(*(arg.raw for arg in args), **params), part), device)
 
 
 def _lacking(name: str, device: Device) -> NotImplementedError:
@@ -107,25 +114,31 @@ def from_library(
     *partials: Function | None,
     composite: Function | None = None,
     takes_complex: bool = False,
+    part: int | None = None,
 ) -> Elementwise:
     """The function that SciPy calls `name`, with values from the back end's own library.
 
     Where that lacks it, CPU devices use SciPy and others use `composite`, a function of values.
+    `part` picks one of several results.
     """
-    numpy = _in_double(lambda *args: _from_scipy(name)(*args), name, takes_complex)
 
-    def portable(backend: Backend, *raws: Any) -> Any:
+    def from_scipy(*args: Any, **params: Any) -> Any:
+        return _picked(_from_scipy(name)(*args, **params), part)
+
+    numpy = _in_double(from_scipy, name, takes_complex)
+
+    def portable(backend: Backend, *raws: Any, **params: Any) -> Any:
         args = _buffers(backend, raws)
         is_weaker = name in _WEAKER.get(backend.name, ()) or args[0].dtype.kind == "c"
         if is_weaker or _from_library(backend.name, name) is None:
             if is_on_host(args[0].device):
-                return _by_numpy(numpy, args)
+                return _by_numpy(functools.partial(numpy, **params), args)
             if composite is not None and args[0].dtype.kind != "c":
                 return composite(*args).raw
-        return library_value(name, *args).raw
+        return library_value(name, *args, part=part, **params).raw
 
     return Elementwise(
-        name if name in _FUSED else f"special.{name}",
+        name if name in _FUSED else f"special.{name}{'' if part is None else f'_{part}'}",
         numpy,
         *partials,
         signature=_signature(name, takes_complex),

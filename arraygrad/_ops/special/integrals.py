@@ -1,4 +1,4 @@
-"""Exponential and elliptic integrals, the dilogarithm, and Kummer's function."""
+"""Exponential, trigonometric and elliptic integrals, and the dilogarithm."""
 
 import math
 
@@ -8,6 +8,7 @@ from arraygrad._ops.elementwise import exp, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
 from arraygrad._ops.special.declaration import from_composite, from_library
+from arraygrad._ops.special.elementary import sinc
 from arraygrad._ops.special.series import BERNOULLI, polynomial
 
 #: The series in m of the complete elliptic integral of the first kind.
@@ -27,6 +28,12 @@ exp1 = from_library(
     "exp1", lambda t, x, out: scale(t, _on_domain(-exp(-x) / x, out)), takes_complex=True
 )
 expi = from_library("expi", lambda t, x: scale(t, exp(x) / x), takes_complex=True)
+
+
+sici = (
+    from_library("sici", lambda t, x: scale(t, sinc(x / math.pi)), part=0),
+    from_library("sici", lambda t, x: scale(t, ew.cos(x) / x), part=1),
+)
 
 
 def _expn_slope(n: Value, x: Value) -> Value:
@@ -98,10 +105,4 @@ spence = from_library(
     lambda t, x: scale(t, _spence_slope(x)),
     composite=_spence_by_series,
     takes_complex=True,
-)
-hyp1f1: Elementwise = from_library(
-    "hyp1f1",
-    NO_DERIVATIVE,
-    NO_DERIVATIVE,
-    lambda t, x, y, z: scale(t, scale(x / y, hyp1f1(x + 1, y + 1, z))),
 )
