@@ -50,6 +50,8 @@ class JaxBackend(Backend):
     def __init__(self) -> None:
         limits = {name: with_complex_limits(jnp, name) for name in _WRONG_AT_LIMITS.split()}
         mended: dict[str, Any] = {**limits, **with_signed_zeros(jnp)}
+        # JAX's sign of -0 is -0.
+        mended["sign"] = lambda x: jnp.where(x == 0, jnp.zeros_like(x), limits["sign"](x))
         super().__init__(patched(jnp, **{name: jax.jit(f) for name, f in mended.items()}), "jax")
 
     def run(

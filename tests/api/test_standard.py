@@ -29,6 +29,10 @@ def test_floor_division_against_infinity_is_the_quotient(xp, maybe_jit):
         assert_identical(maybe_jit(function)(x, y), [inf, -inf, -0.0, -0.0, -4.0])
 
 
+def test_the_sign_of_either_zero_is_plus_zero(xp, maybe_jit):
+    assert_identical(maybe_jit(xp.sign)(xp.asarray([-0.0, 0.0, -2.0, nan])), [0.0, 0.0, -1.0, nan])
+
+
 def test_complex_functions_at_infinity():
     xp = ag.namespace(np)
     z = xp.asarray([complex(inf, 0), complex(-inf, inf), complex(nan, 0), complex(1e-20, 0)])
