@@ -96,6 +96,8 @@ def chart(results, path):
         axes.bar_label(bars, list(map(_rounded, numbers)), padding=3, fontsize=8)
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set(xscale="log", title=title, xlabel="times as fast")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(which="minor", labelbottom=False)
         low, high = min(np.nanmin(numbers), 1), max(np.nanmax(numbers), 1)
         margin = max((high / low) ** 0.17, 1.2)  # Room for the labels.
         axes.set_xlim(low / margin, high * margin)

@@ -107,9 +107,9 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
             if not (y.plain and y.level.alive):
                 return None
             if type(x) is not float and type(x) is not int:
-                if (x := _plain_constant(x, y.dtype)) is None:
+                if (x := _plain_constant(x, y.dtype)) is None or _may_be_large(x, y.primal):
                     return None
-            if y.shape and _may_be_large(x, y.primal):
+            elif y.shape and y.primal.size >= LARGE:
                 return None
             out = run(x, y.primal)
             return _recorded(y.level, out, ((y.node, right, pick_right((x, y.primal, out))),))
@@ -128,9 +128,9 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
             edges = (y.node, right, pick_right(values)), (x.node, left, pick_left(values))
             return _recorded(level, out, edges)
         if type(y) is not float and type(y) is not int:
-            if (y := _plain_constant(y, x.dtype)) is None:
+            if (y := _plain_constant(y, x.dtype)) is None or _may_be_large(y, x.primal):
                 return None
-        if x.shape and _may_be_large(y, x.primal):
+        elif x.shape and x.primal.size >= LARGE:
             return None
         out = run(x.primal, y)
         return _recorded(level, out, ((x.node, left, pick_left((x.primal, y, out))),))

@@ -1,6 +1,5 @@
 """Reverse mode's backward half. All its state is local to the call, and it does not recurse."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from typing import Any
@@ -54,7 +53,7 @@ class _Sweep:
 
     def is_last(self, parent: Node, edges: Sequence[Edge]) -> bool:
         """Whether a large cotangent is of no use after `parent`: the other got its own memory."""
-        if len(edges) != 2 or edges[1][0] is not parent or math.prod(parent.shape) < LARGE:
+        if len(edges) != 2 or edges[1][0] is not parent:
             return False
         other = self.pending.get(edges[0][0].key)
         return other is not None and (other[2] or isinstance(other[1], np.generic))
@@ -175,7 +174,9 @@ def _sweep(
                 entry = pending.get(parent.key)
                 if entry is None:
                     fresh = (fresh and node.shape is not None) or (
-                        owned and result is g and (len(edges) == 1 or state.is_last(parent, edges))
+                        owned
+                        and result is g
+                        and (len(edges) == 1 or (g.size >= LARGE and state.is_last(parent, edges)))
                     )
                     pending[parent.key] = [parent, result, fresh]
                     heappush(heap, parent.key)

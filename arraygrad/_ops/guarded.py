@@ -15,6 +15,8 @@ from arraygrad._devices.base import Backend
 from arraygrad._ops.kinds import Elementwise, floating
 
 _LARGE = 4096
+# Bound here because looking them up in NumPy is slow, and `scale` runs for nearly every edge.
+_ndarray, _float64 = np.ndarray, np.float64
 
 
 def has_nan(array: Any) -> bool:
@@ -94,17 +96,17 @@ mutual: Elementwise = Elementwise(
 def scale(t: Value, slope: Value) -> Value:
     """``t * slope``, and zero wherever `t` is zero."""
     kind = type(slope)
-    if type(t) is np.float64:
-        if kind is np.float64 or kind is float:
+    if type(t) is _float64:
+        if kind is _float64 or kind is float:
             return t * slope if t else t
-    elif type(t) is np.ndarray and t.size < _LARGE:
-        # The membership test is the cheapest look for zeros in a short vector.
-        if kind is np.ndarray and t.ndim == 1 and len(t) <= 16 and 0.0 not in t.tolist():
-            return t * slope
+    elif type(t) is _ndarray and t.size < _LARGE:
         if (kind is float or kind is int) and slope - slope == 0:
             return t * slope
+        # The membership test is the cheapest look for zeros in a short vector.
+        if kind is _ndarray and t.ndim == 1 and len(t) <= 16 and 0.0 not in t.tolist():
+            return t * slope
     elif (kind is float or kind is int) and slope - slope == 0:
-        if type(t) is not np.ndarray or (t.size < large.LARGE and 0 not in t.strides):
+        if type(t) is not _ndarray or (t.size < large.LARGE and 0 not in t.strides):
             return t * slope
     if isinstance(t, Boxed) or isinstance(slope, Boxed):
         return _scale(t, slope)
