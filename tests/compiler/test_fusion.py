@@ -47,6 +47,13 @@ def test_pairwise_sums_take_linear_memory(outer):
     assert peak_bytes(gradient, rng.normal(size=(count, 3)), rng.random(count)) < count * count
 
 
+def test_partial_sums_grow_with_the_data_and_not_with_the_work():
+    gradient = ag.jit(ag.grad(lambda p, m: nbody(xp, p, m)), strict=True)
+    rng = np.random.default_rng(0)
+    position = rng.normal(size=(16_000, 3))
+    assert peak_bytes(gradient, position, rng.random(len(position))) < 40 * position.nbytes
+
+
 def test_writes_in_a_loop_reuse_one_buffer():
     def f(x):
         y = x * 2.0

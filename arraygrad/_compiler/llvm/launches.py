@@ -15,6 +15,8 @@ from arraygrad._compiler.llvm.emitter import Routine, accumulates_in_memory
 #: A chunk has at least this much work, in additions of one number: some microseconds.
 _CHUNK_WORK = 150_000
 _MAX_CHUNKS = 128
+#: More than 32 copies of a partial sum must fit in this, so that memory is linear in the data.
+_PARTIAL_BYTES = 1 << 20
 #: What the stages of one tile touch together should stay in the second-level cache.
 _TILE_BYTES = 128 * 1024
 _HOT_ITERATIONS = 2048
@@ -86,7 +88,13 @@ def _partition(kernel: Kernel) -> tuple[int, int]:
                 across_rows.add(access.buffer)
     if across_rows:  # Each chunk has its own copy of these, and one thread adds them all up.
         per_copy = work // sum(buffer.size for buffer in across_rows)
-        chunks = min(chunks, max(min(per_copy // 200, 16), per_copy // 4000))
+        affordable = _PARTIAL_BYTES // sum(buffer.nbytes for buffer in across_rows)
+        limits = (
+            min(per_copy // 200, 16),
+            min(per_copy // 1000, 32),
+            min(per_copy // 4000, affordable),
+        )
+        chunks = min(chunks, max(limits))
     # Where the rows are the vector loop, a piece should hold whole vectors.
     multiple = 16 if rows >= 256 and any(len(stage.space) == 1 for stage in kernel.stages) else 1
     chunk_rows = _rounded_up(-(-rows // max(chunks - chunks % 2, 1)), multiple)
