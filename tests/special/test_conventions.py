@@ -57,6 +57,7 @@ def test_composites_agree_with_scipy_at_the_edges(name, count):
         (sp.voigt_profile, (1.0, 0.0, 1.0), (-0.5 / np.pi, 0, 0)),
         (sp.voigt_profile, (inf, 1.0, 1.0), (0, 0, 0)),
         (sp.voigt_profile, (0.0, 1.0, 0.0), (0, -1 / np.sqrt(2 * np.pi), -1 / np.pi)),
+        (sp.voigt_profile, (2.0, 0.0, 0.0), (0, 0, 0.25 / np.pi)),
         (sp.dawsn, (inf,), (0,)),
     ],
 )
@@ -211,3 +212,11 @@ def test_the_degrees_of_polynomials(xp):
         sp.eval_hermite(-1, xp.asarray(x))
     with pytest.raises(ag.GradientLostError, match="degree"):
         ag.grad(sp.eval_legendre)(2.0, 0.5)
+
+
+@pytest.mark.parametrize("point", [(0.5, -1.0, 1.5), (0.5, 1.0, -1.5), (12.0, 1.0, -0.5)])
+def test_voigts_profile_with_the_negative_widths_that_an_optimiser_tries(point):
+    def f(p):
+        return scipy.special.voigt_profile(*p)
+
+    assert_close(ag.grad(f)(np.array(point)), numerical_jacobian(f, np.array(point)), 1e-6)

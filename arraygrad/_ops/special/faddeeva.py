@@ -29,7 +29,7 @@ def _tail(ratio: Value, coefficients: Coefficients) -> Value:
 def _profile_slope(z: Value, sigma: Value, order: int) -> Value:
     """A derivative in `z` of ``wofz(z / (sigma * sqrt(2))) / (sigma * sqrt(2 * pi))``."""
     width, height = sigma * sigma, _ROOT_HALF / (_ROOT_PI * sigma)
-    is_far = _is_far(ew.abs(z), sigma) & (ew.imag(z) > -sigma)
+    is_far = _is_far(ew.abs(z), sigma) & (ew.imag(z) >= -sigma) & (sigma >= 0)
     # The series lacks the Gaussian, which is all of the real part on the real axis.
     gaussian = where(ew.imag(z) < sigma / 2, height * exp(-z * z / (2 * width)), 0.0)
     value = where(is_far, gaussian, height * wofz(z * (_ROOT_HALF / sigma)))
