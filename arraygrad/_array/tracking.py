@@ -6,13 +6,13 @@ from typing import Any
 from arraygrad._array.handle import Handle, locate, peek, read, storage_of
 from arraygrad._array.operands import as_dtype, common_device, operand
 from arraygrad._array.outliving import note_backward_pass
+from arraygrad._autograd.batching import Batched, map_batch
 from arraygrad._autograd.hooks import Hook, cotangents_at
 from arraygrad._autograd.imperative import Leaf, is_imperative, is_leaf, new_leaf
 from arraygrad._autograd.segments.recorder import settle
 from arraygrad._autograd.sweep import sweep
 from arraygrad._autograd.tape import Recorded
 from arraygrad._autograd.transposing import optional_tape
-from arraygrad._batching import Batched, map_batch
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     Tracer,

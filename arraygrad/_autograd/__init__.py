@@ -1,1 +1,1 @@
-"""Reverse and forward mode, on values."""
+"""Reverse mode, forward mode and batching, on values."""

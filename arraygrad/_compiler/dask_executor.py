@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from dask.base import tokenize
 
-from arraygrad._compiler.graph import Graph, Node, ancestry
 from arraygrad._compiler.llvm import target as llvm
-from arraygrad._compiler.replay import evaluate
-from arraygrad._compiler.tracing import trace_values
 from arraygrad._core.threads import single_threaded
 from arraygrad._core.value import Buffer, Spec, Value
 from arraygrad._devices.dask_blocks import elementwise
 from arraygrad._devices.lengths import ChunkedShape
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import Graph, Node, ancestry
+from arraygrad._graph.replay import evaluate
+from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.kinds import Elementwise, full
 from arraygrad._ops.shapes import copy
 

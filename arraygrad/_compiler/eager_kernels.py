@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._compiler.graph import Graph, Node
-from arraygrad._compiler.passes import Builder
 from arraygrad._core import large
 from arraygrad._core.value import PRIMITIVES, DType, Shape
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import Graph, Node
+from arraygrad._graph.passes import Builder
 from arraygrad._ops.guarded import compact
 from arraygrad._ops.kinds import kind_of
 

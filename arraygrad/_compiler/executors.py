@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from arraygrad._autograd.tape import RULE_RUNNERS
 from arraygrad._compiler.fusion.ir import Kernel, Plan
-from arraygrad._compiler.graph import Graph
-from arraygrad._compiler.passes import simplify
-from arraygrad._compiler.replay import Replay
 from arraygrad._core.value import Value
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import Graph
+from arraygrad._graph.passes import simplify
+from arraygrad._graph.replay import Replay
 
 
 class Description(NamedTuple):

@@ -5,14 +5,14 @@ from typing import Any
 
 import jax
 
-from arraygrad._compiler.graph import BARRIER, LITERAL, PROJECT, Graph, Node
-from arraygrad._compiler.replay import Replay, evaluate
 from arraygrad._core.value import Buffer, Value, unbox
 from arraygrad._devices.base import index_error
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._devices.jax_backend import deferred_index_checks
 from arraygrad._devices.jax_sharding import with_automatic_axes
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import BARRIER, LITERAL, PROJECT, Graph, Node
+from arraygrad._graph.replay import Replay, evaluate
 
 
 def _can_trace(node: Node) -> bool:

@@ -5,17 +5,17 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
+from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
-from arraygrad._batching import map_batch
 from arraygrad._compiler.executors import executor_for
-from arraygrad._compiler.graph import Graph
-from arraygrad._compiler.replay import Replay
-from arraygrad._compiler.tracing import trace_values
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.value import Params, Spec, Value, innermost_level
 from arraygrad._devices.base import Device
+from arraygrad._graph.graph import Graph
+from arraygrad._graph.replay import Replay
+from arraygrad._graph.tracing import trace_values
 
 _MAX_DERIVED = 16
 

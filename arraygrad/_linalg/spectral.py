@@ -13,10 +13,10 @@ import numpy as np
 
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import promoted
-from arraygrad._compiler.tracing import Traced
 from arraygrad._core.primitive import like_first
 from arraygrad._core.value import Value, layers, stop_gradient
 from arraygrad._errors import NotDifferentiableError
+from arraygrad._graph.tracing import Traced
 from arraygrad._linalg._arguments import square_matrices
 from arraygrad._linalg.divided_differences import divided_differences
 from arraygrad._ops import reductions

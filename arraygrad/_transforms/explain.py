@@ -5,8 +5,8 @@ from typing import Any
 
 from arraygrad._compiler.executors import Description, describe, target_of
 from arraygrad._compiler.fusion.ir import Call, Kernel
-from arraygrad._compiler.graph import INPUT, LITERAL, PROJECT, Graph, Node
-from arraygrad._compiler.printing import graph_dot, graph_text
+from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, Graph, Node
+from arraygrad._graph.printing import graph_dot, graph_text
 from arraygrad._transforms.boundary import Function
 from arraygrad._transforms.jit.arguments import Arguments
 from arraygrad._transforms.jit.guards import Survey

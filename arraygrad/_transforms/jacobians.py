@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.transposing import LinearTape
-from arraygrad._batching import map_batch
 from arraygrad._core.value import Value, device_of, is_complex, is_inexact, real_dtype
 from arraygrad._errors import GradientLostError, NotDifferentiableError
 from arraygrad._ops.elementwise import conjugate

@@ -8,9 +8,9 @@ import numpy as np
 
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import peek
-from arraygrad._compiler.graph import Graph
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Tracer, Value, concrete
+from arraygrad._graph.graph import Graph
 from arraygrad._transforms.jit.guards import Survey
 from arraygrad._transforms.jit.surroundings import Surroundings
 from arraygrad._transforms.jit.trace import Trace, source_value

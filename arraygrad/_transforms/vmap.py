@@ -8,7 +8,7 @@ from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.operands import array_operand, is_array
 from arraygrad._array.writes import write
-from arraygrad._batching import Batch, Batched
+from arraygrad._autograd.batching import Batch, Batched
 from arraygrad._core.value import Value
 from arraygrad._ops.shapes import move_axis
 from arraygrad._transforms import trees

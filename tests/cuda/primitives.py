@@ -6,10 +6,10 @@ import arraygrad as ag
 from arraygrad._compiler.executors import executor_for
 from arraygrad._compiler.fusion import expressions
 from arraygrad._compiler.fusion.roots import REDUCTIONS
-from arraygrad._compiler.graph import INPUT, Node
-from arraygrad._compiler.tracing import trace_values
 from arraygrad._core.value import PRIMITIVES, Buffer
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import INPUT, Node
+from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.kinds import Elementwise
 
 DTYPES = sorted({np.dtype(dtype.name) for dtype in expressions.DTYPES}, key=str)

@@ -6,7 +6,7 @@ from arraygrad._compiler.executors import describe
 from arraygrad._compiler.fusion.expressions import BASIC, FUNCTIONS
 from arraygrad._compiler.fusion.ir import Kernel
 from arraygrad._compiler.fusion.planning import fuse
-from arraygrad._compiler.tracing import trace_values
+from arraygrad._graph.tracing import trace_values
 from tests.cuda import primitives
 from tests.cuda.tools import compile_all_with_nvrtc
 

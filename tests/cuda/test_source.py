@@ -10,9 +10,9 @@ from arraygrad._array.array import wrap
 from arraygrad._array.operands import operand
 from arraygrad._compiler.cuda.launch import Launch
 from arraygrad._compiler.cuda.target import plan_launches
-from arraygrad._compiler.graph import INPUT, Node
-from arraygrad._compiler.tracing import trace_values
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import INPUT, Node
+from arraygrad._graph.tracing import trace_values
 from benchmarks.workloads import WORKLOADS, nbody, rosenbrock
 from tests.compiler.expression_graphs import make_inputs, make_loss
 from tests.cuda.properties import normalised_softmax, with_gradient

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arraygrad._compiler.fusion.roots import is_fusable
-from arraygrad._compiler.graph import INPUT, LITERAL, PROJECT, Graph, Node, ancestry
-from arraygrad._compiler.passes import Builder, constant_of
-from arraygrad._compiler.replay import Replay
 from arraygrad._core.value import PRIMITIVES
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, Graph, Node, ancestry
+from arraygrad._graph.passes import Builder, constant_of
+from arraygrad._graph.replay import Replay
 from arraygrad._ops.kinds import Elementwise
 
 

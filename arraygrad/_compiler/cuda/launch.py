@@ -11,7 +11,7 @@ from arraygrad._compiler.cuda.operations import c_type
 from arraygrad._compiler.cuda.source import Source
 from arraygrad._compiler.fusion.ir import Buffer, Stage
 from arraygrad._compiler.fusion.layout import Loop, bind, coalesced, strides_of
-from arraygrad._compiler.graph import Node
+from arraygrad._graph.graph import Node
 
 #: Every GPU takes 4 KiB of parameters.
 MAX_PARAMETERS = 480

@@ -18,13 +18,13 @@ from arraygrad._compiler.cuda.source import Lines, Source, kernel_source
 from arraygrad._compiler.fusion.expressions import DTYPES
 from arraygrad._compiler.fusion.ir import Kernel
 from arraygrad._compiler.fusion.planning import fuse
-from arraygrad._compiler.graph import INPUT, Node
-from arraygrad._compiler.passes import simplify
-from arraygrad._compiler.tracing import trace_values
 from arraygrad._core.mode import current_trace, observers
 from arraygrad._core.value import Buffer, DType, Shape, Value
 from arraygrad._devices.base import Device
 from arraygrad._errors import JitFallbackError
+from arraygrad._graph.graph import INPUT, Node
+from arraygrad._graph.passes import simplify
+from arraygrad._graph.tracing import trace_values
 
 #: Long enough for a loop; the traced body does not depend on it.
 _EXAMPLE_SHAPE = (1024,)

@@ -9,7 +9,7 @@ from arraygrad._compiler.cuda.mapping import FEW_BLOCKS, FULL_GRID
 from arraygrad._compiler.cuda.serial_kernels import serial_launch
 from arraygrad._compiler.fusion.ir import Buffer, Call, Kernel, Plan
 from arraygrad._compiler.fusion.layout import Loop
-from arraygrad._compiler.graph import Node
+from arraygrad._graph.graph import Node
 
 #: One block gets through this many iterations in about the time that a launch takes.
 _SMALL = FULL_GRID

@@ -14,8 +14,8 @@ from arraygrad._compiler.cuda.operations import c_type
 from arraygrad._compiler.cuda.source import Lines, kernel_source
 from arraygrad._compiler.fusion.ir import Buffer
 from arraygrad._compiler.fusion.layout import Arena, Loop
-from arraygrad._compiler.graph import LITERAL, Node
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import LITERAL, Node
 
 _MAX_DIRECT_CALLS = 16
 

@@ -9,12 +9,12 @@ from arraygrad._compiler.cuda.schedule import schedule
 from arraygrad._compiler.fusion import rewrites
 from arraygrad._compiler.fusion.ir import Call, Kernel, Plan, Stage
 from arraygrad._compiler.fusion.planning import fuse
-from arraygrad._compiler.graph import Graph, Node
-from arraygrad._compiler.passes import simplify
-from arraygrad._compiler.replay import Replay
 from arraygrad._core.value import Value
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import Graph, Node
+from arraygrad._graph.passes import simplify
+from arraygrad._graph.replay import Replay
 
 
 def plan_launches(

@@ -7,9 +7,9 @@ from typing import Any
 from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, loop_dtypes
 from arraygrad._compiler.fusion.ir import Access, Buffer, Index, Position, interval_within
 from arraygrad._compiler.fusion.roots import JOINS, REDUCTIONS, UPDATES, only_adds_or_drops_ones
-from arraygrad._compiler.graph import Node
 from arraygrad._core import keys
 from arraygrad._core.value import Shape
+from arraygrad._graph.graph import Node
 from arraygrad._ops.joining import piece_key
 
 ZERO: Position = (-1, 0, 0)

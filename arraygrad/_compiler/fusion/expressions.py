@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._compiler.graph import Node
 from arraygrad._core.value import DType
+from arraygrad._graph.graph import Node
 from arraygrad._ops.kinds import Elementwise, kind_of
 
 BOOL = np.dtype(bool)

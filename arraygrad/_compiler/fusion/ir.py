@@ -13,8 +13,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from arraygrad._compiler.graph import Node
 from arraygrad._core.value import DType, Shape
+from arraygrad._graph.graph import Node
 
 #: Axes up to this length are unrolled, and have no loop.
 SHORT_AXIS = 4

@@ -25,9 +25,9 @@ from arraygrad._compiler.fusion.roots import (
     is_selection,
     is_unrolled_reduction,
 )
-from arraygrad._compiler.graph import BARRIER, LITERAL, PROJECT, Graph, Node
 from arraygrad._core import keys
 from arraygrad._core.value import PRIMITIVES, Shape
+from arraygrad._graph.graph import BARRIER, LITERAL, PROJECT, Graph, Node
 from arraygrad._ops.joining import piece_key
 
 _MAX_UNROLLED = 16

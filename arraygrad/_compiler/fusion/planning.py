@@ -7,7 +7,7 @@ from arraygrad._compiler.fusion.ir import Access, Buffer, Call, Instruction, Ker
 from arraygrad._compiler.fusion.lowering import Lowering, Statement
 from arraygrad._compiler.fusion.roots import Roots
 from arraygrad._compiler.fusion.scheduling import Bundle, Group, row_axis, schedule
-from arraygrad._compiler.graph import BARRIER, Graph, Node
+from arraygrad._graph.graph import BARRIER, Graph, Node
 
 #: A buffer this large, and this many times larger than all behind it, is better recomputed.
 _LARGE_BYTES = 1 << 20

@@ -6,9 +6,9 @@ import numpy as np
 
 from arraygrad._compiler.fusion.expressions import cost_of
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
-from arraygrad._compiler.graph import Node
-from arraygrad._compiler.passes import Builder
 from arraygrad._core import keys
+from arraygrad._graph.graph import Node
+from arraygrad._graph.passes import Builder
 from arraygrad._ops.kinds import Elementwise
 
 #: Below this many multiplications, calling BLAS costs more than the product.

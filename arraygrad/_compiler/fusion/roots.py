@@ -8,9 +8,9 @@ from collections.abc import Collection
 
 from arraygrad._compiler.fusion.expressions import DTYPES, can_express, cost_of
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
-from arraygrad._compiler.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
-from arraygrad._compiler.inplace import plan_writes
 from arraygrad._core import keys
+from arraygrad._graph.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
+from arraygrad._graph.inplace import plan_writes
 
 VIEWS = frozenset({"index", "permute", "reshape", "broadcast_to"})
 UPDATES = frozenset({"assign", "accumulate"})

@@ -3,11 +3,11 @@
 from arraygrad._compiler.fusion import rewrites
 from arraygrad._compiler.fusion.ir import Kernel, Plan
 from arraygrad._compiler.fusion.planning import fuse
-from arraygrad._compiler.graph import Graph
 from arraygrad._compiler.llvm import machine
 from arraygrad._compiler.llvm.executor import NativeProgram
 from arraygrad._compiler.llvm.launches import launches_of
-from arraygrad._compiler.passes import simplify
+from arraygrad._graph.graph import Graph
+from arraygrad._graph.passes import simplify
 
 
 def _plan(graph: Graph) -> tuple[Graph, Plan]:

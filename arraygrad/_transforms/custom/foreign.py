@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._batching import Batched
-from arraygrad._compiler.graph import INPUT, Node, ancestry
-from arraygrad._compiler.replay import evaluate
-from arraygrad._compiler.tracing import Traced
+from arraygrad._autograd.batching import Batched
 from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._core.value import (
     Tracer,
@@ -21,6 +18,9 @@ from arraygrad._errors import (
     GradientLostError,
     JitFallbackError,
 )
+from arraygrad._graph.graph import INPUT, Node, ancestry
+from arraygrad._graph.replay import evaluate
+from arraygrad._graph.tracing import Traced
 from arraygrad._ops.kinds import full
 from arraygrad._transforms.custom.opaque import Opaque, foreign, row
 from arraygrad._transforms.flat import Flat, Like, likes

@@ -12,10 +12,10 @@ import numpy as np
 from arraygrad._array.operands import array_operand
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
-from arraygrad._compiler.replay import Replay
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Tracer, Value, is_inexact, stop_gradient
 from arraygrad._errors import NotDifferentiableError
+from arraygrad._graph.replay import Replay
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import (
     Function,

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._batching import map_batch
+from arraygrad._autograd.batching import map_batch
 from arraygrad._core.value import Value, real_dtype, to_host
 from arraygrad._ops.kinds import cast
 from arraygrad._ops.shapes import to_device

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.transposing import LinearTape, optional_tape
-from arraygrad._batching import map_batch
 from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._core.pins import protect
 from arraygrad._core.primitive import Primitive

@@ -10,9 +10,9 @@ from arraygrad._array.array import Array
 from arraygrad._array.handle import peek
 from arraygrad._array.writes import write
 from arraygrad._autograd.imperative import is_imperative
-from arraygrad._compiler.graph import STOP
 from arraygrad._compiler.program import Program
 from arraygrad._core.value import Tracer, Value, is_inexact, is_tracked, stop_gradient, unbox
+from arraygrad._graph.graph import STOP
 from arraygrad._transforms.imperative import no_grad
 from arraygrad._transforms.jit import aliasing
 from arraygrad._transforms.jit.arguments import spec_of

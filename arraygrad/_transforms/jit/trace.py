@@ -24,12 +24,12 @@ from arraygrad._array.handle import (
 )
 from arraygrad._array.operands import array_operand, is_array, raw_value
 from arraygrad._array.steps import Gather, Path, layout_of
-from arraygrad._compiler.graph import LITERAL, Graph, Node
-from arraygrad._compiler.tracing import GraphLevel, Traced
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.pins import copy_buffer, is_small
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Boxed, Params, Tracer, Value, device_of, is_tracked, unbox
+from arraygrad._graph.graph import LITERAL, Graph, Node
+from arraygrad._graph.tracing import GraphLevel, Traced
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import result_value
 from arraygrad._transforms.jit.guards import THREADS, Contents, Guards, Survey

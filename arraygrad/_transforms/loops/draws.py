@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from arraygrad._compiler.graph import INPUT, Graph, Node
-from arraygrad._compiler.replay import evaluate
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Params, Spec, Value
 from arraygrad._devices.base import Device
+from arraygrad._graph.graph import INPUT, Graph, Node
+from arraygrad._graph.replay import evaluate
 from arraygrad._ops.joining import stack
 from arraygrad._ops.random import draw, mapping_levels
 from arraygrad._ops.shapes import move_axis

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.profile import count_recomputed, hold
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.segments.schedule import in_reverse
 from arraygrad._autograd.tape import safe_to_save
-from arraygrad._batching import map_batch
-from arraygrad._compiler.graph import STOP, Graph, Node
 from arraygrad._compiler.program import Program
-from arraygrad._compiler.tracing import trace_values
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Params, Spec, Value, is_inexact
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import STOP, Graph, Node
+from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import batch_size, expand, total

@@ -9,10 +9,10 @@ from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import locate
 from arraygrad._array.operands import array_operand, is_array, raw_value
 from arraygrad._array.writes import write
-from arraygrad._compiler.graph import LITERAL, Graph, Node
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, is_pending, to_host
+from arraygrad._graph.graph import LITERAL, Graph, Node
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, is_numeric, result_value

@@ -7,8 +7,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from arraygrad._compiler.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node, ancestry
-from arraygrad._compiler.replay import evaluate
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.pins import copy_buffer, map_buffers
 from arraygrad._core.primitive import Primitive
@@ -26,6 +24,8 @@ from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import has_unknown
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import JitFallbackError, user_line
+from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node, ancestry
+from arraygrad._graph.replay import evaluate
 
 #: Compile time is linear in the graph, and past this it is no longer worth the wait.
 MAX_OPERATIONS = 500_000

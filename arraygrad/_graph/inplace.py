@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from arraygrad._compiler.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
+from arraygrad._graph.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._ops.indexing import WRITES
 
 

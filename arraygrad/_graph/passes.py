@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._compiler.graph import LITERAL, PROJECT, STOP, Graph, Node
 from arraygrad._core import keys
 from arraygrad._core.value import PRIMITIVES, DType, Shape
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import LITERAL, PROJECT, STOP, Graph, Node
 from arraygrad._ops.kinds import Elementwise
 
 

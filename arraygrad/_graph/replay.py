@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from arraygrad._compiler.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node
-from arraygrad._compiler.inplace import plan_writes
 from arraygrad._core.value import Value, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node
+from arraygrad._graph.inplace import plan_writes
 from arraygrad._ops.kinds import full
 from arraygrad._ops.shapes import copy
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from arraygrad._compiler.graph import LITERAL, Graph, Node
+from arraygrad._graph.graph import LITERAL, Graph, Node
 
 _MAX_PARAMETER = 60
 

@@ -1,0 +1,1 @@
+"""The functional graph: tracing into it, simplifying it and replaying it."""
