@@ -17,7 +17,8 @@ import arraygrad
 # Collecting doctests imports each module, and these import a library that may be missing.
 collect_ignore_glob = [
     "arraygrad/_devices/*_backend.py",
-    "arraygrad/*/dask_*.py",
+    "arraygrad/*/dask",
+    "arraygrad/*/targets/jax",
     "arraygrad/_devices/jax_sharding.py",
     "tests/cuda/fake_cupy",
 ]

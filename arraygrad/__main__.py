@@ -36,7 +36,7 @@ def _back_end(module: str) -> str:
 
 
 def _processor() -> str:
-    from arraygrad._compiler.llvm.machine import host
+    from arraygrad._compiler.targets.llvm.machine import host
 
     processor = host()
     features = sorted(name[1:] for name in processor.features.split(",") if name.startswith("+"))

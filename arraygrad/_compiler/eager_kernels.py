@@ -38,7 +38,7 @@ class _Candidate:
 
     @functools.cached_property
     def run(self) -> Callable[..., Sequence[Any]]:
-        from arraygrad._compiler.llvm.target import compile_graph
+        from arraygrad._compiler.targets.llvm.target import compile_graph
 
         build = Builder()
         inputs = [Node("input", (), {}, shape, dtype, CPU) for shape, dtype, _ in self._operands]

@@ -34,19 +34,19 @@ def executor_for(graph: Graph) -> Callable[..., Sequence[Value]]:
     """A function of the graph's inputs whose results share no memory with anything else."""
     target = target_of(graph)
     if target == "cpu":
-        from arraygrad._compiler.llvm import target as llvm
+        from arraygrad._compiler.targets.llvm import target as llvm
 
         return llvm.compile_graph(graph)
     if target == "cuda":
-        from arraygrad._compiler.cuda import target as cuda
+        from arraygrad._compiler.targets.cuda import target as cuda
 
         return cuda.compile_graph(graph)
     if target == "jax":
-        from arraygrad._compiler.jax_executor import jax_executor
+        from arraygrad._compiler.targets.jax.executor import jax_executor
 
         return jax_executor(simplify(graph))
     if target == "dask":
-        from arraygrad._compiler.dask_executor import dask_executor
+        from arraygrad._compiler.targets.dask.executor import dask_executor
 
         return dask_executor(simplify(graph))
     return Replay(simplify(graph))
@@ -54,18 +54,18 @@ def executor_for(graph: Graph) -> Callable[..., Sequence[Value]]:
 
 def describe(graph: Graph, target: str) -> Description:
     if target == "cpu":
-        from arraygrad._compiler.llvm import target as llvm
+        from arraygrad._compiler.targets.llvm import target as llvm
 
         return Description(*llvm.describe(graph))
     if target == "cuda":
-        from arraygrad._compiler.cuda import target as cuda
+        from arraygrad._compiler.targets.cuda import target as cuda
 
         return Description(*cuda.describe(graph))
     return Description(simplify(graph), None, {})
 
 
 def _run_rule_on_cupy(rule: Callable[..., Value], g: Value, *saved: Value) -> Value:
-    from arraygrad._compiler.cuda.rules import run_rule
+    from arraygrad._compiler.targets.cuda.rules import run_rule
 
     return run_rule(rule, g, *saved)
 

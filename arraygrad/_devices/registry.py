@@ -30,7 +30,7 @@ _ADAPTERS = {
         "CuPy",
         "pip install cupy-cuda13x (or cupy-cuda12x, for the CUDA version that nvidia-smi shows)",
     ),
-    "dask": _Adapter("dask_backend", "DaskBackend", "Dask", 'pip install "arraygrad[dask]"'),
+    "dask": _Adapter("dask.backend", "DaskBackend", "Dask", 'pip install "arraygrad[dask]"'),
     "jax": _Adapter("jax_backend", "JaxBackend", "JAX", "pip install jax"),
     "torch": _Adapter("torch_backend", "TorchBackend", "PyTorch", "pip install torch"),
 }

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._compiler.llvm import workspace
+from arraygrad._compiler.targets.llvm import workspace
 from arraygrad._graph import tracing
 from benchmarks.workloads import WORKLOADS, nbody, recurrence
 from tests.support import assert_close

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._compiler.llvm import machine, runtime
+from arraygrad._compiler.targets.llvm import machine, runtime
 from tests.compiler.expression_graphs import assert_same, make_function, make_inputs, make_loss
 
 xp = ag.namespace(np)

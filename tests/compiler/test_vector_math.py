@@ -10,7 +10,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from arraygrad._compiler.llvm.vector_math import VECTOR_FUNCTIONS, vector_function
+from arraygrad._compiler.targets.llvm.vector_math import VECTOR_FUNCTIONS, vector_function
 
 NAMES = sorted(VECTOR_FUNCTIONS)
 BINARY = {"atan2", "pow"}

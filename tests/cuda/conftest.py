@@ -1,6 +1,6 @@
 import pytest
 
-from arraygrad._compiler.cuda import grid_kernels, mapping, schedule, serial_kernels
+from arraygrad._compiler.targets.cuda import grid_kernels, mapping, schedule, serial_kernels
 
 
 @pytest.fixture

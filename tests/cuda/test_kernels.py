@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from arraygrad._compiler.cuda import nests
+from arraygrad._compiler.targets.cuda import nests
 from benchmarks.workloads import WORKLOADS
 from tests.cuda import properties
 

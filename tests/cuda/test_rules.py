@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._compiler.cuda import rules
+from arraygrad._compiler.targets.cuda import rules
 from tests.compiler.expression_graphs import assert_same
 from tests.cuda import properties
 from tests.cuda.fake_cupy import machine

@@ -8,8 +8,8 @@ import pytest
 import arraygrad as ag
 from arraygrad._array.array import wrap
 from arraygrad._array.operands import operand
-from arraygrad._compiler.cuda.launch import Launch
-from arraygrad._compiler.cuda.target import plan_launches
+from arraygrad._compiler.targets.cuda.launch import Launch
+from arraygrad._compiler.targets.cuda.target import plan_launches
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, Node
 from arraygrad._graph.tracing import trace_values

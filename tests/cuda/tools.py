@@ -8,7 +8,7 @@ import pathlib
 
 import pytest
 
-from arraygrad._compiler.cuda.runtime import OPTIONS
+from arraygrad._compiler.targets.cuda.runtime import OPTIONS
 
 ARCHITECTURES = ("sm_80", "sm_90")
 

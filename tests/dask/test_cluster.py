@@ -57,7 +57,7 @@ def test_persisted_data(client):
 
 def test_each_worker_compiles_a_kernel_once(client):
     def compilations():
-        from arraygrad._compiler.dask_executor import _compiled
+        from arraygrad._compiler.targets.dask.executor import _compiled
 
         return _compiled.cache_info().misses
 

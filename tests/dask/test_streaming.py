@@ -7,7 +7,7 @@ import pytest
 from dask.core import get_dependencies
 
 import arraygrad as ag
-from arraygrad._compiler import dask_executor
+from arraygrad._compiler.targets.dask import executor as dask_executor
 from tests.dask.tools import PeakBytes
 from tests.support import assert_close
 

@@ -14,7 +14,11 @@ SLOW_STANDARD_MODULES = {
     "asyncio", "concurrent", "hashlib", "importlib.metadata", "logging", "multiprocessing",
     "secrets", "shutil", "subprocess", "tempfile", "uuid",
 }  # fmt: skip
-ON_FIRST_USE = ("arraygrad._compiler.llvm", "arraygrad._compiler.cuda", "arraygrad._signatures")
+ON_FIRST_USE = (
+    "arraygrad._compiler.targets.llvm",
+    "arraygrad._compiler.targets.cuda",
+    "arraygrad._signatures",
+)
 
 
 def test_the_import_loads_no_other_library_and_no_code_generator():

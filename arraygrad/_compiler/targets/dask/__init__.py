@@ -1,0 +1,1 @@
+"""Graphs on Dask."""

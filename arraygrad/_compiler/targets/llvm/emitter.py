@@ -1,0 +1,313 @@
+"""Printing a loop nest as a function ``(pointers, first_row, end_row)``.
+
+The innermost loop runs on vectors. Its body is printed twice: plainly for the stretch in which
+every vector is whole and no bound changes, and with masks for the edges. A short one is unrolled.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from arraygrad._compiler.fusion.expressions import BOOL, identity_of
+from arraygrad._compiler.fusion.ir import Instruction
+from arraygrad._compiler.fusion.layout import Loop, Reference
+from arraygrad._compiler.targets.llvm import memory
+from arraygrad._compiler.targets.llvm.lanes import Lanes, interleaved
+from arraygrad._compiler.targets.llvm.operations import Vector, Writer, constant
+
+#: Stands for the function's name in the text.
+NAME = "@STAGE"
+_MAX_UNROLLED = 4
+_MAX_UNROLLED_SIZE = 200
+
+
+class Routine(NamedTuple):
+    """A loop and the way it is called. Equal routines share their machine code."""
+
+    loop: Loop
+    #: Whether one call covers all rows.
+    whole: bool
+    #: Whether it runs long enough to repay inlining functions.
+    hot: bool
+
+
+def _first_steady_loop(strides: tuple[int, ...]) -> int:
+    """From this loop inwards an address does not change."""
+    return max((loop + 1 for loop, stride in enumerate(strides) if stride), default=0)
+
+
+def accumulates_in_memory(place: Reference, *, whole: bool) -> bool:
+    """Whether a reduction adds to its destination, which then has to start as the identity."""
+    first = _first_steady_loop(place.strides)
+    return 0 in place.strides[:first] or (first == 0 and not whole and bool(place.strides))
+
+
+def _width(loop: Loop, vector_bytes: int) -> int:
+    sizes = Counter(step.dtype.itemsize for step in loop.body if step.dtype != BOOL)
+    width = min(vector_bytes // max(sizes, key=sizes.__getitem__, default=4), 16)
+    while width >= 2 * loop.space[-1]:
+        width //= 2
+    return width
+
+
+class _Emitter:
+    def __init__(self, routine: Routine, vector_bytes: int) -> None:
+        self.out = Writer()
+        self.routine = routine
+        self.space, self.body = routine.loop
+        self.inner = len(self.space) - 1
+        self.width = _width(routine.loop, vector_bytes) if self.space else 1
+        self.values: dict[int, Vector] = {}
+        self.addresses: dict[int, str] = {}
+        self.accumulators: dict[int, list[str]] = {}
+        self.sets = interleaved(self.body)
+        self.labels = itertools.count()
+        #: For each instruction, the innermost loop whose counter it depends on.
+        self.depths: list[int] = []
+        for step in self.body:
+            self.depths.append(self._depth(step))
+        #: Where each vector starts, if the innermost loop is short enough to be written out.
+        self.unrolled = range(0)
+        if len(self.space) > 1:
+            starts = range(0, self.space[-1], self.width)
+            if len(starts) <= _MAX_UNROLLED and len(starts) * len(self.body) <= _MAX_UNROLLED_SIZE:
+                self.unrolled = starts
+
+    def _register_loop(self, place: Reference) -> int:
+        """From this loop inwards a reduction keeps its accumulators in registers."""
+        if self.unrolled and place.strides[-1] and not place.strides[-2]:
+            return _first_steady_loop(place.strides[:-1])
+        return _first_steady_loop(place.strides)
+
+    def _depth(self, step: Instruction) -> int:
+        if step.op in ("store", "reduce"):
+            return self.inner
+        if step.op == "load":
+            return _first_steady_loop(step.detail.strides) - 1
+        if step.op == "inside":
+            return step.detail[0]
+        return max((self.depths[arg] for arg in step.args), default=-1)
+
+    def function(self) -> str:
+        out = self.out
+        pointers: dict[int, str] = {}
+        for k, step in enumerate(self.body):
+            if (place := step.place) is not None:
+                if place.pointer not in pointers:
+                    slot = out.value(f"getelementptr ptr, ptr %pointers, i64 {place.pointer}")
+                    pointers[place.pointer] = out.value(f"load ptr, ptr {slot}")
+                self.addresses[k] = memory.advance(
+                    out, pointers[place.pointer], step.dtype, place.offset
+                )
+                if step.op == "reduce" and self._register_loop(place) <= self.inner:
+                    count = len(self.unrolled) if place.strides[-1] else 1
+                    kind = self._identity(k, self.width).type
+                    self.accumulators[k] = [out.value(f"alloca {kind}") for _ in range(count)]
+        self.counters = [out.value("alloca i64") for _ in self.space]
+        self._once_at(-1, "")
+        if self.space:
+            self._nest(0)
+        header = f"define void {NAME}(ptr %pointers, i64 %first, i64 %end) nounwind {{"
+        return "\n".join([header, *out.lines, "  ret void", "}"])
+
+    def _identity(self, k: int, width: int) -> Vector:
+        step = self.body[k]
+        return constant(identity_of(step.detail[1], step.dtype), step.dtype, width)
+
+    # Loops
+
+    def _while(self, loop: int, test: Callable[[str], str], body: Callable[[str], None]) -> None:
+        out, label = self.out, f"loop{next(self.labels)}"
+        out.do(f"br label %{label}")
+        out.lines.append(f"{label}:")
+        counter = out.value(f"load i64, ptr {self.counters[loop]}")
+        out.do(f"br i1 {test(counter)}, label %{label}.body, label %{label}.done")
+        out.lines.append(f"{label}.body:")
+        body(counter)
+        out.do(f"br label %{label}")
+        out.lines.append(f"{label}.done:")
+
+    def _count(self, loop: int, counter: str, step: int) -> None:
+        following = self.out.value(f"add nsw i64 {counter}, {step}")
+        self.out.do(f"store i64 {following}, ptr {self.counters[loop]}")
+
+    def _below(self, end: int | str) -> Callable[[str], str]:
+        return lambda counter: self.out.value(f"icmp slt i64 {counter}, {end}")
+
+    def _nest(self, loop: int) -> None:
+        out = self.out
+        dynamic = loop == 0 and not self.routine.whole
+        first, end = ("%first", "%end") if dynamic else (0, self.space[loop])
+        starting = [k for k in self.accumulators if self._register_loop(self.body[k].place) == loop]
+        for k in starting:
+            for slot in self.accumulators[k]:
+                out.do(f"store {self._identity(k, self.width)}, ptr {slot}")
+        out.do(f"store i64 {first}, ptr {self.counters[loop]}")
+        before = dict(self.addresses)
+
+        def iteration(counter: str) -> None:
+            self._move_addresses(loop, counter)
+            self._once_at(loop, counter)
+            self._nest(loop + 1)
+            self._count(loop, counter, 1)
+
+        if loop < self.inner:
+            self._while(loop, self._below(end), iteration)
+        else:
+            self._vector_loop(end)
+        self.addresses = before
+        for k in starting:
+            self._finish_reduction(k)
+
+    def _move_addresses(self, loop: int, counter: str) -> None:
+        for k, address in self.addresses.items():
+            step = self.body[k]
+            if stride := step.place.strides[loop]:
+                position = counter
+                for guarded, low, high in step.place.guards:
+                    if guarded == loop:  # The value is not used, so any valid row will do.
+                        position = self.out.clamped(position, low, high - 1)
+                count = self.out.value(f"mul nsw i64 {position}, {stride}")
+                self.addresses[k] = memory.advance(self.out, address, step.dtype, count)
+
+    def _once_at(self, loop: int, counter: str) -> None:
+        """Print the instructions that no deeper loop changes."""
+        out = self.out
+        out.inline = False
+        for k, step in enumerate(self.body):
+            if self.depths[k] != loop:
+                continue
+            args = [self.values[arg] for arg in step.args]
+            if step.op == "constant":
+                self.values[k] = constant(np.frombuffer(step.detail, step.dtype)[0], step.dtype, 1)
+            elif step.op == "load":
+                self.values[k] = memory.load(out, self.addresses[k], step.dtype, 1)
+            elif step.op == "inside":
+                _, low, high = step.detail
+                moved = out.value(f"sub i64 {counter}, {low}")
+                self.values[k] = out.from_scalar(
+                    out.value(f"icmp ult i64 {moved}, {high - low}"), BOOL
+                )
+            elif step.op == "store":
+                memory.store(out, self.addresses[k], args[0])
+            elif step.op == "reduce":
+                total = out.operation(step.detail[1], step.dtype, [self._identity(k, 1), *args])
+                memory.store(out, self.addresses[k], total)
+            else:
+                self.values[k] = out.operation(step.op, step.dtype, args)
+
+    def _plain_stretch(self) -> tuple[int, int]:
+        """The longest stretch of the innermost loop in which no guard or test changes."""
+        edges = {0, self.space[-1]}
+        for step in self.body:
+            tests = (
+                [step.detail] if step.op == "inside" else step.place.guards if step.place else ()
+            )
+            edges.update(edge for loop, *bounds in tests if loop == self.inner for edge in bounds)
+        return max(itertools.pairwise(sorted(edges)), key=lambda pair: pair[1] - pair[0])
+
+    def _vector_loop(self, end: int | str) -> None:
+        out, width, loop = self.out, self.width, self.inner
+        varying = [k for k, depth in enumerate(self.depths) if depth == loop]
+        uniform = {arg for k in varying for arg in self.body[k].args}.difference(varying)
+        spread = {k: out.splat(self.values[k], width) for k in sorted(uniform)}
+        for copy, start in enumerate(self.unrolled):
+            out.inline = self.routine.hot
+            self._print_vector(self._vector(start, end), dict(spread), copy)
+        if self.unrolled:
+            return
+        low, high = self._plain_stretch()
+        length = self.space[-1]
+
+        def body(counter: str, masked: bool) -> None:
+            out.inline = self.routine.hot and (not masked or length < 16 * width)
+            self._print_vector(self._vector(counter, end if masked else None, low), dict(spread))
+            self._count(loop, counter, width)
+
+        def is_plain(counter: str) -> str:
+            limit = (
+                high
+                if end == length
+                else out.call("i64", "llvm.smin.i64", [f"i64 {high}", f"i64 {end}"])
+            )
+            fits = out.value(f"icmp sle i64 {counter}, {out.value(f'sub i64 {limit}, {width}')}")
+            return out.value(f"and i1 {fits}, {out.value(f'icmp sge i64 {counter}, {low}')}")
+
+        def plain_then_edge(counter: str) -> None:
+            self._while(loop, is_plain, lambda counter: body(counter, False))
+            label = f"edge{next(self.labels)}"
+            counter = out.value(f"load i64, ptr {self.counters[loop]}")
+            out.do(f"br i1 {self._below(end)(counter)}, label %{label}, label %{label}.done")
+            out.lines.append(f"{label}:")
+            body(counter, True)
+            out.do(f"br label %{label}.done")
+            out.lines.append(f"{label}.done:")
+
+        if end == length and (low, high) == (0, length) and length % width == 0:
+            self._while(loop, self._below(end), lambda counter: body(counter, False))
+        elif high - low < 2 * width:
+            self._while(loop, self._below(end), lambda counter: body(counter, True))
+        else:
+            self._while(loop, self._below(end), plain_then_edge)
+
+    def _finish_reduction(self, k: int) -> None:
+        out, step = self.out, self.body[k]
+        place, combine = step.detail
+        vector = self._identity(k, self.width)
+        totals = [
+            vector._replace(text=out.value(f"load {vector.type}, ptr {slot}"))
+            for slot in self.accumulators[k]
+        ]
+        in_memory = accumulates_in_memory(place, whole=self.routine.whole)
+        if place.strides[-1]:
+            for start, total in zip(self.unrolled, totals):
+                self._vector(start, self.space[-1]).merge(k, total, in_memory=in_memory)
+            return
+        (total,) = totals
+        while (half := total.width // 2) > 0:
+            halves = [out.shuffle(total, range(start, start + half)) for start in (0, half)]
+            total = out.operation(combine, step.dtype, halves)
+        if in_memory:
+            so_far = memory.load(out, self.addresses[k], step.dtype, 1)
+            total = out.operation(combine, step.dtype, [so_far, total])
+        memory.store(out, self.addresses[k], total)
+
+    def _vector(self, counter: int | str, end: int | str | None, like: int = 0) -> Lanes:
+        return Lanes(self.out, self.body, self.addresses, self.sets, self.width, counter, end, like)
+
+    def _print_vector(self, lanes: Lanes, values: dict[int, Vector], copy: int = 0) -> None:
+        """Print the instructions of the innermost loop; `copy` counts the unrolled vectors."""
+        out = self.out
+        for k, step in enumerate(self.body):
+            if self.depths[k] != self.inner:
+                continue
+            args = [values[arg] for arg in step.args]
+            if step.op == "load":
+                values[k] = lanes.load(k)
+            elif step.op == "inside":
+                values[k] = lanes.between(*step.detail[1:])
+            elif step.op == "store":
+                lanes.store(k, args[0])
+            elif step.op != "reduce":
+                values[k] = out.operation(step.op, step.dtype, args)
+            elif k not in self.accumulators:
+                in_memory = accumulates_in_memory(step.place, whole=self.routine.whole)
+                lanes.merge(k, args[0], in_memory=in_memory)
+            else:
+                x, by_lane = args[0], bool(step.place.strides[-1])
+                if lanes.mask is not None and not by_lane:
+                    x = out.operation("where", x.dtype, [lanes.mask, x, self._identity(k, x.width)])
+                slot = self.accumulators[k][copy if by_lane else 0]
+                so_far = x._replace(text=out.value(f"load {x.type}, ptr {slot}"))
+                out.do(f"store {out.operation(step.detail[1], x.dtype, [x, so_far])}, ptr {slot}")
+
+
+def emit(routine: Routine, vector_bytes: int) -> tuple[str, list[str]]:
+    """The function, called `NAME`, and the definitions and declarations that it needs."""
+    emitter = _Emitter(routine, vector_bytes)
+    return emitter.function(), list(emitter.out.needs)

@@ -1,0 +1,140 @@
+"""One vector of the innermost loop: which of its lanes are active, and their loads and stores."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from arraygrad._compiler.fusion.expressions import BOOL, identity_of
+from arraygrad._compiler.fusion.ir import Instruction
+from arraygrad._compiler.fusion.layout import Reference
+from arraygrad._compiler.targets.llvm import memory
+from arraygrad._compiler.targets.llvm.operations import Vector, Writer, constant
+
+_LANE = np.dtype(np.int32)
+
+
+def interleaved(body: Sequence[Instruction]) -> dict[int, tuple[int, ...]]:
+    """For a load or store, those that together with it cover a stretch of memory without gaps.
+
+    The components of an ``(n, 3)`` array are such a set: one wide access serves all of them.
+    """
+    found: dict[tuple[str, Reference], int] = {
+        (step.op, step.place): k for k, step in enumerate(body) if step.op in ("load", "store")
+    }
+    sets: dict[int, tuple[int, ...]] = {}
+    for (op, place), k in sorted(found.items()):
+        stride = place.strides[-1] if place.strides else 0
+        if k not in sets and 1 < stride <= memory.SHORT_STRIDE and not place.guards:
+            keys = [(op, place._replace(offset=place.offset + n)) for n in range(stride)]
+            if all(key in found for key in keys):
+                members = tuple(found[key] for key in keys)
+                sets.update(dict.fromkeys(members, members))
+    return sets
+
+
+class Lanes:
+    """The iterations from `counter` on that come before `end`; each is a number or a variable.
+
+    With `end` None, all lanes are active, and every bound treats them as it does iteration `like`.
+    Instructions go by their position in `body`, and `addresses` are theirs at iteration 0.
+    """
+
+    def __init__(
+        self,
+        out: Writer,
+        body: Sequence[Instruction],
+        addresses: Mapping[int, str],
+        sets: Mapping[int, tuple[int, ...]],
+        width: int,
+        counter: int | str,
+        end: int | str | None,
+        like: int,
+    ) -> None:
+        self._out, self._body, self._addresses, self._width = out, body, addresses, width
+        self._counter, self._like, self._is_plain = counter, like, end is None
+        self._sets = sets
+        #: The members of interleaved sets that are loaded already, or still to be stored.
+        self._waiting: dict[int, Vector] = {}
+        self._masks: dict[int | str, Vector] = {}
+        self._none, self._all = constant(0, BOOL, width), constant(1, BOOL, width)
+        mask = self._all if end is None else self._before(end)
+        #: None where all lanes are active.
+        self.mask = None if mask == self._all else mask
+
+    def _before(self, bound: int | str) -> Vector:
+        """The lanes whose iteration comes before `bound`."""
+        out, width = self._out, self._width
+        if isinstance(self._counter, int):
+            return self.between(0, int(bound))
+        if bound not in self._masks:
+            count = out.clamped(out.value(f"sub i64 {bound}, {self._counter}"), 0, width)
+            limit = out.from_scalar(out.value(f"trunc i64 {count} to i32"), _LANE)
+            lanes = Vector(f"<{', '.join(f'i32 {lane}' for lane in range(width))}>", _LANE, width)
+            self._masks[bound] = out.operation("less", BOOL, [lanes, out.splat(limit, width)])
+        return self._masks[bound]
+
+    def between(self, low: int, high: int) -> Vector:
+        if self._is_plain:
+            return self._all if low <= self._like < high else self._none
+        if not isinstance(self._counter, int):
+            return self._out.operation("xor", BOOL, [self._before(low), self._before(high)])
+        flags = [int(low <= self._counter + lane < high) for lane in range(self._width)]
+        if len(set(flags)) == 1:
+            return self._all if flags[0] else self._none
+        return Vector(f"<{', '.join(f'i1 {flag}' for flag in flags)}>", BOOL, self._width)
+
+    def _address(self, k: int) -> tuple[str, int]:
+        step = self._body[k]
+        stride = step.place.strides[-1]
+        count = self._out.value(f"mul i64 {self._counter}, {stride}")
+        return memory.advance(self._out, self._addresses[k], step.dtype, count), stride
+
+    def load(self, k: int) -> Vector:
+        step, mask = self._body[k], self.mask
+        if (members := self._sets.get(k)) is not None:
+            if k not in self._waiting:
+                count = len(members)
+                address, lanes = self._address(members[0])[0], count * self._width
+                wide = memory.load(self._out, address, step.dtype, lanes, 1, self._wide_mask(count))
+                for n, member in enumerate(members):
+                    self._waiting[member] = self._out.shuffle(wide, range(n, lanes, count))
+            return self._waiting[k]
+        for loop, low, high in step.place.guards:
+            if loop == len(step.place.strides) - 1:
+                inside = self.between(low, high)
+                if inside == self._none:
+                    return constant(0, step.dtype, self._width)
+                if inside != self._all:
+                    mask = (
+                        inside if mask is None else self._out.operation("and", BOOL, [mask, inside])
+                    )
+        address, stride = self._address(k)
+        return memory.load(self._out, address, step.dtype, self._width, stride, mask)
+
+    def _wide_mask(self, count: int) -> Vector | None:
+        lanes = [lane // count for lane in range(count * self._width)]
+        return self.mask and self._out.shuffle(self.mask, lanes)
+
+    def store(self, k: int, x: Vector) -> None:
+        out, width = self._out, self._width
+        if (members := self._sets.get(k)) is None:
+            address, stride = self._address(k)
+            memory.store(out, address, x, stride, self.mask)
+            return
+        self._waiting[k] = x
+        if k == max(members):
+            parts = [self._waiting[member] for member in (members * 2)[:4]]
+            low, high = (
+                out.shuffle(a, range(2 * width), b.text) for a, b in (parts[:2], parts[2:])
+            )
+            lanes = [n * width + lane for lane in range(width) for n in range(len(members))]
+            wide = out.shuffle(low, lanes, high.text)
+            memory.store(out, self._address(members[0])[0], wide, 1, self._wide_mask(len(members)))
+
+    def merge(self, k: int, x: Vector, *, in_memory: bool) -> None:
+        """Combine `x` into the destination of a reduction, lane by lane."""
+        combine = self._body[k].detail[1]
+        so_far = (
+            self.load(k) if in_memory else constant(identity_of(combine, x.dtype), x.dtype, x.width)
+        )
+        self.store(k, self._out.operation(combine, x.dtype, [x, so_far]))

@@ -1,0 +1,182 @@
+"""How a kernel runs on the CPU: its chunks for threads, its tiles for the cache, its partial sums.
+
+All of it follows from shapes alone, so results have the same bits for any number of threads.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from arraygrad._compiler.fusion.expressions import constant_bytes, cost_of, identity_of
+from arraygrad._compiler.fusion.ir import Buffer, Instruction, Kernel
+from arraygrad._compiler.fusion.layout import Loop, Reference, aligned, bind, coalesced, strides_of
+from arraygrad._compiler.targets.llvm.emitter import Routine, accumulates_in_memory
+
+#: A chunk has at least this much work, in additions of one number: some microseconds.
+_CHUNK_WORK = 150_000
+_MAX_CHUNKS = 128
+#: More than 32 copies of a partial sum must fit in this, so that memory is linear in the data.
+_PARTIAL_BYTES = 1 << 20
+#: What the stages of one tile touch together should stay in the second-level cache.
+_TILE_BYTES = 128 * 1024
+_HOT_ITERATIONS = 2048
+
+
+class Pointer(NamedTuple):
+    """An address in bytes, from the start of a buffer, or of a thread's scratch if that is None."""
+
+    buffer: Buffer | None
+    offset: int
+    #: Added for each row before the tile, so that scratch for one tile serves all of them.
+    per_row: int = 0
+    per_chunk: int = 0
+
+
+class Invocation(NamedTuple):
+    routine: Routine
+    #: The iterations of the routine's first loop in one row.
+    scale: int
+    pointers: list[Pointer]
+
+
+@dataclass
+class Launch:
+    invocations: list[Invocation] = field(default_factory=list)
+    rows: int = 1
+    chunk_rows: int = 1
+    tile_rows: int = 1
+    scratch_bytes: int = 0
+
+    @property
+    def chunks(self) -> int:
+        return -(-self.rows // self.chunk_rows)
+
+
+def _invocation(loop: Loop, pointers: list[Pointer], *, whole: bool) -> Invocation:
+    merged = coalesced(loop, keep_first=False) if len(loop.space) > 1 else loop
+    routine = Routine(merged, whole, math.prod(loop.space) >= _HOT_ITERATIONS)
+    return Invocation(routine, merged.space[0] // loop.space[0] if loop.space else 1, pointers)
+
+
+def _fill(step: Instruction, space: tuple[int, ...], place: Reference) -> Loop:
+    """A loop that sets what a reduction accumulates into to its identity."""
+    start = constant_bytes(identity_of(step.detail[1], step.dtype), step.dtype)
+    kept = [loop for loop, stride in enumerate(place.strides) if stride]
+    target = Reference(0, place.offset, tuple(place.strides[loop] for loop in kept), ())
+    body = (
+        Instruction("constant", step.dtype, (), start),
+        Instruction("store", step.dtype, (0,), target),
+    )
+    return Loop(tuple(space[loop] for loop in kept), body)
+
+
+def _rounded_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _partition(kernel: Kernel) -> tuple[int, int]:
+    """The rows of a chunk and of a tile."""
+    rows = kernel.rows
+    work = sum(math.prod(s.space) * sum(cost_of(i.op) for i in s.body) for s in kernel.stages)
+    chunks = min(work // _CHUNK_WORK, _MAX_CHUNKS)
+    along_rows, across_rows = set(), set()
+    for stage in kernel.stages:
+        for step, access in stage.accesses():
+            if any(position[0] == 0 for position in access.at):
+                along_rows.add(access.buffer)
+            elif step.op == "reduce":
+                across_rows.add(access.buffer)
+    if across_rows:  # Each chunk has its own copy of these, and one thread adds them all up.
+        per_copy = work // sum(buffer.size for buffer in across_rows)
+        affordable = _PARTIAL_BYTES // sum(buffer.nbytes for buffer in across_rows)
+        limits = (
+            min(per_copy // 200, 16),
+            min(per_copy // 1000, 32),
+            min(per_copy // 4000, affordable),
+        )
+        chunks = min(chunks, max(limits))
+    # Where the rows are the vector loop, a piece should hold whole vectors.
+    multiple = 16 if rows >= 256 and any(len(stage.space) == 1 for stage in kernel.stages) else 1
+    chunk_rows = _rounded_up(-(-rows // max(chunks - chunks % 2, 1)), multiple)
+    if len(kernel.stages) == 1:
+        return chunk_rows, chunk_rows
+    row_bytes = sum(buffer.nbytes for buffer in along_rows) / rows
+    tile_rows = max(int(_TILE_BYTES / max(row_bytes, 1)), 1)
+    if tile_rows >= 16:
+        tile_rows -= tile_rows % 16
+    return chunk_rows, min(tile_rows, chunk_rows)
+
+
+class _Planner:
+    def __init__(self, kernel: Kernel) -> None:
+        self.before, self.main, self.after = Launch(), Launch(), Launch()
+        self.partials: dict[Buffer, Buffer] = {}
+        main = self.main
+        if kernel.rows:
+            main.rows = kernel.rows
+            main.chunk_rows, main.tile_rows = _partition(kernel)
+        self.whole = main.tile_rows >= main.rows
+        self.strides: dict[Buffer, tuple[int, ...]] = {}
+        self.scratch: dict[Buffer, Pointer] = {}
+        for buffer, axis in kernel.local.items():
+            shape = (*buffer.shape[:axis], main.tile_rows, *buffer.shape[axis + 1 :])
+            self.strides[buffer] = strides = strides_of(buffer, shape)
+            size = buffer.dtype.itemsize
+            self.scratch[buffer] = Pointer(None, main.scratch_bytes, -strides[axis] * size)
+            main.scratch_bytes += aligned(math.prod(shape) * size) + 64
+        for stage in kernel.stages:
+            self._add(*bind(stage, lambda buffer: self.strides.get(buffer) or strides_of(buffer)))
+
+    def _pointer(self, buffer: Buffer, offset: int) -> Pointer:
+        offset *= buffer.dtype.itemsize
+        if buffer in self.scratch:
+            return self.scratch[buffer]._replace(offset=self.scratch[buffer].offset + offset)
+        return Pointer(buffer, offset)
+
+    def _add(self, loop: Loop, places: list[tuple[Buffer, int]]) -> None:
+        pointers = [self._pointer(*place) for place in places]
+        for step in loop.body:
+            if step.op != "reduce" or not accumulates_in_memory(step.place, whole=self.whole):
+                continue
+            place = step.place
+            buffer, pointer = places[place.pointer][0], pointers[place.pointer]
+            fill = _fill(step, loop.space, place)
+            if place.strides[0] or self.whole:
+                self.main.invocations.append(_invocation(fill, [pointer], whole=self.whole))
+            elif self.main.chunks == 1:
+                self.before.invocations.append(_invocation(fill, [pointer], whole=True))
+            else:
+                partial = self._partial(buffer, step)
+                per_chunk = partial.shape[1] * buffer.dtype.itemsize
+                pointers[place.pointer] = Pointer(partial, pointer.offset, 0, per_chunk)
+        self.main.invocations.append(_invocation(loop, pointers, whole=self.whole))
+
+    def _partial(self, buffer: Buffer, step: Instruction) -> Buffer:
+        """A copy of `buffer` for each chunk, with the loops that prepare and combine them."""
+        if buffer not in self.partials:
+            dtype, size, chunks = buffer.dtype, buffer.size, self.main.chunks
+            pitch = aligned(buffer.nbytes) // dtype.itemsize  # Threads must not share cache lines.
+            partial = Buffer((chunks, pitch), dtype, "temporary", True, buffer.node)
+            self.partials[buffer] = partial
+            everything = Reference(0, 0, (1,), ())
+            for launch, target in (self.before, partial), (self.after, buffer):
+                fill = _fill(step, (target.size,), everything)
+                launch.invocations.append(_invocation(fill, [Pointer(target, 0)], whole=True))
+            body: Any = (
+                Instruction("load", dtype, (), Reference(0, 0, (pitch, 1), ())),
+                Instruction("reduce", dtype, (0,), (Reference(1, 0, (0, 1), ()), step.detail[1])),
+            )
+            pointers = [Pointer(partial, 0), Pointer(buffer, 0)]
+            self.after.invocations.append(
+                _invocation(Loop((chunks, size), body), pointers, whole=True)
+            )
+        return self.partials[buffer]
+
+
+def launches_of(kernel: Kernel) -> tuple[list[Launch], list[Buffer]]:
+    """The launches that run a kernel, and the buffers that they need besides the kernel's own."""
+    planner = _Planner(kernel)
+    launches = [
+        launch for launch in (planner.before, planner.main, planner.after) if launch.invocations
+    ]
+    return launches, list(planner.partials.values())

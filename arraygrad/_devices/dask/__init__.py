@@ -1,0 +1,1 @@
+"""The adapter for Dask: lazy arrays, computed block by block."""
