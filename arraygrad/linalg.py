@@ -30,7 +30,7 @@ from arraygrad._linalg.solving import (
     solve_triangular,
 )
 from arraygrad._linalg.spectral import matrix_function
-from arraygrad._ops.matrix.ties import DegenerateSpectrumWarning
+from arraygrad._ops.linalg.ties import DegenerateSpectrumWarning
 
 __all__ = [
     "DegenerateSpectrumWarning",

@@ -13,7 +13,7 @@ from arraygrad._core.value import DType, Shape, Value, device_of
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import ChunkedShape, ShardedShape, UnknownLength, needs_lengths
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._ops.kinds import cast
+from arraygrad._ops.fitting import cast
 from arraygrad._ops.shapes import index_dtype, reshaped, to_device
 
 AxisLike: TypeAlias = int | Sequence[int] | None

@@ -13,7 +13,8 @@ from arraygrad._core.value import PYTHON_SCALARS, DType
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import shapes
-from arraygrad._ops.kinds import Kind, cast, promote_kinds
+from arraygrad._ops.fitting import cast
+from arraygrad._ops.kinds import Kind, promote_kinds
 
 _KINDS = {
     "bool": "b",

@@ -9,7 +9,7 @@ from arraygrad._array.handle import make_view
 from arraygrad._array.operands import array_operand, is_array
 from arraygrad._array.steps import Part
 from arraygrad._ops import elementwise as ops
-from arraygrad._ops.kinds import cast, zeros_like
+from arraygrad._ops.fitting import cast, zeros_like
 from arraygrad._ops.shapes import copy
 
 _abs = unary(ops.abs)

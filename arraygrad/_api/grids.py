@@ -14,7 +14,8 @@ from arraygrad._core.value import PYTHON_SCALARS, Boxed, device_of, is_tracked, 
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.elementwise import floor, greater_equal, less_equal, where, with_slope_of
-from arraygrad._ops.kinds import Elementwise, cast, expand, full
+from arraygrad._ops.fitting import cast, expand, full
+from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import copy, iota, reshaped, to_device
 
 

@@ -13,7 +13,7 @@ from arraygrad._array.operands import promoted
 from arraygrad._core.mode import current_trace
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import conjugate, multiply
-from arraygrad._ops.matmul import matmul as multiply_matrices
+from arraygrad._ops.linalg.matmul import matmul as multiply_matrices
 from arraygrad._ops.shapes import move_axis, permuted, reshaped
 
 

@@ -27,8 +27,8 @@ from arraygrad._core.value import Shape, Value, concrete, device_of, to_host
 from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._ops import joining, reductions, shapes
 from arraygrad._ops.cumulative import cumulative_sum
+from arraygrad._ops.fitting import expand
 from arraygrad._ops.indexing import gather, take_slice
-from arraygrad._ops.kinds import expand
 from arraygrad._ops.ordering import searchsorted
 
 

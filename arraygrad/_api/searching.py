@@ -14,8 +14,9 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import apply_elementwise, array_operand, promoted
 from arraygrad._core.value import device_of
 from arraygrad._ops import elementwise, ordering, reductions
+from arraygrad._ops.fitting import cast
 from arraygrad._ops.indexing import gather
-from arraygrad._ops.kinds import General, cast
+from arraygrad._ops.kinds import General
 from arraygrad._ops.shapes import index_dtype, reshaped
 
 

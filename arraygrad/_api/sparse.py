@@ -10,7 +10,7 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand, promoted
 from arraygrad._core.value import Value, device_of
 from arraygrad._devices.base import Device
-from arraygrad._ops.kinds import cast
+from arraygrad._ops.fitting import cast
 from arraygrad._ops.shapes import move_axis, reshaped, to_device
 from arraygrad._ops.sparse import product
 

@@ -14,8 +14,9 @@ from arraygrad._devices.lengths import has_unknown
 from arraygrad._ops import cumulative, reductions
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.euclidean import euclidean_norm
+from arraygrad._ops.fitting import cast, full
 from arraygrad._ops.indexing import index
-from arraygrad._ops.kinds import General, cast, full
+from arraygrad._ops.kinds import General
 from arraygrad._ops.squares import as_norm, squared_modulus
 
 

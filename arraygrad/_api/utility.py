@@ -9,8 +9,8 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand, promoted
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import not_equal, subtract
+from arraygrad._ops.fitting import expand
 from arraygrad._ops.indexing import take_slice
-from arraygrad._ops.kinds import expand
 from arraygrad._ops.ordering import truth
 from arraygrad._ops.shapes import copy
 

@@ -14,7 +14,7 @@ from arraygrad._core.value import Boxed, Value
 from arraygrad._devices.lengths import has_unknown, needs_lengths
 from arraygrad._ops import elementwise
 from arraygrad._ops.kinds import Elementwise
-from arraygrad._ops.matmul import matmul
+from arraygrad._ops.linalg.matmul import matmul
 from arraygrad._ops.shapes import reshaped
 
 

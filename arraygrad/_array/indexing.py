@@ -29,7 +29,7 @@ from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import broadcast_lengths, has_unknown, needs_lengths
 from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._ops.elementwise import where
-from arraygrad._ops.kinds import cast, expand
+from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.masks import compress, decompress, merged_axes
 from arraygrad._ops.shapes import index_dtype, reshaped, to_device
 

@@ -23,8 +23,9 @@ from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._ops import squares
 from arraygrad._ops.elementwise import COMPLEX_FORMS
+from arraygrad._ops.fitting import cast, full
 from arraygrad._ops.joining import stack
-from arraygrad._ops.kinds import Elementwise, Kind, cast, full, kind_of, promote_kinds
+from arraygrad._ops.kinds import Elementwise, Kind, kind_of, promote_kinds
 from arraygrad._ops.shapes import to_device
 
 

@@ -15,7 +15,7 @@ from arraygrad._core.value import Shape, Tracer, Value
 from arraygrad._devices.lengths import ChunkedShape, has_unknown
 from arraygrad._ops import indexing, shapes
 from arraygrad._ops.elementwise import as_complex, imag, real
-from arraygrad._ops.kinds import expand
+from arraygrad._ops.fitting import expand
 
 
 class Step:

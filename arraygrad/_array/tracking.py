@@ -24,7 +24,7 @@ from arraygrad._core.value import (
     shape_of,
 )
 from arraygrad._ops.elementwise import conjugate
-from arraygrad._ops.kinds import zeros_like
+from arraygrad._ops.fitting import zeros_like
 from arraygrad._ops.shapes import copy
 
 

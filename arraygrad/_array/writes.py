@@ -25,7 +25,7 @@ from arraygrad._core import keys, pins
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Level, Shape, Tracer, Value, device_of, stop_gradient
 from arraygrad._devices.transfer import is_lent
-from arraygrad._ops.kinds import cast, expand
+from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.shapes import copy, reshaped, to_device
 
 

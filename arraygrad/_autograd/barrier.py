@@ -6,7 +6,7 @@ from typing import Any
 from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.value import Params, Spec, Tracer, Value, device_of
 from arraygrad._devices.base import Device
-from arraygrad._ops.kinds import batch_all
+from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.shapes import copy
 
 

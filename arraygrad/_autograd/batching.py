@@ -7,7 +7,7 @@ from typing import Any
 
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Level, Params, Tracer, Value, stop_gradient
-from arraygrad._ops.kinds import expand
+from arraygrad._ops.fitting import expand
 
 
 class Batched(Tracer):

@@ -11,9 +11,9 @@ from arraygrad._array.array import ArrayLike
 from arraygrad._array.operands import promoted
 from arraygrad._core.value import Value, device_of, is_complex
 from arraygrad._ops import fourier
+from arraygrad._ops.fitting import cast, full
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat
-from arraygrad._ops.kinds import cast, full
 from arraygrad._ops.shapes import copy
 
 Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None

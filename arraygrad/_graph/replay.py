@@ -7,7 +7,7 @@ from arraygrad._core.value import Value, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node
 from arraygrad._graph.inplace import plan_writes
-from arraygrad._ops.kinds import full
+from arraygrad._ops.fitting import full
 from arraygrad._ops.shapes import copy
 
 

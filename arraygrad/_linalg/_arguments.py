@@ -5,8 +5,8 @@ import numpy as np
 from arraygrad._array.array import ArrayLike
 from arraygrad._array.operands import promoted
 from arraygrad._core.value import Value
-from arraygrad._ops.kinds import expand
-from arraygrad._ops.matrix.algebra import as_column
+from arraygrad._ops.fitting import expand
+from arraygrad._ops.linalg.algebra import as_column
 from arraygrad._ops.shapes import reshaped
 
 

@@ -5,10 +5,9 @@ from typing import Literal, NamedTuple
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._core.value import Tracer
 from arraygrad._linalg._arguments import matrices, square_matrices
-from arraygrad._ops import linalg as lu
-from arraygrad._ops.matrix import determinant, eigen, triangular
-from arraygrad._ops.matrix import qr as householder
-from arraygrad._ops.matrix import svd as singular
+from arraygrad._ops.linalg import determinant, eigen, lu, triangular
+from arraygrad._ops.linalg import qr as householder
+from arraygrad._ops.linalg import svd as singular
 from arraygrad._ops.shapes import transposed
 from arraygrad._ops.squares import is_tracked_twice
 

@@ -9,10 +9,10 @@ from arraygrad._autograd.forward import push_forward
 from arraygrad._core.value import Value, device_of, stop_gradient
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import where
+from arraygrad._ops.fitting import full, total, zeros_like
 from arraygrad._ops.indexing import gather
-from arraygrad._ops.kinds import full, total, zeros_like
-from arraygrad._ops.matrix.algebra import epsilon
-from arraygrad._ops.matrix.ties import divide_unless
+from arraygrad._ops.linalg.algebra import epsilon
+from arraygrad._ops.linalg.ties import divide_unless
 from arraygrad._ops.shapes import constant
 
 Function = Callable[[Value], Value]

@@ -9,13 +9,12 @@ from arraygrad._array.handle import make_view
 from arraygrad._array.operands import array_operand, promoted
 from arraygrad._array.steps import Broadcast, Reshape
 from arraygrad._linalg._arguments import check_matrices, check_square, square_matrices
-from arraygrad._ops import linalg as lu
+from arraygrad._ops.fitting import expand
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
-from arraygrad._ops.kinds import expand
-from arraygrad._ops.matmul import matmul
-from arraygrad._ops.matrix import exponential
-from arraygrad._ops.matrix.algebra import as_column, as_row, identity_matrix
+from arraygrad._ops.linalg import exponential, lu
+from arraygrad._ops.linalg.algebra import as_column, as_row, identity_matrix
+from arraygrad._ops.linalg.matmul import matmul
 from arraygrad._ops.shapes import copy
 
 

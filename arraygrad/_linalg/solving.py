@@ -15,16 +15,15 @@ from arraygrad._core.value import (
 )
 from arraygrad._linalg._arguments import System, matrices, square_matrices
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops import linalg as lu
 from arraygrad._ops.elementwise import conjugate, where
+from arraygrad._ops.fitting import cast, expand, full
 from arraygrad._ops.indexing import take_slice
-from arraygrad._ops.kinds import cast, expand, full
-from arraygrad._ops.matmul import matmul
-from arraygrad._ops.matrix import pinv as pseudo
-from arraygrad._ops.matrix import triangular
-from arraygrad._ops.matrix.algebra import adjoint, as_column, epsilon, on_diagonal, real_part
-from arraygrad._ops.matrix.svd import svdvals
-from arraygrad._ops.matrix.systems import solve_side_by_side
+from arraygrad._ops.linalg import lu, triangular
+from arraygrad._ops.linalg import pinv as pseudo
+from arraygrad._ops.linalg.algebra import adjoint, as_column, epsilon, on_diagonal, real_part
+from arraygrad._ops.linalg.matmul import matmul
+from arraygrad._ops.linalg.svd import svdvals
+from arraygrad._ops.linalg.systems import solve_side_by_side
 from arraygrad._ops.shapes import index_dtype, transposed
 
 

@@ -22,7 +22,7 @@ from arraygrad._linalg.divided_differences import divided_differences
 from arraygrad._ops import reductions
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import General
-from arraygrad._ops.matrix.algebra import (
+from arraygrad._ops.linalg.algebra import (
     adjoint,
     as_column,
     as_row,
@@ -30,7 +30,7 @@ from arraygrad._ops.matrix.algebra import (
     postmultiply,
     sandwich,
 )
-from arraygrad._ops.matrix.eigen import eigh
+from arraygrad._ops.linalg.eigen import eigh
 from arraygrad._ops.shapes import copy, move_axis, reshaped
 
 #: Tables up to this size are cheap enough to include for derivatives that may never be taken.

@@ -12,10 +12,12 @@ import numpy as np
 from arraygrad._core.primitive import like_first
 from arraygrad._core.value import Value, device_of
 from arraygrad._ops import reductions
+from arraygrad._ops.batch_axes import batch_all
+from arraygrad._ops.fitting import full, total
 from arraygrad._ops.guarded import mutual, scale
 from arraygrad._ops.indexing import flipped, take_slice
 from arraygrad._ops.joining import concat
-from arraygrad._ops.kinds import General, Linear, batch_all, full, total
+from arraygrad._ops.kinds import General, Linear
 from arraygrad._ops.reductions import Axes, reducer, reduction, with_reduced_axes
 from arraygrad._ops.shapes import inverse_permutation, permuted, reshaped
 

@@ -16,17 +16,10 @@ from arraygrad._core.value import (
     real_dtype,
 )
 from arraygrad._devices.base import Backend
-from arraygrad._ops import slopes, special_cases
+from arraygrad._ops import infinities, slopes
+from arraygrad._ops.fitting import unbroadcast
 from arraygrad._ops.guarded import compact, scale, unscale
-from arraygrad._ops.kinds import (
-    Elementwise,
-    Kind,
-    floating,
-    identity,
-    like_ufunc,
-    promote_kinds,
-    unbroadcast,
-)
+from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, like_ufunc, promote_kinds
 
 
 def _unchanged(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
@@ -138,13 +131,13 @@ round = Elementwise("round", np.rint, None)
 
 def _portable_floor_divide(backend: Backend, x: Any, y: Any) -> Any:
     if backend.numpy_dtype(x.dtype).kind == "f":
-        return special_cases.floor_divide(backend.xp, x, y)
+        return infinities.floor_divide(backend.xp, x, y)
     return backend.xp.floor_divide(x, y)
 
 
 floor_divide = Elementwise(
     "floor_divide",
-    special_cases.numpy_floor_divide,
+    infinities.numpy_floor_divide,
     None,
     None,
     signature=like_ufunc(np.floor_divide),
@@ -167,11 +160,11 @@ conj: Elementwise = Elementwise("conj", np.conj, lambda t: conj(t), signature=_u
 #: The complex numbers with given real and imaginary parts.
 as_complex = Elementwise(
     "as_complex",
-    special_cases.numpy_complex,
+    infinities.numpy_complex,
     identity,
     lambda t: t * 1j,
     signature=lambda kinds: (*floating(kinds)[:2], promote_kinds([*kinds, complex])),
-    portable=lambda backend, x, y: special_cases.portable_complex(backend.xp, x, y),
+    portable=lambda backend, x, y: infinities.portable_complex(backend.xp, x, y),
 )
 
 
@@ -379,6 +372,6 @@ sech2: Elementwise = Elementwise(
 
 #: What stands in for a function where a user's operand is complex. Real ones keep the bare ufunc.
 COMPLEX_FORMS = {
-    expm1: _formula("complex_expm1", special_cases.complex_expm1, expm1.partials[0].function),
-    tanh: _formula("complex_tanh", special_cases.complex_tanh, tanh.partials[0].function),
+    expm1: _formula("complex_expm1", infinities.complex_expm1, expm1.partials[0].function),
+    tanh: _formula("complex_tanh", infinities.complex_tanh, tanh.partials[0].function),
 }

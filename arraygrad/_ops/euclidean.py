@@ -7,8 +7,9 @@ import numpy as np
 from arraygrad._core.value import Spec, Value, real_dtype
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import conjugate, nonzero_or_one, where
+from arraygrad._ops.fitting import cast
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import General, cast
+from arraygrad._ops.kinds import General
 from arraygrad._ops.reductions import Axes, reduced_shape, with_reduced_axes
 
 

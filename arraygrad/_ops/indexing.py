@@ -18,9 +18,11 @@ from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Function, Rule, like_first
 from arraygrad._core.value import Params, Shape, Spec, Value, device_of
 from arraygrad._devices.base import Backend, index_error
+from arraygrad._ops.batch_axes import align_batch, batch_all, batch_size
 from arraygrad._ops.elementwise import remainder, where
+from arraygrad._ops.fitting import expand
 from arraygrad._ops.guarded import compact
-from arraygrad._ops.kinds import General, Linear, align_batch, batch_all, batch_size, expand
+from arraygrad._ops.kinds import General, Linear
 from arraygrad._ops.shapes import constant, copy, iota, move_axis, reshaped
 
 

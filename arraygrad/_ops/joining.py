@@ -8,8 +8,9 @@ import numpy as np
 from arraygrad._core import keys
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Params, Shape, Spec, Value
+from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.indexing import index
-from arraygrad._ops.kinds import Linear, batch_all
+from arraygrad._ops.kinds import Linear
 
 
 def piece_key(position: int, piece: Shape, params: Params) -> keys.Key:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from arraygrad._core.large import with_kernels
-from arraygrad._core.mode import current_trace, observers, reproducible
 from arraygrad._core.primitive import Function, Primitive, Rule
 from arraygrad._core.value import (
     PRIMITIVES,
@@ -27,6 +24,8 @@ from arraygrad._core.value import (
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._ops.batch_axes import batch_all, batch_broadcasting
+from arraygrad._ops.fitting import cast, expand, full, total
 
 #: A dtype, or the type of a Python scalar.
 Kind: TypeAlias = DType | type
@@ -76,73 +75,6 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
                 return broadcast_lengths(*shapes)
             widest = shape
     return widest
-
-
-def full(shape: Shape, fill: complex, dtype: DType, device: Device) -> Value:
-    """A new array of one Python scalar. Under jit it is part of the graph."""
-    primitive = PRIMITIVES["full"]
-    params: Params = {"shape": shape, "fill": fill, "dtype": dtype, "device": device}
-    if (trace := current_trace()) is not None:
-        return trace.process(primitive, (), params)
-    value = primitive.numpy(**params) if device is CPU else primitive.run_on(device, (), params)
-    return reproducible(value, functools.partial(full, **params)) if observers else value
-
-
-def zeros_like(value: Value) -> Value:
-    return full(value.shape, 0, value.dtype, device_of(value))
-
-
-def cast(value: Value, dtype: DType) -> Value:
-    """`value` as `dtype`; the real part if that is real."""
-    if value.dtype.kind == "c" and dtype.kind != "c":
-        if dtype.kind == "b":
-            return PRIMITIVES["not_equal"](value, 0)
-        value = PRIMITIVES["real"](value)
-    return value if value.dtype == dtype else PRIMITIVES["astype"](value, dtype=dtype)
-
-
-def expand(value: Value, shape: Shape) -> Value:
-    return value if value.shape == shape else PRIMITIVES["broadcast_to"](value, shape=shape)
-
-
-def unbroadcast(value: Value, shape: Shape) -> Value:
-    """`value` summed over the axes that broadcasting added to `shape`."""
-    if value.shape == shape:
-        return value
-    added = value.ndim - len(shape)
-    stretched = [a + added for a, size in enumerate(shape) if size != value.shape[a + added]]
-    value = PRIMITIVES["sum"](value, axes=(*range(added), *stretched), keepdims=not added)
-    return value if value.shape == shape else PRIMITIVES["reshape"](value, shape=shape)
-
-
-def total(terms: Sequence[Value]) -> Value:
-    """The sum of the terms that are not None; None if all are."""
-    present = [term for term in terms if term is not None]
-    return functools.reduce(operator.add, present) if present else None
-
-
-def batch_size(args: Sequence[Value], batched: Sequence[bool]) -> int:
-    return next(arg.shape[0] for arg, flag in zip(args, batched) if flag)
-
-
-def batch_all(args: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
-    """The operands, each with the batch axis."""
-    size = batch_size(args, batched)
-    return [arg if flag else expand(arg, (size, *arg.shape)) for arg, flag in zip(args, batched)]
-
-
-def align_batch(value: Value, ndim: int) -> Value:
-    """A batched value with room for its examples to broadcast against `ndim` axes."""
-    missing = ndim + 1 - value.ndim
-    if not missing:
-        return value
-    return PRIMITIVES["reshape"](value, shape=(value.shape[0], *(1,) * missing, *value.shape[1:]))
-
-
-def batch_broadcasting(args: Sequence[Value], batched: Sequence[bool]) -> list[Value]:
-    """The operands of an operation that broadcasts them, arranged so that batch axes meet."""
-    ndim = max(len(shape_of(arg)) - flag for arg, flag in zip(args, batched))
-    return [align_batch(arg, ndim) if flag else arg for arg, flag in zip(args, batched)]
 
 
 def identity(t: Value) -> Value:

@@ -8,9 +8,11 @@ import numpy as np
 from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.value import Spec, Value, concrete, device_of, stop_gradient
 from arraygrad._devices.base import Backend
+from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.elementwise import isnan, minimum, where
+from arraygrad._ops.fitting import cast, full, zeros_like
 from arraygrad._ops.indexing import along_axis, scatter, take_along_axis
-from arraygrad._ops.kinds import General, batch_all, cast, full, zeros_like
+from arraygrad._ops.kinds import General
 from arraygrad._ops.shapes import index_dtype, reshaped
 
 

@@ -10,7 +10,8 @@ from arraygrad._core.primitive import Function
 from arraygrad._core.value import Boxed, DType, Shape, Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import greater, less, where
-from arraygrad._ops.kinds import General, cast, expand, unbroadcast
+from arraygrad._ops.fitting import cast, expand, unbroadcast
+from arraygrad._ops.kinds import General
 from arraygrad._ops.shapes import reshaped
 
 Axes = tuple[int, ...]

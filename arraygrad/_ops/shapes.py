@@ -11,7 +11,8 @@ from arraygrad._core.value import DType, Params, Shape, Spec, Value, box, device
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._devices.transfer import moved
-from arraygrad._ops.kinds import Linear, align_batch, identity
+from arraygrad._ops.batch_axes import align_batch
+from arraygrad._ops.kinds import Linear, identity
 
 
 def _numpy_full(*, shape: Shape, fill: complex, dtype: DType, device: Device) -> Any:

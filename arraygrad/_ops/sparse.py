@@ -11,10 +11,11 @@ from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.value import Params, Spec, Value, device_of
 from arraygrad._devices.base import Device
 from arraygrad._ops import reductions
+from arraygrad._ops.batch_axes import batch_all, batch_size
+from arraygrad._ops.fitting import cast, full, total
 from arraygrad._ops.guarded import has_nan, mutual, scale
 from arraygrad._ops.indexing import gather, scatter_add
-from arraygrad._ops.kinds import batch_all, batch_size, cast, full, total
-from arraygrad._ops.matmul import Guards
+from arraygrad._ops.linalg.matmul import Guards
 from arraygrad._ops.shapes import constant, move_axis, reshaped
 
 

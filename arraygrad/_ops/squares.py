@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, is_complex, layers
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops import reductions
-from arraygrad._ops.kinds import Elementwise, total
+from arraygrad._ops.fitting import total
+from arraygrad._ops.kinds import Elementwise
 
 #: By the identity of a living root. Values cannot be keys, since their ``==`` is elementwise.
 _polynomials: dict[int, Callable[[], Value]] = {}

@@ -7,7 +7,7 @@ from arraygrad._array.operands import promoted
 from arraygrad._core.mode import current_mode
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Value
-from arraygrad._ops.kinds import cast
+from arraygrad._ops.fitting import cast
 
 
 def real_values(*args: ArrayLike) -> list[Value]:

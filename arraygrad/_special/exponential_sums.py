@@ -12,8 +12,8 @@ from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import where
+from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import cast, expand
 from arraygrad._ops.reductions import Axes, reduced_shape
 from arraygrad._ops.shapes import reshaped
 from arraygrad._special.calling import real_values

@@ -8,7 +8,7 @@ import numpy as np
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._core.value import Value
 from arraygrad._ops.elementwise import sign, where
-from arraygrad._ops.kinds import total
+from arraygrad._ops.fitting import total
 from arraygrad._ops.special import gamma as ops
 from arraygrad._ops.special.elementary import cospi
 from arraygrad._special.calling import complex_function, real_function

@@ -10,7 +10,8 @@ from arraygrad._array.operands import array_operand, is_array
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Value, device_of, to_host
 from arraygrad._ops.elementwise import where
-from arraygrad._ops.kinds import broadcast_shapes, full
+from arraygrad._ops.fitting import full
+from arraygrad._ops.kinds import broadcast_shapes
 from arraygrad._ops.shapes import constant
 from arraygrad._special.calling import complex_function
 

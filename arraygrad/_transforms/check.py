@@ -10,7 +10,7 @@ import numpy as np
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._core.value import Level, Value, computed, is_inexact
-from arraygrad._ops.kinds import zeros_like
+from arraygrad._ops.fitting import zeros_like
 from arraygrad._ops.shapes import constant
 from arraygrad._transforms.boundary import FlatFunction, Function
 

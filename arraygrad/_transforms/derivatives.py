@@ -8,7 +8,7 @@ from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._core.value import Value, is_inexact
 from arraygrad._ops.elementwise import conjugate
-from arraygrad._ops.kinds import zeros_like
+from arraygrad._ops.fitting import zeros_like
 from arraygrad._ops.layout import laid_out_like
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import (

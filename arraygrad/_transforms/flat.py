@@ -12,7 +12,7 @@ from arraygrad._core.value import (
     device_of,
 )
 from arraygrad._devices.base import Device
-from arraygrad._ops.kinds import full
+from arraygrad._ops.fitting import full
 
 Flat: TypeAlias = Callable[..., Sequence[Value]]
 

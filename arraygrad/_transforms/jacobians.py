@@ -15,8 +15,8 @@ from arraygrad._autograd.transposing import LinearTape
 from arraygrad._core.value import Value, device_of, is_complex, is_inexact, real_dtype
 from arraygrad._errors import GradientLostError, NotDifferentiableError
 from arraygrad._ops.elementwise import conjugate
+from arraygrad._ops.fitting import cast, full, zeros_like
 from arraygrad._ops.indexing import take_slice
-from arraygrad._ops.kinds import cast, full, zeros_like
 from arraygrad._ops.shapes import constant, move_axis, reshaped
 from arraygrad._transforms.boundary import Argnums, FlatFunction, Function, Transformed, own_copy
 

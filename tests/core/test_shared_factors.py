@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._ops.matrix import shared_factors
+from arraygrad._ops.linalg import shared_factors
 from tests.support import assert_close
 
 xp = ag.namespace(np)

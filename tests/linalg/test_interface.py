@@ -122,7 +122,7 @@ def test_an_order_that_is_an_input_of_jit_falls_back():
 
 
 def test_right_hand_sides_share_one_factorisation(monkeypatch):
-    from arraygrad._ops.linalg import solve
+    from arraygrad._ops.linalg.lu import solve
 
     a, b, factorised = reals(3, 3), reals(4, 5, 3, 2), []
     monkeypatch.setattr(solve, "eager", lambda a, b: factorised.append(a) or np.linalg.solve(a, b))

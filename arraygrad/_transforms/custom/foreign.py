@@ -21,7 +21,7 @@ from arraygrad._errors import (
 from arraygrad._graph.graph import INPUT, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import Traced
-from arraygrad._ops.kinds import full
+from arraygrad._ops.fitting import full
 from arraygrad._transforms.custom.opaque import Opaque, foreign, row
 from arraygrad._transforms.flat import Flat, Like, likes
 from arraygrad._transforms.staging import closes_over_tracers

@@ -8,7 +8,7 @@ import numpy as np
 
 from arraygrad._autograd.batching import map_batch
 from arraygrad._core.value import Value, real_dtype, to_host
-from arraygrad._ops.kinds import cast
+from arraygrad._ops.fitting import cast
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms.flat import Flat, Like
 

@@ -29,9 +29,10 @@ from arraygrad._errors import (
     GradientLostError,
     NotDifferentiableError,
 )
+from arraygrad._ops.batch_axes import batch_all, batch_size
+from arraygrad._ops.fitting import full, total
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
-from arraygrad._ops.kinds import batch_all, batch_size, full, total
 from arraygrad._ops.shapes import copy
 from arraygrad._transforms.custom.probing import pull_by_probing
 from arraygrad._transforms.flat import Flat, Like, filled, likes, picked, present, replaced, zeros

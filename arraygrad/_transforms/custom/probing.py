@@ -7,8 +7,8 @@ import numpy as np
 from arraygrad._core.value import Value, real_dtype
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops import reductions
+from arraygrad._ops.fitting import cast, total
 from arraygrad._ops.joining import stack
-from arraygrad._ops.kinds import cast, total
 from arraygrad._ops.shapes import reshaped, to_device
 from arraygrad._transforms.flat import Flat, Like, present, replaced, zeros
 

@@ -27,7 +27,8 @@ from arraygrad._core.value import (
 )
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import NotDifferentiableError
-from arraygrad._ops.kinds import batch_all, full, total
+from arraygrad._ops.batch_axes import batch_all
+from arraygrad._ops.fitting import full, total
 from arraygrad._transforms.boundary import own_copy
 from arraygrad._transforms.custom.foreign import example_of
 from arraygrad._transforms.custom.opaque import with_rule

@@ -24,9 +24,10 @@ from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import STOP, Graph, Node
 from arraygrad._graph.tracing import trace_values
+from arraygrad._ops.batch_axes import batch_size
+from arraygrad._ops.fitting import expand, total
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
-from arraygrad._ops.kinds import batch_size, expand, total
 from arraygrad._ops.shapes import move_axis
 from arraygrad._transforms.flat import filled, picked, present, replaced, zeros
 from arraygrad._transforms.loops.draws import drawn_ahead, is_drawn_per_example

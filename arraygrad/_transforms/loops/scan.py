@@ -13,9 +13,9 @@ from arraygrad._array.handle import read
 from arraygrad._array.operands import array_operand, is_array, promoted
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import PYTHON_SCALARS, Value, device_of, stop_gradient
+from arraygrad._ops.fitting import full
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat, stack
-from arraygrad._ops.kinds import full
 from arraygrad._ops.shapes import copy
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, deliver, holds_array, is_numeric

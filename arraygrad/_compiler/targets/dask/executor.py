@@ -17,7 +17,8 @@ from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import Graph, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import trace_values
-from arraygrad._ops.kinds import Elementwise, full
+from arraygrad._ops.fitting import full
+from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import copy
 
 # One thread compiles while the others, which mostly want the same kernel, wait.

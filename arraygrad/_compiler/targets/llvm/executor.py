@@ -25,7 +25,7 @@ from arraygrad._compiler.targets.llvm.workspace import (
 )
 from arraygrad._core.threads import get_num_threads
 from arraygrad._core.value import Value
-from arraygrad._ops.matrix import shared_factors
+from arraygrad._ops.linalg import shared_factors
 
 #: A function of the slots and the number of threads.
 _Step: TypeAlias = Callable[[Slots, int], Any]

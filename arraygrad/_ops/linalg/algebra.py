@@ -6,9 +6,9 @@ from arraygrad._core import keys
 from arraygrad._core.value import Value, is_complex, stop_gradient
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conjugate, isfinite, isnan, where
+from arraygrad._ops.fitting import cast
 from arraygrad._ops.indexing import index, take_slice
-from arraygrad._ops.kinds import cast
-from arraygrad._ops.matmul import matmul
+from arraygrad._ops.linalg.matmul import matmul
 from arraygrad._ops.shapes import constant, reshaped, transposed
 
 

@@ -9,10 +9,10 @@ from arraygrad._devices.base import Backend
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import conjugate, where
-from arraygrad._ops.kinds import General, total
-from arraygrad._ops.matmul import matmul
-from arraygrad._ops.matrix import native
-from arraygrad._ops.matrix.algebra import (
+from arraygrad._ops.fitting import total
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native
+from arraygrad._ops.linalg.algebra import (
     adjoint,
     diagonal_of,
     identity_matrix,
@@ -23,6 +23,7 @@ from arraygrad._ops.matrix.algebra import (
     real_part,
     sandwich,
 )
+from arraygrad._ops.linalg.matmul import matmul
 from arraygrad._ops.shapes import transposed
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from arraygrad._core.value import Spec, Value, device_of, real_dtype
 from arraygrad._ops.elementwise import conjugate
+from arraygrad._ops.fitting import full, zeros_like
 from arraygrad._ops.joining import concat
-from arraygrad._ops.kinds import General, full, zeros_like
-from arraygrad._ops.matmul import matmul
-from arraygrad._ops.matrix import native
-from arraygrad._ops.matrix.algebra import (
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native
+from arraygrad._ops.linalg.algebra import (
     adjoint,
     columns,
     conjugates,
@@ -26,8 +26,9 @@ from arraygrad._ops.matrix.algebra import (
     skew_part,
     triangle,
 )
-from arraygrad._ops.matrix.pinv import pinv
-from arraygrad._ops.matrix.triangular import right_divide
+from arraygrad._ops.linalg.matmul import matmul
+from arraygrad._ops.linalg.pinv import pinv
+from arraygrad._ops.linalg.triangular import right_divide
 
 Pair = tuple[Value, Value]
 

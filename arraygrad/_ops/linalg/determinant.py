@@ -15,10 +15,11 @@ from arraygrad._devices.base import Backend
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import where
+from arraygrad._ops.fitting import expand, total
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import General, expand, total
-from arraygrad._ops.matrix import native
-from arraygrad._ops.matrix.algebra import per_matrix
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native
+from arraygrad._ops.linalg.algebra import per_matrix
 from arraygrad._ops.shapes import constant, reshaped
 
 

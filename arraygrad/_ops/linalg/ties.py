@@ -13,10 +13,11 @@ from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._errors import user_line
 from arraygrad._ops import elementwise, reductions
+from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.guarded import unscale
-from arraygrad._ops.kinds import Linear, batch_all, identity
-from arraygrad._ops.matrix.algebra import (
+from arraygrad._ops.kinds import Linear, identity
+from arraygrad._ops.linalg.algebra import (
     any_in_column,
     as_column,
     as_row,
@@ -25,7 +26,7 @@ from arraygrad._ops.matrix.algebra import (
     on_diagonal,
     per_matrix,
 )
-from arraygrad._ops.matrix.native import is_staged, may_read
+from arraygrad._ops.linalg.native import is_staged, may_read
 
 
 class DegenerateSpectrumWarning(UserWarning):

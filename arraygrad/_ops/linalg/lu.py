@@ -11,11 +11,12 @@ from arraygrad._devices.checks import device_checks
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import imag
+from arraygrad._ops.fitting import total
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import General, total
-from arraygrad._ops.matrix import native, shared_factors
-from arraygrad._ops.matrix.algebra import discard_unreached, per_matrix, postmultiply, sandwich
-from arraygrad._ops.matrix.systems import batch_systems
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native, shared_factors
+from arraygrad._ops.linalg.algebra import discard_unreached, per_matrix, postmultiply, sandwich
+from arraygrad._ops.linalg.systems import batch_systems
 from arraygrad._ops.shapes import transposed
 
 _SINGULAR = "Singular matrix"

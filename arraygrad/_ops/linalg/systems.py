@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from arraygrad._core.value import Value
-from arraygrad._ops.kinds import batch_all
+from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.shapes import move_axis, reshaped
 
 

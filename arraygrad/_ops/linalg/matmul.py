@@ -9,8 +9,10 @@ from arraygrad._core import large
 from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.value import Params, Spec, Value
 from arraygrad._devices.base import Backend
+from arraygrad._ops.batch_axes import batch_broadcasting
+from arraygrad._ops.fitting import cast, total
 from arraygrad._ops.guarded import has_nan
-from arraygrad._ops.kinds import batch_broadcasting, broadcast_shapes, cast, total
+from arraygrad._ops.kinds import broadcast_shapes
 from arraygrad._ops.shapes import transposed
 
 #: For each operand, whether it is a tangent or cotangent, whose zeros discard infinity and NaN.

@@ -9,11 +9,11 @@ from arraygrad._core.value import DType, Spec, Value, is_complex, real_dtype
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conj, conjugate, real
+from arraygrad._ops.fitting import cast, total
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import General, cast, total
-from arraygrad._ops.linalg import inv
-from arraygrad._ops.matrix import native, phases
-from arraygrad._ops.matrix.algebra import (
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native, phases
+from arraygrad._ops.linalg.algebra import (
     adjoint,
     as_column,
     column_sums,
@@ -29,7 +29,8 @@ from arraygrad._ops.matrix.algebra import (
     premultiply,
     sandwich,
 )
-from arraygrad._ops.matrix.ties import REPEATED, Gaps, report, resolution
+from arraygrad._ops.linalg.lu import inv
+from arraygrad._ops.linalg.ties import REPEATED, Gaps, report, resolution
 from arraygrad._ops.shapes import reshaped, transposed
 
 Pair = tuple[Value, Value]

@@ -14,11 +14,12 @@ from arraygrad._core.value import Spec, Value, is_complex, real_dtype, stop_grad
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conjugate, where
+from arraygrad._ops.fitting import cast, total, zeros_like
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.joining import concat
-from arraygrad._ops.kinds import General, cast, total, zeros_like
-from arraygrad._ops.matrix import native, phases
-from arraygrad._ops.matrix.algebra import (
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native, phases
+from arraygrad._ops.linalg.algebra import (
     adjoint,
     any_in_column,
     as_column,
@@ -37,7 +38,7 @@ from arraygrad._ops.matrix.algebra import (
     sandwich,
     skew_part,
 )
-from arraygrad._ops.matrix.ties import REPEATED, Gaps, divide_unless, report, resolution
+from arraygrad._ops.linalg.ties import REPEATED, Gaps, divide_unless, report, resolution
 from arraygrad._ops.shapes import reshaped
 
 Triple = tuple[Value, Value, Value]

@@ -10,10 +10,10 @@ from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import device_checks
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops.elementwise import conjugate
-from arraygrad._ops.kinds import General, total
-from arraygrad._ops.matmul import matmul
-from arraygrad._ops.matrix import native
-from arraygrad._ops.matrix.algebra import (
+from arraygrad._ops.fitting import total
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native
+from arraygrad._ops.linalg.algebra import (
     adjoint,
     fold_onto_lower,
     hermitian_from_lower,
@@ -22,7 +22,8 @@ from arraygrad._ops.matrix.algebra import (
     premultiply,
     triangle,
 )
-from arraygrad._ops.matrix.systems import batch_systems
+from arraygrad._ops.linalg.matmul import matmul
+from arraygrad._ops.linalg.systems import batch_systems
 from arraygrad._ops.shapes import transposed
 
 _BLOCK = 64

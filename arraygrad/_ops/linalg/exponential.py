@@ -10,10 +10,11 @@ from arraygrad._core.value import Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import device_checks
 from arraygrad._devices.numpy_backend import NUMPY
+from arraygrad._ops.fitting import zeros_like
 from arraygrad._ops.joining import concat
-from arraygrad._ops.kinds import General, zeros_like
-from arraygrad._ops.matrix import native
-from arraygrad._ops.matrix.algebra import columns, discard_unreached, magnitude, rows
+from arraygrad._ops.kinds import General
+from arraygrad._ops.linalg import native
+from arraygrad._ops.linalg.algebra import columns, discard_unreached, magnitude, rows
 from arraygrad._ops.shapes import reshaped, transposed
 
 #: The numerator of the Padé approximant of degree 13, which is accurate to double precision for

@@ -1,0 +1,60 @@
+"""Making and fitting values to a shape and a dtype. Primitives are found by name, on use."""
+
+import functools
+import operator
+from collections.abc import Sequence
+
+from arraygrad._core.mode import current_trace, observers, reproducible
+from arraygrad._core.value import (
+    PRIMITIVES,
+    DType,
+    Params,
+    Shape,
+    Value,
+    device_of,
+)
+from arraygrad._devices.base import Device
+from arraygrad._devices.numpy_backend import CPU
+
+
+def full(shape: Shape, fill: complex, dtype: DType, device: Device) -> Value:
+    """A new array of one Python scalar. Under jit it is part of the graph."""
+    primitive = PRIMITIVES["full"]
+    params: Params = {"shape": shape, "fill": fill, "dtype": dtype, "device": device}
+    if (trace := current_trace()) is not None:
+        return trace.process(primitive, (), params)
+    value = primitive.numpy(**params) if device is CPU else primitive.run_on(device, (), params)
+    return reproducible(value, functools.partial(full, **params)) if observers else value
+
+
+def zeros_like(value: Value) -> Value:
+    return full(value.shape, 0, value.dtype, device_of(value))
+
+
+def cast(value: Value, dtype: DType) -> Value:
+    """`value` as `dtype`; the real part if that is real."""
+    if value.dtype.kind == "c" and dtype.kind != "c":
+        if dtype.kind == "b":
+            return PRIMITIVES["not_equal"](value, 0)
+        value = PRIMITIVES["real"](value)
+    return value if value.dtype == dtype else PRIMITIVES["astype"](value, dtype=dtype)
+
+
+def expand(value: Value, shape: Shape) -> Value:
+    return value if value.shape == shape else PRIMITIVES["broadcast_to"](value, shape=shape)
+
+
+def unbroadcast(value: Value, shape: Shape) -> Value:
+    """`value` summed over the axes that broadcasting added to `shape`."""
+    if value.shape == shape:
+        return value
+    added = value.ndim - len(shape)
+    stretched = [a + added for a, size in enumerate(shape) if size != value.shape[a + added]]
+    value = PRIMITIVES["sum"](value, axes=(*range(added), *stretched), keepdims=not added)
+    return value if value.shape == shape else PRIMITIVES["reshape"](value, shape=shape)
+
+
+def total(terms: Sequence[Value]) -> Value:
+    """The sum of the terms that are not None; None if all are."""
+    present = [term for term in terms if term is not None]
+    return functools.reduce(operator.add, present) if present else None
