@@ -7,12 +7,12 @@ error waits at the leaves that the refused value came from, for the next backwar
 from collections.abc import Iterator
 
 from arraygrad._autograd.imperative import Leaf
-from arraygrad._autograd.tape import Node
+from arraygrad._autograd.tape import TapeNode
 from arraygrad._core.value import Value
 from arraygrad._errors import is_library_file
 
 
-def _leaves(start: Node) -> Iterator[Leaf]:
+def _leaves(start: TapeNode) -> Iterator[Leaf]:
     seen, waiting = {start}, [start]
     while waiting:
         node = waiting.pop()
@@ -40,7 +40,7 @@ class _Pending:
         return cotangent
 
 
-def raise_at_backward(node: Node, error: Exception) -> None:
+def raise_at_backward(node: TapeNode, error: Exception) -> None:
     for leaf in _leaves(node):
         leaf.hooks = leaf.hooks or {}
         pending = leaf.hooks.setdefault(_Pending, _Pending())

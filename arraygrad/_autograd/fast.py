@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._autograd.tape import Node, Recorded, next_key
+from arraygrad._autograd.tape import Recorded, TapeNode, next_key
 from arraygrad._core.cotangents import Handover
 from arraygrad._core.large import LARGE
 from arraygrad._core.pins import COPY_LIMIT
@@ -37,7 +37,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 def _recorded(level: Any, out: Any, edges: Any) -> Recorded:
-    node = _new(Node)
+    node = _new(TapeNode)
     result = _new(Recorded)
     node.edges = edges
     node.shape = result.shape = out.shape

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from arraygrad._autograd.segments.log import Logged, hooks_of
 from arraygrad._autograd.sweep import sweep
-from arraygrad._autograd.tape import Node
+from arraygrad._autograd.tape import TapeNode
 from arraygrad._core.value import Value
 from arraygrad._ops.shapes import copy
 
@@ -12,7 +12,7 @@ from arraygrad._ops.shapes import copy
 class Hook:
     """A registered hook."""
 
-    def __init__(self, node: Node | None, function: Callable[[Value], Value]) -> None:
+    def __init__(self, node: TapeNode | None, function: Callable[[Value], Value]) -> None:
         self._hooks = {} if node is None else hooks_of(node)
         self._key = object()
         self._hooks[self._key] = function
@@ -22,11 +22,13 @@ class Hook:
         self._hooks.pop(self._key, None)
 
 
-def cotangents_at(nodes: Sequence[Node], output: Node, seed: Value) -> dict[Node, Value]:
+def cotangents_at(
+    nodes: Sequence[TapeNode], output: TapeNode, seed: Value
+) -> dict[TapeNode, Value]:
     """The cotangents of leaves and intermediates, from a sweep that keeps the graph."""
     found = {}
 
-    def catch(node: Node) -> Hook:
+    def catch(node: TapeNode) -> Hook:
         def note(g: Value) -> Value:
             found[node] = copy(g)
             return g
@@ -45,7 +47,7 @@ def cotangents_at(nodes: Sequence[Node], output: Node, seed: Value) -> dict[Node
             hook.remove()
 
 
-def _leading_to(targets: set[Node], output: Node) -> set[Node]:
+def _leading_to(targets: set[TapeNode], output: TapeNode) -> set[TapeNode]:
     """The nodes between `output` and `targets`. One that has been freed may be among them."""
     oldest = max((node.key for node in targets), default=0)
     seen, stack = {output}, [output]
@@ -60,7 +62,7 @@ def _leading_to(targets: set[Node], output: Node) -> set[Node]:
     return leading
 
 
-def _end_of_segment(node: Node) -> Node:
+def _end_of_segment(node: TapeNode) -> TapeNode:
     """A node that the sweep reaches once it has replayed the segment of `node`."""
     assert node.edges is not None
     return node.edges[0][0].edges[0][0].edges[0][0]  # type: ignore[index]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from arraygrad._autograd.tape import Node, Recorded, Tape
+from arraygrad._autograd.tape import Recorded, Tape, TapeNode
 from arraygrad._core.value import Value, innermost_level
 
 
@@ -10,7 +10,7 @@ class ImperativeTape(Tape):
     pass
 
 
-class Leaf(Node):
+class Leaf(TapeNode):
     """The node of an array made with ``requires_grad=True``; `grad` is the user's Array or None."""
 
     __slots__ = ("grad",)

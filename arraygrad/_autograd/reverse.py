@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from arraygrad._autograd.sweep import sweep
-from arraygrad._autograd.tape import Node, Recorded, Tape
+from arraygrad._autograd.tape import Recorded, Tape, TapeNode
 from arraygrad._core.pins import copy_buffer, is_small, map_buffers, writable_buffers
 from arraygrad._core.value import Value
 
@@ -18,7 +18,7 @@ def _enter(tape: Tape, primal: Value) -> Recorded:
 class Pullback:
     """Maps the cotangents of a function's results to those of its arguments. None is zero."""
 
-    def __init__(self, outputs: Sequence[Node | None], inputs: Sequence[Node]) -> None:
+    def __init__(self, outputs: Sequence[TapeNode | None], inputs: Sequence[TapeNode]) -> None:
         self._outputs = outputs
         self._inputs = inputs
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._autograd.tape import PLAIN_TYPES, Component, Edge, Node
+from arraygrad._autograd.tape import PLAIN_TYPES, Component, Edge, TapeNode
 from arraygrad._core.cotangents import Handover, Patch
 from arraygrad._core.large import LARGE, add_cotangent
 from arraygrad._core.mode import current_mode
@@ -32,12 +32,12 @@ class _Sweep:
         self.pending: dict[int, list[Any]] = {}
         self.heap: list[int] = []
 
-    def _start(self, node: Node, value: Value, owned: bool) -> list[Any]:
+    def _start(self, node: TapeNode, value: Value, owned: bool) -> list[Any]:
         entry = self.pending[node.key] = [node, value, owned]
         heappush(self.heap, node.key)
         return entry
 
-    def add(self, node: Node, value: Value, owned: bool) -> None:
+    def add(self, node: TapeNode, value: Value, owned: bool) -> None:
         entry = self.pending.get(node.key)
         if entry is None:
             self._start(node, value, owned)
@@ -51,14 +51,14 @@ class _Sweep:
             entry[1] = add(entry[1], value) if is_large else entry[1] + value
             entry[2] = type(entry[1]) is _ndarray
 
-    def is_last(self, parent: Node, edges: Sequence[Edge]) -> bool:
+    def is_last(self, parent: TapeNode, edges: Sequence[Edge]) -> bool:
         """Whether a large cotangent is of no use after `parent`: the other got its own memory."""
         if len(edges) != 2 or edges[1][0] is not parent:
             return False
         other = self.pending.get(edges[0][0].key)
         return other is not None and (other[2] or isinstance(other[1], np.generic))
 
-    def _accumulator(self, node: Node, source: Value) -> list[Any]:
+    def _accumulator(self, node: TapeNode, source: Value) -> list[Any]:
         """The entry of `node`, with a value that may be updated."""
         entry = self.pending.get(node.key)
         if entry is None:
@@ -67,14 +67,14 @@ class _Sweep:
             entry[1:] = copy(entry[1]), True
         return entry
 
-    def add_element(self, node: Node, position: int, value: Value) -> None:
+    def add_element(self, node: TapeNode, position: int, value: Value) -> None:
         entry = self._accumulator(node, value)
         if type(entry[1]) is _ndarray and type(value) in PLAIN_TYPES:
             entry[1][position] += value
         else:
             entry[1] = accumulate(entry[1], value, key=(position,), inplace=True)
 
-    def receive(self, node: Node, result: Any, source: Value, source_owned: bool) -> None:
+    def receive(self, node: TapeNode, result: Any, source: Value, source_owned: bool) -> None:
         """Take in whatever a rule returned for `node`, given the cotangent `source`."""
         kind = type(result)
         entry = self.pending.get(node.key)
@@ -98,13 +98,13 @@ class _Sweep:
 
 
 def sweep(
-    seeds: Iterable[tuple[Node, Value]],
-    targets: Collection[Node] | None,
+    seeds: Iterable[tuple[TapeNode, Value]],
+    targets: Collection[TapeNode] | None,
     *,
     retain: bool,
-    owned_seeds: Collection[Node] = (),
-    only: Collection[Node] | None = None,
-) -> dict[Node, Value]:
+    owned_seeds: Collection[TapeNode] = (),
+    only: Collection[TapeNode] | None = None,
+) -> dict[TapeNode, Value]:
     """The cotangents of `targets`, or of all leaves, as arrays that nothing else refers to.
 
     Nodes that no cotangent reaches are left out. Unless `retain`, each saved value is freed as
@@ -117,12 +117,12 @@ def sweep(
 
 
 def _sweep(
-    seeds: Iterable[tuple[Node, Value]],
-    targets: Collection[Node] | None,
+    seeds: Iterable[tuple[TapeNode, Value]],
+    targets: Collection[TapeNode] | None,
     retain: bool,
-    owned_seeds: Collection[Node],
-    only: Collection[Node] | None,
-) -> dict[Node, Value]:
+    owned_seeds: Collection[TapeNode],
+    only: Collection[TapeNode] | None,
+) -> dict[TapeNode, Value]:
     state = _Sweep()
     pending, heap = state.pending, state.heap
     results = {}

@@ -23,7 +23,7 @@ from arraygrad._ops.kinds import Elementwise, identity
 #: A parent, the function from this node's cotangent to the parent's (None to pass it on
 #: unchanged, an int to add it to that element of a vector), and the saved values that follow the
 #: cotangent as the function's arguments.
-Edge: TypeAlias = tuple["Node", Any, tuple[Any, ...]]
+Edge: TypeAlias = tuple["TapeNode", Any, tuple[Any, ...]]
 
 # Keys fall, so a heap of them yields each node after everything that was computed from it.
 next_key = itertools.count(-1, -1).__next__
@@ -35,7 +35,7 @@ PLAIN_TYPES = frozenset({np.ndarray, np.float64, np.float32})
 RULE_RUNNERS: dict[str, Callable[..., Value]] = {}
 
 
-class Node:
+class TapeNode:
     """A tracked value's place in the graph.
 
     A node without a shape stands for a tuple: the results or the operands of one operation.
@@ -73,7 +73,7 @@ class Recorded(Tracer):
 
     __slots__ = ("node", "plain", "primal", "private")
 
-    def __init__(self, level: Level, primal: Value, node: Node, private: bool) -> None:
+    def __init__(self, level: Level, primal: Value, node: TapeNode, private: bool) -> None:
         self.level = level
         self.primal = primal
         self.node = node
@@ -107,16 +107,16 @@ def _watched(mode: Mode, name: str | None, function: Any, saved: Any, parent: An
 
 
 def joint_node(
-    name: str | None, parents: Sequence[Node | None], pull: Any, saved: Sequence[Any]
-) -> Node:
+    name: str | None, parents: Sequence[TapeNode | None], pull: Any, saved: Sequence[Any]
+) -> TapeNode:
     """The node for the results of one operation. `pull` is freed with the saved values."""
     picks = [(p, operator.itemgetter(k), ()) for k, p in enumerate(parents) if p is not None]
     mode = current_mode()
     function = _call_first_saved if mode is None else _watched(mode, name, _call_first_saved, saved)
-    return Node([(Node(picks, None, None), function, (pull, *saved))], None, None)
+    return TapeNode([(TapeNode(picks, None, None), function, (pull, *saved))], None, None)
 
 
-def projection(results: Node, position: int, count: int) -> Sequence[Edge]:
+def projection(results: TapeNode, position: int, count: int) -> Sequence[Edge]:
     return ((results, functools.partial(Component, position, count), ()),)
 
 
@@ -131,7 +131,7 @@ class Tape(Level):
     transposing: tuple[Any, ...] = ()
 
     def leaf(self, primal: Value, private: bool = False) -> Recorded:
-        return Recorded(self, primal, Node((), primal.shape, primal.dtype), private)
+        return Recorded(self, primal, TapeNode((), primal.shape, primal.dtype), private)
 
     def owns(self, value: Value) -> bool:
         return type(value) is Recorded and value.level is self
@@ -160,8 +160,8 @@ class Tape(Level):
         if not edges:
             return out
         if not primitive.multiple:
-            return Recorded(self, out, Node(edges, out.shape, out.dtype), private)
-        return self._projections(Node(edges, None, None), out)
+            return Recorded(self, out, TapeNode(edges, out.shape, out.dtype), private)
+        return self._projections(TapeNode(edges, None, None), out)
 
     record = process
 
@@ -180,15 +180,15 @@ class Tape(Level):
         parents = [arg.node if self.owns(arg) else None for arg in args]
         return self._projections(joint_node(name, parents, pull, saved), out)
 
-    def _projections(self, results: Node, out: Sequence[Value]) -> tuple[Value, ...]:
+    def _projections(self, results: TapeNode, out: Sequence[Value]) -> tuple[Value, ...]:
         return tuple(
             self._project(results, position, len(out), value) if is_inexact(value) else value
             for position, value in enumerate(out)
         )
 
-    def _project(self, results: Node, position: int, count: int, value: Value) -> Recorded:
+    def _project(self, results: TapeNode, position: int, count: int, value: Value) -> Recorded:
         edges = projection(results, position, count)
-        return Recorded(self, value, Node(edges, value.shape, value.dtype), True)
+        return Recorded(self, value, TapeNode(edges, value.shape, value.dtype), True)
 
     def _edges(
         self,
@@ -197,13 +197,13 @@ class Tape(Level):
         primals: Sequence[Value],
         out: Any,
         params: Params,
-        parents: Sequence[tuple[int, Node]],
+        parents: Sequence[tuple[int, TapeNode]],
     ) -> list[Edge]:
         """The edges to `parents`, with that of the first operand last."""
         kept: dict[int, Any] = {OUTPUT: out}
         mode = current_mode()
 
-        def edge(parent: Node, rule: Rule, params: Params) -> Edge:
+        def edge(parent: TapeNode, rule: Rule, params: Params) -> Edge:
             function: Any = None if rule.function is identity else rule.function
             if rule.keywords:
                 function = functools.partial(function, **rule.options(primals, params))
@@ -228,7 +228,7 @@ class Tape(Level):
             joint = primitive.joint_pullback(wanted, params)
             if joint is not None:
                 picks = [(parent, operator.itemgetter(i), ()) for i, parent in parents]
-                return [edge(Node(picks, None, None), joint, {**params, "wanted": wanted})]
+                return [edge(TapeNode(picks, None, None), joint, {**params, "wanted": wanted})]
         return [
             edge(parent, rule, params)
             for position, parent in reversed(parents)

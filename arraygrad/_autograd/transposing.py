@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from arraygrad._autograd.tape import Node, Recorded, Tape
+from arraygrad._autograd.tape import Recorded, Tape, TapeNode
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import PYTHON_SCALARS, Params, Value, layers, running_levels
 from arraygrad._errors import NotDifferentiableError
@@ -84,7 +84,7 @@ class LinearTape(Tape):
     def leaf(self, primal: Value, private: bool = False) -> Recorded:
         return self._checked(super().leaf(primal, private))
 
-    def _project(self, results: Node, position: int, count: int, value: Value) -> Recorded:
+    def _project(self, results: TapeNode, position: int, count: int, value: Value) -> Recorded:
         return self._checked(super()._project(results, position, count, value))
 
     def _checked(self, value: Value) -> Any:

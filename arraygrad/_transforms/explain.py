@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from arraygrad._compiler.executors import Description, describe, target_of
-from arraygrad._compiler.fusion.ir import Call, Kernel
+from arraygrad._compiler.fusion.ir import Kernel, LibraryCall
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._graph.printing import graph_dot, graph_text
 from arraygrad._transforms.boundary import Function
@@ -36,8 +36,8 @@ class Explanation:
         #: The fused kernels, in the order in which they run.
         self.kernels = [KernelSource(self._names[kernel], text) for kernel, text in sources.items()]
 
-    def _step_text(self, step: Kernel | Call) -> str:
-        if isinstance(step, Call):
+    def _step_text(self, step: Kernel | LibraryCall) -> str:
+        if isinstance(step, LibraryCall):
             return f"  call {step.node.name}"
         if not step.rows:
             return f"  {self._names[step]}: {len(step.stages)} small loops in turn"
@@ -60,7 +60,7 @@ class Explanation:
     def _members(self) -> dict[str, list[Node]]:
         """The nodes of each kernel: its roots, and what it is the first to compute for them."""
         steps = self._plan.steps if self._plan else ()
-        taken = {step.node for step in steps if isinstance(step, Call)}
+        taken = {step.node for step in steps if isinstance(step, LibraryCall)}
         taken.update(node for kernel in self._names for node in kernel.nodes)
         members = {}
         for kernel, name in self._names.items():

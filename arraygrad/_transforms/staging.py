@@ -16,7 +16,7 @@ from arraygrad._transforms.jit.surroundings import Surroundings
 from arraygrad._transforms.jit.trace import Trace, source_value
 
 
-class Stage(Trace):
+class InnerTrace(Trace):
     """A trace whose refusal is no failure: its caller then runs the function as it is."""
 
     def __init__(self, survey: Survey) -> None:
@@ -57,7 +57,9 @@ def stage(
     survey = Survey(roots)
     sources = [0.0 if getattr(value, "weak", False) else Array._of(value) for value in like]
     try:
-        found = Stage(survey).run(lambda arrays: list(map(wrap, function(*arrays))), sources, like)
+        found = InnerTrace(survey).run(
+            lambda arrays: list(map(wrap, function(*arrays))), sources, like
+        )
     except Exception:  # If the fault is the function's own, running it raises the same again.
         survey.undo()
         return None

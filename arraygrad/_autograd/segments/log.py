@@ -14,7 +14,7 @@ from arraygrad._autograd.barrier import after
 from arraygrad._autograd.profile import count_recomputed, hold
 from arraygrad._autograd.segments.schedule import in_reverse
 from arraygrad._autograd.sweep import sweep
-from arraygrad._autograd.tape import Node, Tape
+from arraygrad._autograd.tape import Tape, TapeNode
 from arraygrad._core.mode import current_mode, current_trace, reproducible
 from arraygrad._core.pins import Pin
 from arraygrad._core.primitive import Primitive
@@ -28,7 +28,7 @@ CUT = "cut"
 CLOSE = "close"
 
 
-class Source:
+class SegmentInput:
     """A value from outside the segment, as it was."""
 
     __slots__ = ("epoch", "is_tracked", "only_sampled", "stored", "used")
@@ -42,11 +42,11 @@ class Source:
         self.only_sampled = True
 
 
-class Instruction(NamedTuple):
+class LogEntry(NamedTuple):
     """Its position in the log is the *slot* of its result.
 
-    An operand is a `Source`, a scalar in a tuple, or the distance back to its slot. So the steps
-    of a loop are equal, and share their instructions.
+    An operand is a `SegmentInput`, a scalar in a tuple, or the distance back to its slot. So the
+    steps of a loop are equal, and share their entries.
     """
 
     operation: Any
@@ -65,7 +65,7 @@ class State(dict[int, Any]):
         return self
 
 
-class Logged(Node):
+class Logged(TapeNode):
     """The node of a value that a segment computed."""
 
     __slots__ = ("__weakref__", "log", "slot")
@@ -73,7 +73,7 @@ class Logged(Node):
     slot: int
 
 
-def hooks_of(node: Node) -> dict[Any, Callable[[Value], Value]]:
+def hooks_of(node: TapeNode) -> dict[Any, Callable[[Value], Value]]:
     """Where a hook sees the whole cotangent of `node`, which a segment may also use inside."""
     if type(node) is Logged and (log := node.log()) is not None:
         return log.hooks.setdefault(node.slot, {})
@@ -102,7 +102,7 @@ class Log:
     """`open_segment` is ``(tape, **options)``, for the segments that were nested in this one."""
 
     def __init__(self, max_states: int, open_segment: Callable[..., Any]) -> None:
-        self.code: list[Instruction] = []
+        self.code: list[LogEntry] = []
         #: For each slot, the position of its last reader; 0 if it has none.
         self.last_use = array("q")
         #: For each slot, whether its value belongs to the tape.
@@ -115,7 +115,7 @@ class Log:
         #: Results that are not to be computed again, by slot.
         self.kept: dict[int, Any] = {}
         self.hooks: dict[int, dict[Any, Callable[[Value], Value]]] = {}
-        self.tracked_sources: list[Source] = []
+        self.tracked_sources: list[SegmentInput] = []
         self.output_slots: list[int] = []
         self.copies: list[Any] = []
         self.holding: Any = None
@@ -154,7 +154,7 @@ class _Backward:
         values: dict[Any, Value] = {key: _contents(stored) for key, stored in state.items()}
         for position in range(start, stop):
             for operand in self._log.code[position].operands:
-                if type(operand) is Source and operand not in values:
+                if type(operand) is SegmentInput and operand not in values:
                     values[operand] = _contents(operand.stored)
         if current_trace() is None:
             return values
@@ -175,8 +175,8 @@ class _Backward:
         start, stop = log.starts[step], log.starts[step + 1]
         if not any(position in self.cotangents for position in range(start, stop)):
             return
-        seeds: list[tuple[Node, Value]] = []
-        leaves: dict[Node, Any] = {}
+        seeds: list[tuple[TapeNode, Value]] = []
+        leaves: dict[TapeNode, Any] = {}
         with Tape("a recomputation") as tape, ExitStack() as stack:
             values = self._start(state, start, stop)
             for key in self._tracked_inputs(start, stop):
@@ -199,7 +199,7 @@ class _Backward:
         for position in range(start, stop):
             instruction = self._log.code[position]
             for operand in instruction.operands:
-                if type(operand) is Source and operand.is_tracked:
+                if type(operand) is SegmentInput and operand.is_tracked:
                     keys[operand] = None
                 elif type(operand) is int and position - operand < start:
                     if self._log.tracked[position - operand]:
@@ -245,7 +245,11 @@ class _Backward:
         if operation is REMAKE:
             return reproducible(params["function"](), params["function"])
         args = [
-            values[position - o] if type(o) is int else values[o] if type(o) is Source else o[0]
+            values[position - o]
+            if type(o) is int
+            else values[o]
+            if type(o) is SegmentInput
+            else o[0]
             for o in operands
         ]
         if operation is PROJECT:

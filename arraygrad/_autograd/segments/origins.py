@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._autograd.segments.log import Source
+from arraygrad._autograd.segments.log import SegmentInput
 from arraygrad._core import pins
 from arraygrad._core.value import Params, Value, device_of, unbox
 from arraygrad._ops.guarded import compact
@@ -41,7 +41,7 @@ class Recipe:
 
 
 def is_waiting(origin: Any) -> bool:
-    if type(origin) is Source:
+    if type(origin) is SegmentInput:
         return not origin.used
     return type(origin) is Recipe and origin.slot is None
 
@@ -64,7 +64,7 @@ def _fingerprint(value: Value, *, exact: bool) -> Any:
 
 
 class Origins:
-    """The `Source` or `Recipe` of each value, by identity, for as long as the value lives."""
+    """The `SegmentInput` or `Recipe` of each value, by identity, for as long as the value lives."""
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[weakref.ref[Any], Any, Any]] = {}
@@ -84,13 +84,13 @@ class Origins:
         if entry is None or entry[2] != self._fingerprint(value, entry[1]):
             return None
         origin = entry[1]
-        if type(origin) is Source and type(pin := origin.stored) is pins.Pin:
+        if type(origin) is SegmentInput and type(pin := origin.stored) is pins.Pin:
             if is_writable(value) and pin.value is not value:  # A write has released the pin.
                 return None
         return origin
 
     def _fingerprint(self, value: Value, origin: Any) -> Any:
-        is_pinned = type(origin) is Source and type(origin.stored) is pins.Pin
+        is_pinned = type(origin) is SegmentInput and type(origin.stored) is pins.Pin
         return _fingerprint(value, exact=not is_pinned)
 
     def drop_waiting(self, before: int) -> None:

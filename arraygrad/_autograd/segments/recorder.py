@@ -12,13 +12,13 @@ import numpy as np
 
 from arraygrad._autograd.profile import hold
 from arraygrad._autograd.segments import log as logs
-from arraygrad._autograd.segments.log import Instruction, Log, Logged, Source, State
+from arraygrad._autograd.segments.log import Log, LogEntry, Logged, SegmentInput, State
 from arraygrad._autograd.segments.origins import Origins, Recipe, is_waiting, is_writable
 from arraygrad._autograd.segments.schedule import first_stops
 from arraygrad._autograd.tape import (
-    Node,
     Recorded,
     Tape,
+    TapeNode,
     joint_node,
     next_key,
     projection,
@@ -42,7 +42,7 @@ def _same(a: Any, b: Any) -> bool:
     kind = type(a)
     if kind is not type(b):
         return False
-    if kind is tuple or kind is Instruction:
+    if kind is tuple or kind is LogEntry:
         return len(a) == len(b) and all(map(_same, a, b))
     if kind is dict:
         return a.keys() == b.keys() and all(_same(a[name], b[name]) for name in a)
@@ -103,8 +103,8 @@ class Recorder(Observer):
         self._reference = weakref.ref(self._log)
         self._origins = Origins()
         self._nodes: weakref.WeakValueDictionary[int, Logged] = weakref.WeakValueDictionary()
-        self._sources: list[Source] = []
-        self._parents: list[Node] = []
+        self._sources: list[SegmentInput] = []
+        self._parents: list[TapeNode] = []
         self._stops = set(first_stops(self._steps, self._states))
         #: The slots whose values are held, and so must not be written in place.
         self._held: set[int] = set()
@@ -139,12 +139,12 @@ class Recorder(Observer):
         origin = self._origins.get(value)
         if origin is None:
             stored = safe_to_save(value, self.tape.primal(value))
-            origin = Source(stored, self.tape.owns(value), self._step)
+            origin = SegmentInput(stored, self.tape.owns(value), self._step)
             if origin.is_tracked:
                 self._log.tracked_sources.append(origin)
                 self._parents.append(value.node)
             self._origins.add(value, origin)
-        if type(origin) is Source and not sampled:
+        if type(origin) is SegmentInput and not sampled:
             origin.only_sampled = False
         return origin
 
@@ -256,13 +256,13 @@ class Recorder(Observer):
             if type(origin) is Recipe:
                 log.last_use[origin.slot] = slot
                 origin = slot - origin.slot
-            elif type(origin) is Source and not origin.used:
+            elif type(origin) is SegmentInput and not origin.used:
                 origin.used = True
                 self._sources.append(origin)
             operands.append(origin)
         mode = current_mode()
         line = mode.nan_detector.line() if mode and mode.nan_detector else None
-        instruction = Instruction(operation, tuple(operands), params, line)
+        instruction = LogEntry(operation, tuple(operands), params, line)
         if self._step and (period := log.starts[-1] - log.starts[-2]):
             if _same(instruction, earlier := log.code[slot - period]):
                 instruction = earlier
@@ -346,7 +346,7 @@ class Recorder(Observer):
             primal = self.tape.primal(value)
             if not _may_be_overwritten(value):
                 continue
-            if type(origin) is Source:
+            if type(origin) is SegmentInput:
                 if origin.used and origin.only_sampled:
                     log.copies.append(_Copy.of(value, primal))
                     origin.stored = log.copies[-1].contents

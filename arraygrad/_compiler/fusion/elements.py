@@ -5,7 +5,7 @@ import itertools
 from typing import Any
 
 from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, loop_dtypes
-from arraygrad._compiler.fusion.ir import Access, Buffer, Index, Position, interval_within
+from arraygrad._compiler.fusion.ir import Access, Allocation, Index, Position, interval_within
 from arraygrad._compiler.fusion.roots import JOINS, REDUCTIONS, UPDATES, only_adds_or_drops_ones
 from arraygrad._core import keys
 from arraygrad._core.value import Shape
@@ -41,7 +41,7 @@ class Elements:
     def __init__(self, expressions: Expressions) -> None:
         self._e = expressions
         #: For each root so far, its buffer and the statement that completes it.
-        self.stored: dict[Node, tuple[Buffer, Any]] = {}
+        self.stored: dict[Node, tuple[Allocation, Any]] = {}
         #: The loops of the statement being made.
         self.space: Shape = ()
         self._values: dict[tuple[Node, Index, Shape], Expr] = {}

@@ -27,7 +27,7 @@ Interval: TypeAlias = tuple[int, int, int]
 
 
 @dataclass(eq=False, slots=True)
-class Buffer:
+class Allocation:
     """An array in memory. In-place writes give one buffer several successive contents."""
 
     shape: Shape
@@ -49,7 +49,7 @@ class Buffer:
 class Access(NamedTuple):
     """An element of a buffer, which a reshape may see under another `shape`."""
 
-    buffer: Buffer
+    buffer: Allocation
     shape: Shape
     at: Index
 
@@ -102,31 +102,31 @@ class Kernel:
     #: The roots of the graph that it computes.
     nodes: list[Node]
     #: The buffers that live only within a row, each with the axis that the rows run along.
-    local: dict[Buffer, int] = field(default_factory=dict)
+    local: dict[Allocation, int] = field(default_factory=dict)
 
-    def buffers(self) -> list[Buffer]:
+    def buffers(self) -> list[Allocation]:
         return list(dict.fromkeys(a.buffer for stage in self.stages for _, a in stage.accesses()))
 
 
 class Operand(NamedTuple):
     """An operand of a call: a buffer seen through the view nodes `views`."""
 
-    buffer: Buffer
+    buffer: Allocation
     views: tuple[Node, ...]
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class LibraryCall:
     """A node that the back end runs. With `in_place`, its result is its first operand's buffer."""
 
     node: Node
     #: An `Operand` or a Python scalar each.
     operands: list[Any]
     #: None for a result that nothing uses.
-    results: list[Buffer | None]
+    results: list[Allocation | None]
     in_place: bool = False
 
-    def buffers(self) -> list[Buffer]:
+    def buffers(self) -> list[Allocation]:
         read = [operand.buffer for operand in self.operands if type(operand) is Operand]
         return list(dict.fromkeys([*read, *filter(None, self.results)]))
 
@@ -135,9 +135,9 @@ class Call:
 class Plan:
     """The outputs are distinct buffers of kind ``output`` or ``result``."""
 
-    inputs: Sequence[Buffer]
-    steps: Sequence[Kernel | Call]
-    outputs: Sequence[Buffer]
+    inputs: Sequence[Allocation]
+    steps: Sequence[Kernel | LibraryCall]
+    outputs: Sequence[Allocation]
 
 
 def interval_within(position: Position, low: int, high: int, space: Shape) -> Interval | bool:

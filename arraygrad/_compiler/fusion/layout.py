@@ -6,11 +6,11 @@ from typing import NamedTuple
 from arraygrad._compiler.fusion.ir import (
     SHORT_AXIS,
     Access,
-    Buffer,
-    Call,
+    Allocation,
     Instruction,
     Interval,
     Kernel,
+    LibraryCall,
     Stage,
     interval_within,
 )
@@ -31,7 +31,7 @@ class Reference(NamedTuple):
     guards: tuple[Interval, ...]
 
 
-class Loop(NamedTuple):
+class LoopNest(NamedTuple):
     """A stage apart from its buffers. Stages that do the same work have equal loops."""
 
     space: Shape
@@ -48,7 +48,7 @@ def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> t
     return tuple(strides)
 
 
-def strides_of(buffer: Buffer, shape: Shape | None = None) -> tuple[int, ...]:
+def strides_of(buffer: Allocation, shape: Shape | None = None) -> tuple[int, ...]:
     """The strides of a buffer, of which only `shape` may be in memory at a time.
 
     Unrolled axes go first where nothing demands otherwise, so that loops read contiguously.
@@ -59,10 +59,10 @@ def strides_of(buffer: Buffer, shape: Shape | None = None) -> tuple[int, ...]:
 
 
 def bind(
-    stage: Stage, strides: Callable[[Buffer], Sequence[int]] = strides_of
-) -> tuple[Loop, list[tuple[Buffer, int]]]:
+    stage: Stage, strides: Callable[[Allocation], Sequence[int]] = strides_of
+) -> tuple[LoopNest, list[tuple[Allocation, int]]]:
     """The loop of a stage, and for each of its pointers the buffer and the offset in elements."""
-    pointers: list[tuple[Buffer, int]] = []
+    pointers: list[tuple[Allocation, int]] = []
     known: dict[object, int] = {}
 
     def reference(access: Access, op: str) -> Reference:
@@ -91,14 +91,14 @@ def bind(
         elif step.op in ("load", "store"):
             step = Instruction(step.op, step.dtype, step.args, reference(step.detail, step.op))
         body.append(step)
-    return Loop(stage.space, tuple(body)), pointers
+    return LoopNest(stage.space, tuple(body)), pointers
 
 
 def aligned(nbytes: int) -> int:
     return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
-def last_uses(steps: Sequence[Kernel | Call]) -> dict[Buffer, int]:
+def last_uses(steps: Sequence[Kernel | LibraryCall]) -> dict[Allocation, int]:
     return {buffer: position for position, step in enumerate(steps) for buffer in step.buffers()}
 
 
@@ -127,7 +127,7 @@ class Arena:
         self._free.setdefault(self._sizes[offset], []).append(offset)
 
 
-def coalesced(loop: Loop, *, keep_first: bool) -> Loop:
+def coalesced(loop: LoopNest, *, keep_first: bool) -> LoopNest:
     """`loop` with neighbouring loops merged wherever memory runs on from one into the next."""
     space, body = list(loop.space), loop.body
     for outer in reversed(range(keep_first, len(space) - 1)):
@@ -139,7 +139,7 @@ def coalesced(loop: Loop, *, keep_first: bool) -> Loop:
         ):
             space[outer : outer + 2] = [space[outer] * space[outer + 1]]
             body = tuple(_without_loop(step, outer) for step in body)
-    return Loop(tuple(space), body)
+    return LoopNest(tuple(space), body)
 
 
 def _without_loop(step: Instruction, gone: int) -> Instruction:

@@ -12,9 +12,9 @@ from arraygrad._compiler.fusion.expressions import Expr, Expressions
 from arraygrad._compiler.fusion.ir import (
     SHORT_AXIS,
     Access,
-    Buffer,
-    Call,
+    Allocation,
     Index,
+    LibraryCall,
     Operand,
 )
 from arraygrad._compiler.fusion.roots import (
@@ -45,7 +45,7 @@ class Statement:
     __slots__ = ("after", "call", "exprs", "loads", "needs", "node", "readers", "space", "stores")
 
     def __init__(
-        self, node: Node, space: Shape, stores: Sequence[Store], call: Call | None = None
+        self, node: Node, space: Shape, stores: Sequence[Store], call: LibraryCall | None = None
     ) -> None:
         self.node = node
         self.space = space
@@ -101,7 +101,7 @@ class Lowering:
         self._roots = roots
         self._e = Expressions()
         self._elements = Elements(self._e)
-        self._stored: dict[Node, tuple[Buffer, Statement | None]] = self._elements.stored
+        self._stored: dict[Node, tuple[Allocation, Statement | None]] = self._elements.stored
         self._last_call: Statement | None = None
         self.inputs = [self._new_buffer(node, "input") for node in graph.inputs]
         for node in graph.nodes:
@@ -113,23 +113,23 @@ class Lowering:
                 self._lower_call(node)
             elif node in roots.nodes and node.name != PROJECT:
                 self._lower_root(node)
-        self.outputs: list[Buffer] = []
-        taken: set[Buffer] = set()
+        self.outputs: list[Allocation] = []
+        taken: set[Allocation] = set()
         for node in graph.outputs:
             self.outputs.append(self._output(node, taken))
 
-    def _new_buffer(self, node: Node, kind: Any) -> Buffer:
-        buffer = Buffer(node.shape, node.dtype, kind, kind != "temporary", node)
+    def _new_buffer(self, node: Node, kind: Any) -> Allocation:
+        buffer = Allocation(node.shape, node.dtype, kind, kind != "temporary", node)
         self._stored[node] = buffer, None
         return buffer
 
-    def _output(self, node: Node, taken: set[Buffer]) -> Buffer:
+    def _output(self, node: Node, taken: set[Allocation]) -> Allocation:
         """A buffer with the contents of `node` that the caller may keep."""
         buffer, writer = self._stored[node]
         if buffer in taken or buffer.kind in ("input", "literal"):
-            source, buffer = buffer, Buffer(node.shape, node.dtype, "result", True, node)
+            source, buffer = buffer, Allocation(node.shape, node.dtype, "result", True, node)
             copy = Node(PRIMITIVES["copy"], (node,), {}, node.shape, node.dtype, node.device)
-            self._add_call(Call(copy, [Operand(source, ())], [buffer]), [writer])
+            self._add_call(LibraryCall(copy, [Operand(source, ())], [buffer]), [writer])
         elif buffer.kind == "temporary":
             buffer.kind, buffer.row_major = "output", True
         taken.add(buffer)
@@ -141,7 +141,7 @@ class Lowering:
         self.statements.append(statement)
         return statement
 
-    def _add_call(self, call: Call, after: Iterable[Statement | None]) -> Statement:
+    def _add_call(self, call: LibraryCall, after: Iterable[Statement | None]) -> Statement:
         statement = Statement(call.node, (), (), call)
         statement.follow([*after, self._last_call])
         self._last_call = self._append(statement)
@@ -150,7 +150,7 @@ class Lowering:
     def _lower_barrier(self, node: Node) -> None:
         """Its results are its operands' buffers, which seem to be written only now."""
         stored = [self._stored[source] for source in node.operands]
-        statement = self._add_call(Call(node, [], []), [writer for _, writer in stored])
+        statement = self._add_call(LibraryCall(node, [], []), [writer for _, writer in stored])
         for result in self._roots.users[node]:
             self._stored[result] = stored[result.params["position"]][0], statement
 
@@ -166,7 +166,7 @@ class Lowering:
                 operand = Operand(buffer, views)
             operands.append(operand)
         in_place = node in self._roots.in_place
-        results: list[Buffer | None]
+        results: list[Allocation | None]
         made = [node]
         if in_place:
             results = [operands[0].buffer]
@@ -182,7 +182,7 @@ class Lowering:
             )
             result.row_major = True
             results = [result]
-        statement = self._add_call(Call(node, operands, results, in_place), after)
+        statement = self._add_call(LibraryCall(node, operands, results, in_place), after)
         for new in made:
             self._stored[new] = self._stored[new][0], statement
 
@@ -210,7 +210,7 @@ class Lowering:
         if node in self._roots.in_place:
             buffer, writer = self._stored[node.operands[0]]
         else:
-            buffer, writer = Buffer(node.shape, node.dtype, "temporary", False, node), None
+            buffer, writer = Allocation(node.shape, node.dtype, "temporary", False, node), None
 
         def at(index: Index) -> Access:
             return Access(buffer, node.shape, index)

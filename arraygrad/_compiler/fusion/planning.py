@@ -3,7 +3,15 @@
 from collections.abc import Collection, Sequence
 
 from arraygrad._compiler.fusion.expressions import Expr
-from arraygrad._compiler.fusion.ir import Access, Buffer, Call, Instruction, Kernel, Plan, Stage
+from arraygrad._compiler.fusion.ir import (
+    Access,
+    Allocation,
+    Instruction,
+    Kernel,
+    LibraryCall,
+    Plan,
+    Stage,
+)
 from arraygrad._compiler.fusion.lowering import Lowering, Statement
 from arraygrad._compiler.fusion.roots import Roots
 from arraygrad._compiler.fusion.scheduling import Bundle, Group, row_axis, schedule
@@ -44,7 +52,7 @@ def _body(bundle: Bundle) -> list[Instruction]:
     return body
 
 
-def _without_dead_code(body: Sequence[Instruction], needed: set[Buffer]) -> list[Instruction]:
+def _without_dead_code(body: Sequence[Instruction], needed: set[Allocation]) -> list[Instruction]:
     """`needed` holds the buffers that later code reads, and gains those that this body reads."""
     live = set()
     for position in reversed(range(len(body))):
@@ -61,15 +69,15 @@ def _without_dead_code(body: Sequence[Instruction], needed: set[Buffer]) -> list
     ]
 
 
-def _find_local_buffers(steps: Sequence[Kernel | Call]) -> None:
-    homes: dict[Buffer, Kernel | Call | None] = {}
+def _find_local_buffers(steps: Sequence[Kernel | LibraryCall]) -> None:
+    homes: dict[Allocation, Kernel | LibraryCall | None] = {}
     for step in steps:
         for buffer in step.buffers():
             homes[buffer] = None if buffer in homes else step
     for kernel in steps:
         if not isinstance(kernel, Kernel) or not kernel.rows:
             continue
-        axes: dict[Buffer, set[int | None]] = {}
+        axes: dict[Allocation, set[int | None]] = {}
         for stage in kernel.stages:
             for _, access in stage.accesses():
                 if homes[access.buffer] is kernel and access.buffer.kind == "temporary":
@@ -87,7 +95,7 @@ def _plan(
     roots = Roots(graph, recomputed)
     lowering = Lowering(graph, roots, take_out)
     needed = set(lowering.outputs)
-    steps: list[Kernel | Call] = []
+    steps: list[Kernel | LibraryCall] = []
     for step in reversed(schedule(lowering.statements)):
         if isinstance(step, Group):
             bodies = [

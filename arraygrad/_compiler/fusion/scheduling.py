@@ -6,7 +6,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
-from arraygrad._compiler.fusion.ir import Access, Buffer
+from arraygrad._compiler.fusion.ir import Access, Allocation
 from arraygrad._compiler.fusion.lowering import Statement
 
 #: Up to this many iterations, the order of loops does not matter to the cache.
@@ -68,7 +68,7 @@ class Group:
         self._read = self._large_inputs(first)
 
     @staticmethod
-    def _large_inputs(statement: Statement) -> set[Buffer]:
+    def _large_inputs(statement: Statement) -> set[Allocation]:
         return {access.buffer for access, _ in statement.loads if access.buffer.size > _TINY}
 
     def join(self, statement: Statement) -> bool:

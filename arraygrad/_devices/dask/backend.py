@@ -19,7 +19,7 @@ from arraygrad._devices.dask import passes as dask_passes
 from arraygrad._devices.dask import reductions as dask_reductions
 from arraygrad._devices.dask import shapes as dask_shapes
 from arraygrad._devices.dask.blocks import (
-    Call,
+    BlockCall,
     is_known,
     on_blocks,
     rechunked,
@@ -42,11 +42,11 @@ _ON_LINES = frozenset({"argsort", "fft", "irfft", "last_occurrence", "rfft", "so
 _ACROSS_LINES = frozenset({"argmax", "argmin", "cumulative_prod", "cumulative_sum", "recurrence"})
 
 
-def _permute(call: Call, x: Any) -> Any:
+def _permute(call: BlockCall, x: Any) -> Any:
     return on_blocks(call, [(x, range(x.ndim))], call.params["axes"], x.dtype)
 
 
-def _join(call: Call, *arrays: Any) -> Any:
+def _join(call: BlockCall, *arrays: Any) -> Any:
     join = da.stack if call.primitive.name == "stack" else da.concatenate
     if has_unknown(shape_of(arrays[0])):  # Blocks have to meet, so that tasks check their lengths.
         axis = call.params["axis"]
@@ -66,7 +66,7 @@ def _join(call: Call, *arrays: Any) -> Any:
     return join(arrays, call.params["axis"])
 
 
-def _search(call: Call, table: Any, queries: Any) -> Any:
+def _search(call: BlockCall, table: Any, queries: Any) -> Any:
     """The places in each chunk of the table add up to that in the whole."""
     labels = ["table", *range(queries.ndim)]
     operands = [(table, ["table"]), (queries, labels[1:])]
@@ -74,17 +74,17 @@ def _search(call: Call, table: Any, queries: Any) -> Any:
     return summed(on_blocks(function, operands, labels, np.intp, {"table": 1}), [0])
 
 
-def _report(call: Call, x: Any, flags: Any) -> Any:
+def _report(call: BlockCall, x: Any, flags: Any) -> Any:
     return on_blocks(call, [trailing(x), (flags.any(), [])], range(-x.ndim, 0), x.dtype)
 
 
-def _nonzero(call: Call, x: Any) -> Any:
+def _nonzero(call: BlockCall, x: Any) -> Any:
     if not all(map(is_known, x.chunks)):
         raise needs_lengths("nonzero")
     return da.nonzero(x) if x.size else (da.zeros(0, dtype=np.intp),) * x.ndim
 
 
-def _distinct(call: Call, x: Any) -> Any:
+def _distinct(call: BlockCall, x: Any) -> Any:
     parts = on_blocks(call, [(x, [0])], [0], x.dtype, {0: (math.nan,) * x.npartitions})
     return da.blockwise(
         call, "j", parts, "i", new_axes={"j": math.nan}, concatenate=True, meta=x._meta
@@ -138,7 +138,7 @@ class DaskBackend(Backend):
             return getattr(dask_shapes, name)(*arrays, **params)
         if name == "nonzero" and (host := self.contents(arrays[0])) is not None:
             return [self.from_host(indices, device) for indices in np.nonzero(host)]
-        call = Call(primitive, params)
+        call = BlockCall(primitive, params)
         if name in (
             "compress",
             "decompress",
@@ -182,9 +182,9 @@ class DaskBackend(Backend):
             for k, x in enumerate(operands)
             if k not in constants
         ]
-        return dask_shapes.compactly(Call(primitive, params, constants), arrays, dtype)
+        return dask_shapes.compactly(BlockCall(primitive, params, constants), arrays, dtype)
 
-    def _on_lines(self, call: Call, spec: Any, *arrays: Any) -> Any:
+    def _on_lines(self, call: BlockCall, spec: Any, *arrays: Any) -> Any:
         name, x = call.primitive.name, arrays[0]
         axes = call.params.get("axes", (call.params.get("axis", 0),))
         labels = range(x.ndim)

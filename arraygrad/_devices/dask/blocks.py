@@ -33,7 +33,7 @@ def is_known(chunks: Chunks) -> bool:
     return not math.isnan(sum(chunks))
 
 
-class Call:
+class BlockCall:
     """A primitive's NumPy function with its parameters, and with the operands that are constant."""
 
     def __init__(

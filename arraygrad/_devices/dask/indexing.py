@@ -1,6 +1,6 @@
 """Reading and writing Dask arrays by index. Tasks check the indices, so nothing is computed here.
 
-Each function takes its primitive as a `Call`, then the operands. Where the indexed axes have
+Each function takes its primitive as a `BlockCall`, then the operands. Where the indexed axes have
 several chunks, every chunk of the array meets every chunk of the indices, and a sum merges them.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from arraygrad._devices.base import index_error
 from arraygrad._devices.dask.blocks import (
-    Call,
+    BlockCall,
     Labels,
     is_known,
     on_blocks,
@@ -52,7 +52,7 @@ def _span(part: slice) -> range:
     return range(part.start, -1 if part.stop is None else part.stop, part.step)
 
 
-def index(call: Call, x: Any) -> Any:
+def index(call: BlockCall, x: Any) -> Any:
     key = call.params["key"]
     if (within := _within_blocks(x, key)) is None:
         unknown = [type(p) is slice and type(p.stop) is UnknownLength for p in key]
@@ -64,11 +64,11 @@ def index(call: Call, x: Any) -> Any:
         for label, part in zip(labels, parts)
         if type(label) is str
     }
-    function = Call(call.primitive, {"key": local})
+    function = BlockCall(call.primitive, {"key": local})
     return on_blocks(function, [(x, range(x.ndim))], labels, x.dtype, own)
 
 
-def write_slice(call: Call, x: Any, value: Any) -> Any:
+def write_slice(call: BlockCall, x: Any, value: Any) -> Any:
     key = call.params["key"]
     if (within := _within_blocks(x, key)) is not None:
         local, labels = within
@@ -77,7 +77,9 @@ def write_slice(call: Call, x: Any, value: Any) -> Any:
             value, [(sum(c),) if k in cut else c for k, c in enumerate(value.chunks, -value.ndim)]
         )
         operands = [(x, range(x.ndim)), (value, labels[len(labels) - value.ndim :])]
-        return on_blocks(Call(call.primitive, {"key": local}), operands, range(x.ndim), x.dtype)
+        return on_blocks(
+            BlockCall(call.primitive, {"key": local}), operands, range(x.ndim), x.dtype
+        )
     if not all(map(is_known, x.chunks)):
         raise needs_lengths("writing to a slice")
     # Dask's own write takes forward slices, and a value with exactly their axes.
@@ -185,7 +187,7 @@ def _gathered(x: Any, indices: Sequence[Any], axis: int) -> Any:
     return _merged(parts, meeting.count)
 
 
-def gather(call: Call, x: Any, *indices: Any) -> Any:
+def gather(call: BlockCall, x: Any, *indices: Any) -> Any:
     return _gathered(x, indices, call.params["axis"])
 
 
@@ -215,7 +217,7 @@ def _elementwise(function: Any, dtype: Any, *arrays: Any) -> Any:
     return on_blocks(function, list(map(trailing, arrays)), range(-ndim, 0), dtype)
 
 
-def scatter_add(call: Call, x: Any, value: Any, *indices: Any) -> Any:
+def scatter_add(call: BlockCall, x: Any, value: Any, *indices: Any) -> Any:
     parts = _scattered(np.add, x, value, indices, call.params["axis"])
     return _elementwise(np.add, x.dtype, x, _merged(parts, indices[0].ndim))
 
@@ -228,7 +230,7 @@ def _if_written(last: Any, written: Any, block: Any) -> Any:
     return np.where(last > 0, written, block)
 
 
-def scatter(call: Call, x: Any, value: Any, *indices: Any) -> Any:
+def scatter(call: BlockCall, x: Any, value: Any, *indices: Any) -> Any:
     """Numbers the writes, finds the last for each place, and adds only those to nothing."""
     axis, first = call.params["axis"], indices[0]
     if not all(map(is_known, first.chunks)):
@@ -251,20 +253,20 @@ def _like_mask(x: Any, mask: Any, axis: int) -> Any:
     return rechunked(x, (*x.chunks[:axis], mask.chunks[0], *x.chunks[axis + 1 :]))
 
 
-def compress(call: Call, x: Any, mask: Any) -> Any:
+def compress(call: BlockCall, x: Any, mask: Any) -> Any:
     axis = call.params["axis"]
     operands = [(_like_mask(x, mask, axis), range(x.ndim)), (mask, [axis])]
     return on_blocks(call, operands, range(x.ndim), x.dtype, {axis: (math.nan,) * mask.npartitions})
 
 
-def _decompress(call: Call, block: Any, mask: Any) -> Any:
+def _decompress(call: BlockCall, block: Any, mask: Any) -> Any:
     selected = np.count_nonzero(mask)
     if block.shape[call.params["axis"]] != selected:
         raise needs_lengths(f"writing a chunk of shape {block.shape} to {selected} places")
     return call(block, mask)
 
 
-def decompress(call: Call, x: Any, mask: Any) -> Any:
+def decompress(call: BlockCall, x: Any, mask: Any) -> Any:
     axis = call.params["axis"]
     if is_known(x.chunks[axis]) or x.numblocks[axis] != mask.npartitions:
         raise needs_lengths("writing an array through a mask")

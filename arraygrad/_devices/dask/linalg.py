@@ -10,7 +10,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from arraygrad._devices.dask.blocks import (
-    Call,
+    BlockCall,
     is_known,
     on_blocks,
     rechunked,
@@ -28,7 +28,7 @@ ON_MATRICES = frozenset({
 })  # fmt: skip
 
 
-def matmul(call: Call, a: Any, b: Any) -> Any:
+def matmul(call: BlockCall, a: Any, b: Any) -> Any:
     """A product for each pair of blocks, summed in a tree along the contracted axis."""
     batch = range(2 - max(a.ndim, b.ndim), 0)
     operands = [
@@ -44,7 +44,7 @@ def _pick(position: int, results: Any) -> Any:
     return results[position]
 
 
-def per_matrix(call: Call, arrays: Sequence[Any], specs: Any, ndim: int) -> Any:
+def per_matrix(call: BlockCall, arrays: Sequence[Any], specs: Any, ndim: int) -> Any:
     """`call` on each block of a stack with `ndim` leading axes. The other axes are whole."""
     batch = list(range(ndim))
     operands = [
@@ -76,7 +76,7 @@ def _lacking(name: str, a: Any) -> NotImplementedError:
     )
 
 
-def _tall(call: Call, a: Any) -> Any:
+def _tall(call: BlockCall, a: Any) -> Any:
     """The reduced QR or SVD of a matrix that is one chunk wide, by Dask's tree of QRs."""
     name, columns = call.primitive.name, a.shape[1]
     is_reduced = call.params.get("mode", "reduced") == "reduced" and not call.params.get("full")
@@ -99,7 +99,7 @@ def _verified(solution: Any, error: Any, size: Any) -> Any:
     return solution
 
 
-def _square(call: Call, a: Any, b: Any = None) -> Any:
+def _square(call: BlockCall, a: Any, b: Any = None) -> Any:
     name, size, widest = call.primitive.name, a.shape[0], min(map(max, a.chunks))
     # Dask's block algorithms want equal squares, and far smaller ones would be far too many.
     step = next((n for n in range(widest, (widest - 1) // 2, -1) if not size % n), None)
@@ -123,7 +123,7 @@ def _square(call: Call, a: Any, b: Any = None) -> Any:
     return on_blocks(_verified, list(map(trailing, (x, error, size))), range(-2, 0), x.dtype)
 
 
-def on_matrices(call: Call, specs: Any, *arrays: Any) -> Any:
+def on_matrices(call: BlockCall, specs: Any, *arrays: Any) -> Any:
     a, name = arrays[0], call.primitive.name
     split = [array for array in arrays if math.prod(array.numblocks[a.ndim - 2 :]) > 1]
     if not split:

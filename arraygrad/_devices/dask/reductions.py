@@ -7,7 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from arraygrad._devices.dask.blocks import Call, is_known, on_blocks, trailing
+from arraygrad._devices.dask.blocks import BlockCall, is_known, on_blocks, trailing
 from arraygrad._devices.dask.passes import as_total
 
 
@@ -30,11 +30,11 @@ def _tree_reduced(primitive: Any, array: Any, axes: tuple[int, ...], keepdims: b
     return as_total(result, array.npartitions)
 
 
-def reduce(call: Call, x: Any) -> Any:
+def reduce(call: BlockCall, x: Any) -> Any:
     return _tree_reduced(call.primitive, x, **call.params) if call.params["axes"] else x
 
 
-def _block_extremum(call: Call, block: Any) -> Any:
+def _block_extremum(call: BlockCall, block: Any) -> Any:
     """An empty block gives the number that every other beats."""
     axes, is_max = call.params["axes"], call.primitive.name == "max"
     if all(block.shape[axis] for axis in axes):
@@ -56,10 +56,10 @@ def _unless_empty(name: str, result: Any, has_entries: Any) -> Any:
     return result
 
 
-def extremum(call: Call, x: Any) -> Any:
+def extremum(call: BlockCall, x: Any) -> Any:
     axes, labels = call.params["axes"], range(x.ndim)
     function = functools.partial(
-        _block_extremum, Call(call.primitive, {"axes": axes, "keepdims": True})
+        _block_extremum, BlockCall(call.primitive, {"axes": axes, "keepdims": True})
     )
     result = reduce(
         call, on_blocks(function, [(x, labels)], labels, x.dtype, dict.fromkeys(axes, 1))
@@ -74,9 +74,9 @@ def extremum(call: Call, x: Any) -> Any:
     )
 
 
-def norm(call: Call, x: Any) -> Any:
+def norm(call: BlockCall, x: Any) -> Any:
     """The norm of the blocks' norms, which is as free of overflow as they are."""
     axes = call.params["axes"]
-    function = Call(call.primitive, {"axes": axes, "keepdims": True})
+    function = BlockCall(call.primitive, {"axes": axes, "keepdims": True})
     labels, dtype = range(x.ndim), np.finfo(x.dtype).dtype
     return reduce(call, on_blocks(function, [(x, labels)], labels, dtype, dict.fromkeys(axes, 1)))

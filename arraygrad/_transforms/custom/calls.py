@@ -53,7 +53,7 @@ def lend(value: Value) -> Array:
     return wrap(own_copy(value))
 
 
-class Call(Rules):
+class CustomCall(Rules):
     """`values` are the arrays among `args`. Once it has run, `structure` nests the results."""
 
     def __init__(self, name: str, function: Function, args: Any, kwargs: dict[str, Any]) -> None:
@@ -147,7 +147,7 @@ def _describe(thing: Any) -> str:
     return "an array" if is_array(thing) else type(thing).__name__
 
 
-class JvpCall(Call):
+class JvpCall(CustomCall):
     rule: Function
 
     def push(
@@ -206,7 +206,7 @@ def _is_unchanged(lent: Value, given: Value) -> bool:
     return lent is given or (type(lent) is np.ndarray and np.array_equal(lent, given))
 
 
-class VjpCall(Call):
+class VjpCall(CustomCall):
     fwd: Function
     bwd: Function
     #: What messages call each argument.

@@ -8,7 +8,7 @@ from typing import Any
 
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._transforms.boundary import Function, deliver, holds_array
-from arraygrad._transforms.custom.calls import Call, JvpCall, VjpCall
+from arraygrad._transforms.custom.calls import CustomCall, JvpCall, VjpCall
 
 
 class _CustomFunction:
@@ -36,7 +36,7 @@ class _CustomFunction:
         """As a function is, it is pickled by its name."""
         return getattr(self, "__qualname__", self._name)
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CustomCall:
         raise NotImplementedError
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -78,7 +78,7 @@ class CustomVjp(_CustomFunction):
         _check_callable("defvjp", fwd, bwd)
         self._fwd, self._bwd = fwd, bwd
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CustomCall:
         call = VjpCall(self._name, self._function, args, kwargs)
         call.fwd, call.bwd = self._fwd, self._bwd
         call.roots = [*call.roots, self._fwd, self._bwd]
@@ -103,7 +103,7 @@ class CustomJvp(_CustomFunction):
         self._rule = rule
         return rule
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CustomCall:
         if self._rule is None:
             return self._without_rule._call(args, kwargs)
         call = JvpCall(self._name, self._function, args, kwargs)

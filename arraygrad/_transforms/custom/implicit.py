@@ -25,7 +25,7 @@ from arraygrad._transforms.boundary import (
     own_copy,
     result_value,
 )
-from arraygrad._transforms.custom.calls import Call, lend, take_apart
+from arraygrad._transforms.custom.calls import CustomCall, lend, take_apart
 from arraygrad._transforms.custom.foreign import call_foreign
 from arraygrad._transforms.custom.linear_solve import packed, real_size, solve, unpacked
 from arraygrad._transforms.custom.rules import Backward, Rules, custom
@@ -152,7 +152,7 @@ def _checked(name: str, residual: Flat, count: int, tol: float | None, *point: V
 
 
 def _solution(name: str, solver: Function, params: Any) -> tuple[list[Value], trees.Structure]:
-    call = Call(name, solver, (params,), {})
+    call = CustomCall(name, solver, (params,), {})
     # What the solver closes over, such as its first guess, has no bearing on the solution.
     with no_grad() if closes_over_tracers([solver]) else contextlib.nullcontext():
         solution = list(map(stop_gradient, call.primal(*map(stop_gradient, call.values))))

@@ -33,7 +33,7 @@ from arraygrad._transforms.boundary import own_copy
 from arraygrad._transforms.custom.foreign import example_of
 from arraygrad._transforms.custom.opaque import with_rule
 from arraygrad._transforms.flat import Flat, Like, filled, likes, picked, present, replaced, zeros
-from arraygrad._transforms.staging import Stage, closes_over_tracers
+from arraygrad._transforms.staging import InnerTrace, closes_over_tracers
 
 #: From the cotangents of the results and the saved values to those of the arguments.
 Backward: TypeAlias = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
@@ -216,7 +216,7 @@ class _Custom(Primitive):
             return results
         if (trace := current_trace()) is None:
             return tuple(rules.primal(*args))
-        if (trace.tracks_inputs or type(trace) is Stage) and closes_over_tracers(rules.roots):
+        if (trace.tracks_inputs or type(trace) is InnerTrace) and closes_over_tracers(rules.roots):
             trace.refuse(f"{rules.name} closes over a tracked array (pass it as an argument)")
         return self.in_graph(rules, args, rules.primal(*map(stop_gradient, args)))
 

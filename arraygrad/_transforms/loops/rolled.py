@@ -192,7 +192,7 @@ class _OfLoop(Primitive):
         return [node.device for node in params["loop"].body.graph.outputs]
 
 
-class _Scan(_OfLoop):
+class _Rolled(_OfLoop):
     has_own_rules = True
 
     def __init__(self, name: str, *, foreign: bool = False, impure: bool = False) -> None:
@@ -291,9 +291,9 @@ class _Scan(_OfLoop):
         return (*carries, *ys)
 
 
-_scan = _Scan("scan")
-_host_scan = _Scan("host_scan", foreign=True)
-_drawing_scan = _Scan("drawing_scan", foreign=True, impure=True)
+_scan = _Rolled("scan")
+_host_scan = _Rolled("host_scan", foreign=True)
+_drawing_scan = _Rolled("drawing_scan", foreign=True, impure=True)
 
 
 def _run_reversed(*args: Value, loop: Loop, primal: Loop) -> tuple[Value, ...]:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arraygrad._compiler.fusion import ir
-from arraygrad._compiler.fusion.ir import Call, Operand, Plan
+from arraygrad._compiler.fusion.ir import LibraryCall, Operand, Plan
 from arraygrad._compiler.targets.cuda.launch import Launch
 from arraygrad._compiler.targets.cuda.runtime import VECTOR_BYTES, on_gpu, raw_kernel
 from arraygrad._core.value import Buffer, Value, box
@@ -20,7 +20,7 @@ from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 
 #: The raw array of each buffer: CuPy's, or NumPy's while nothing has needed it on the GPU.
-_Slots: TypeAlias = dict[ir.Buffer, Any]
+_Slots: TypeAlias = dict[ir.Allocation, Any]
 _Step: TypeAlias = Callable[[_Slots], None]
 _ON_HOST = (np.ndarray, np.generic)
 _MAX_STREAMS = 16
@@ -29,7 +29,7 @@ _MAX_STREAMS = 16
 class DeviceProgram:
     """A function from the values of a plan's inputs to those of its outputs."""
 
-    def __init__(self, plan: Plan, steps: Sequence[Launch | Call], device: Device) -> None:
+    def __init__(self, plan: Plan, steps: Sequence[Launch | LibraryCall], device: Device) -> None:
         import cupy
 
         self._cupy, self._device, self._backend = cupy, device, device._backend
@@ -56,7 +56,7 @@ class DeviceProgram:
     def _on_device(self, raw: Any) -> Any:
         return self._backend.from_host(raw, self._device) if isinstance(raw, _ON_HOST) else raw
 
-    def _checked(self, value: Value, buffer: ir.Buffer) -> Any:
+    def _checked(self, value: Value, buffer: ir.Allocation) -> Any:
         """The raw array of `value`, as kernels can trust it: a launch looks at none of this."""
         raw: Any = value.raw if type(value) is Buffer else np.asarray(value)
         if raw.shape != buffer.shape or raw.dtype != buffer.dtype:
@@ -74,7 +74,7 @@ class DeviceProgram:
     def _launch_step(self, launch: Launch) -> _Step:
         kernel, grid, block = raw_kernel(launch.source), (launch.blocks,), (launch.source.threads,)
         template = launch.arguments
-        places = [(k, b) for k, b in enumerate(template) if type(b) is ir.Buffer]
+        places = [(k, b) for k, b in enumerate(template) if type(b) is ir.Allocation]
         numbers = [(k, b) for k, b in places if b in launch.by_value]
         scalars = [(k, b) for k, b in places if b not in launch.by_value and not b.shape]
 
@@ -107,7 +107,7 @@ class DeviceProgram:
             or any(size > 1 and not stride for size, stride in zip(raw.shape, raw.strides))
         )
 
-    def _call_step(self, call: Call) -> _Step:
+    def _call_step(self, call: LibraryCall) -> _Step:
         primitive, device, key = call.node.primitive, self._device, self._backend.memory_key
         params = {**call.node.params, "inplace": True} if call.in_place else call.node.params
 

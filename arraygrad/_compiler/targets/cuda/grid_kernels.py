@@ -8,8 +8,14 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from arraygrad._compiler.fusion.ir import Buffer, Instruction, Kernel
-from arraygrad._compiler.fusion.layout import Loop, Reference, aligned, dense_strides, strides_of
+from arraygrad._compiler.fusion.ir import Allocation, Instruction, Kernel
+from arraygrad._compiler.fusion.layout import (
+    LoopNest,
+    Reference,
+    aligned,
+    dense_strides,
+    strides_of,
+)
 from arraygrad._compiler.targets.cuda.launch import (
     SHARED_BYTES,
     Launch,
@@ -53,11 +59,11 @@ def _rebased(task: Task) -> Task:
         for step in task.loop.body
     )
     places = [(buffer, offset - rest) for (buffer, offset), rest in zip(task.places, rests)]
-    return Task(Loop(task.loop.space, body), places)
+    return Task(LoopNest(task.loop.space, body), places)
 
 
 class _Builder:
-    def __init__(self, tasks: Sequence[Task], scalars: Collection[Buffer]) -> None:
+    def __init__(self, tasks: Sequence[Task], scalars: Collection[Allocation]) -> None:
         self._tasks = tasks
         self._written = {task.places[k][0] for task in tasks for k in task.written()}
         self._scalars = scalars
@@ -75,7 +81,7 @@ class _Builder:
             kept = [loop for loop in reversed(mapping.by_speed) if step.place.strides[loop]]
             shape = (parts(step.place), *(space[loop] for loop in kept))
             target = places[step.place.pointer]
-            partial = Buffer(shape, step.dtype, "temporary", True, target[0].node)
+            partial = Allocation(shape, step.dtype, "temporary", True, target[0].node)
             pitches[k], *inner = dense_strides(shape)
             strides = tuple(dict(zip(kept, inner)).get(loop, 0) for loop in range(len(space)))
             body[k] = _moved(step, Reference(len(places), 0, strides, ()))
@@ -83,10 +89,14 @@ class _Builder:
             self._written.add(partial)
             self._largest_partial = max(self._largest_partial, partial.size)
             self._join_later(step, partial, target, kept)
-        self._stages.append((Task(Loop(space, tuple(body)), places), mapping, pitches))
+        self._stages.append((Task(LoopNest(space, tuple(body)), places), mapping, pitches))
 
     def _join_later(
-        self, step: Instruction, partial: Buffer, target: tuple[Buffer, int], kept: list[int]
+        self,
+        step: Instruction,
+        partial: Allocation,
+        target: tuple[Allocation, int],
+        kept: list[int],
     ) -> None:
         body, places = self._joins.setdefault(partial.shape, ([], []))
         source = Reference(len(places), 0, dense_strides(partial.shape), ())
@@ -99,7 +109,7 @@ class _Builder:
         places += [(partial, 0), target]
 
     def joins(self) -> list[Task]:
-        return [Task(Loop(s, tuple(body)), places) for s, (body, places) in self._joins.items()]
+        return [Task(LoopNest(s, tuple(body)), places) for s, (body, places) in self._joins.items()]
 
     def launch(self, blocks: int, threads: int, tiling: "_Tiling | None" = None) -> Launch:
         out, packed, nests = Lines(), set(), []
@@ -133,7 +143,7 @@ class _Builder:
         )
 
 
-def stage_launch(task: Task, scalars: Collection[Buffer]) -> tuple[Launch, list[Task]]:
+def stage_launch(task: Task, scalars: Collection[Allocation]) -> tuple[Launch, list[Task]]:
     """The launch for one stage, and the tasks that finish its reductions."""
     task = _rebased(task)
     mapping = on_grid(task.loop)
@@ -171,7 +181,7 @@ class _Tiling:
         self._strides = {buffer: strides_of(buffer, shape) for buffer, shape in shapes.items()}
         sizes = {b: aligned(math.prod(shape) * b.dtype.itemsize) for b, shape in shapes.items()}
         self._shared_bytes = self.scratch_bytes = 0
-        self._homes: dict[Buffer, tuple[str, int]] = {}
+        self._homes: dict[Allocation, tuple[str, int]] = {}
         for buffer in sorted(sizes, key=sizes.__getitem__):
             if self._shared_bytes + sizes[buffer] <= SHARED_BYTES:
                 self._homes[buffer] = "shared", self._shared_bytes
@@ -180,16 +190,16 @@ class _Tiling:
                 self._homes[buffer] = "scratch", self.scratch_bytes
                 self.scratch_bytes += sizes[buffer]
 
-    def strides(self, buffer: Buffer) -> Sequence[int]:
+    def strides(self, buffer: Allocation) -> Sequence[int]:
         return self._strides.get(buffer) or strides_of(buffer)
 
-    def scratch(self, blocks: int) -> list[Buffer]:
+    def scratch(self, blocks: int) -> list[Allocation]:
         """The global memory, if any, for what does not fit in shared memory."""
         if not self.scratch_bytes:
             return []
         return [workspace(blocks * self.scratch_bytes, next(iter(self._homes)))]
 
-    def declare(self, out: Lines, scratch: Sequence[str]) -> dict[Buffer, str]:
+    def declare(self, out: Lines, scratch: Sequence[str]) -> dict[Allocation, str]:
         """The address of each local buffer, given that of `scratch`."""
         if self._shared_bytes:
             out.append(f"__shared__ __align__(16) unsigned char shared[{self._shared_bytes}];")
@@ -213,7 +223,7 @@ class _Tiling:
             out += nest.after
 
 
-def tiled_launch(kernel: Kernel, scalars: Collection[Buffer]) -> tuple[Launch, list[Task]]:
+def tiled_launch(kernel: Kernel, scalars: Collection[Allocation]) -> tuple[Launch, list[Task]]:
     """The launch for a kernel of several stages, and the tasks that finish its reductions."""
     tiling = _Tiling(kernel)
     tasks = [_rebased(Task.of(stage, tiling.strides, keep_first=True)) for stage in kernel.stages]

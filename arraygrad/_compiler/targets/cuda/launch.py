@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arraygrad._compiler.fusion.ir import Buffer, Stage
-from arraygrad._compiler.fusion.layout import Loop, bind, coalesced, strides_of
+from arraygrad._compiler.fusion.ir import Allocation, Stage
+from arraygrad._compiler.fusion.layout import LoopNest, bind, coalesced, strides_of
 from arraygrad._compiler.targets.cuda.operations import c_type
 from arraygrad._compiler.targets.cuda.source import Source
 from arraygrad._graph.graph import Node
@@ -22,14 +22,14 @@ SHARED_BYTES = 32 * 1024
 class Task(NamedTuple):
     """A loop, and for each of its pointers the buffer and the offset in elements."""
 
-    loop: Loop
-    places: list[tuple[Buffer, int]]
+    loop: LoopNest
+    places: list[tuple[Allocation, int]]
 
     @classmethod
     def of(
         cls,
         stage: Stage,
-        strides: Callable[[Buffer], Sequence[int]] = strides_of,
+        strides: Callable[[Allocation], Sequence[int]] = strides_of,
         *,
         keep_first: bool = False,
     ) -> "Task":
@@ -40,7 +40,7 @@ class Task(NamedTuple):
     def size(self) -> int:
         return math.prod(self.loop.space)
 
-    def buffers(self) -> list[Buffer]:
+    def buffers(self) -> list[Allocation]:
         return [buffer for buffer, _ in self.places]
 
     def written(self) -> set[int]:
@@ -52,33 +52,33 @@ class Task(NamedTuple):
 class Launch:
     source: Source
     blocks: int
-    #: A `Buffer` or a NumPy scalar for each parameter.
+    #: A `Allocation` or a NumPy scalar for each parameter.
     arguments: list[Any]
     tasks: Sequence[Task]
     #: The 0-d buffers that the host has, and passes as numbers.
-    by_value: Collection[Buffer] = ()
+    by_value: Collection[Allocation] = ()
     #: The buffers that it reads or writes as vectors, which must be aligned for them.
-    packed: Collection[Buffer] = ()
+    packed: Collection[Allocation] = ()
     #: The roots of the graph that it computes.
     nodes: list[Node] = field(default_factory=list)
 
-    def buffers(self) -> list[Buffer]:
-        return [argument for argument in self.arguments if type(argument) is Buffer]
+    def buffers(self) -> list[Allocation]:
+        return [argument for argument in self.arguments if type(argument) is Allocation]
 
 
-def workspace(nbytes: int, like: Buffer) -> Buffer:
-    return Buffer((nbytes,), np.dtype(np.uint8), "temporary", True, like.node)
+def workspace(nbytes: int, like: Allocation) -> Allocation:
+    return Allocation((nbytes,), np.dtype(np.uint8), "temporary", True, like.node)
 
 
 class Parameters:
     """The parameters of a kernel, which appear as its text asks for them."""
 
-    def __init__(self, written: Iterable[Buffer], scalars: Collection[Buffer]) -> None:
+    def __init__(self, written: Iterable[Allocation], scalars: Collection[Allocation]) -> None:
         self._written, self._scalars = set(written), scalars
-        self._addresses: dict[Buffer, str] = {}
+        self._addresses: dict[Allocation, str] = {}
         self.declarations: list[str] = []
         self.arguments: list[Any] = []
-        self.by_value: set[Buffer] = set()
+        self.by_value: set[Allocation] = set()
 
     def _add(self, kind: str, argument: Any) -> str:
         name = f"x{len(self.arguments)}"
@@ -86,7 +86,7 @@ class Parameters:
         self.arguments.append(argument)
         return name
 
-    def address(self, buffer: Buffer) -> str:
+    def address(self, buffer: Allocation) -> str:
         if buffer not in self._addresses:
             kind = c_type(buffer.dtype)
             if buffer in self._written:

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from arraygrad._compiler.fusion.layout import Loop, Reference
+from arraygrad._compiler.fusion.layout import LoopNest, Reference
 
 WARP = 32
 THREADS = 256
@@ -90,11 +90,11 @@ def _is_packed(place: Reference, fast: int, lanes: int) -> bool:
     return place.strides[fast] == 1 and not any(n % lanes for n in (place.offset, *others))
 
 
-def _reductions(loop: Loop) -> list[Reference]:
+def _reductions(loop: LoopNest) -> list[Reference]:
     return [step.place for step in loop.body if step.op == "reduce"]
 
 
-def _by_speed(loop: Loop) -> list[int]:
+def _by_speed(loop: LoopNest) -> list[int]:
     """The loops from the innermost out, unless most of the traffic runs along another."""
     votes: Counter[int] = Counter()
     for step in loop.body:
@@ -106,7 +106,7 @@ def _by_speed(loop: Loop) -> list[int]:
     return sorted(range(len(loop.space)), key=lambda k: (votes[k], k), reverse=True)
 
 
-def _lanes(loop: Loop, fast: int, extent: int) -> int:
+def _lanes(loop: LoopNest, fast: int, extent: int) -> int:
     """Vectors of 16 bytes, if enough accesses gain from them: the others become strided."""
     moving = [s for s in loop.body if s.op in ("load", "store") and s.place.strides[fast]]
     lanes = min(16 // max((step.dtype.itemsize for step in moving), default=16), MAX_LANES)
@@ -114,7 +114,7 @@ def _lanes(loop: Loop, fast: int, extent: int) -> int:
     return lanes if extent >= 8 * lanes and 3 * packed >= len(moving) else 1
 
 
-def _fast_threads(loop: Loop, mapping: Mapping, threads: int, *, alone: bool) -> int:
+def _fast_threads(loop: LoopNest, mapping: Mapping, threads: int, *, alone: bool) -> int:
     """The most threads that the fastest loop should get."""
     fast, *others = mapping.by_speed
     vectors = ceil_divide(mapping.extents[fast], mapping.lanes)
@@ -132,7 +132,7 @@ def _fast_threads(loop: Loop, mapping: Mapping, threads: int, *, alone: bool) ->
 
 
 def in_block(
-    loop: Loop, extents: list[int], threads: int, *, vectors: bool, alone: bool
+    loop: LoopNest, extents: list[int], threads: int, *, vectors: bool, alone: bool
 ) -> Mapping:
     """A mapping onto one block. If it is `alone`, no other block will take a share of a column."""
     count = len(extents)
@@ -160,7 +160,7 @@ def most_copies(size: int) -> int:
     return max(_PARTIAL_ELEMENTS // max(size, 1), 2 * FEW_BLOCKS)
 
 
-def most_partials(loop: Loop, along: int) -> int:
+def most_partials(loop: LoopNest, along: int) -> int:
     """Among how many blocks a loop may be split."""
     kept = sum(
         math.prod(size for size, stride in zip(loop.space, place.strides) if stride)
@@ -170,7 +170,7 @@ def most_partials(loop: Loop, along: int) -> int:
     return most_copies(kept)
 
 
-def on_grid(loop: Loop) -> Mapping:
+def on_grid(loop: LoopNest) -> Mapping:
     """A mapping for a stage that has the whole chip to itself."""
     mapping = in_block(loop, list(loop.space), THREADS, vectors=True, alone=False)
     reductions = _reductions(loop)

@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from arraygrad._compiler.fusion.ir import Instruction, Interval
-from arraygrad._compiler.fusion.layout import Loop, Reference
+from arraygrad._compiler.fusion.layout import LoopNest, Reference
 from arraygrad._compiler.targets.cuda.mapping import INT_LIMIT, Mapping
 from arraygrad._compiler.targets.cuda.operations import c_type, computation, identity, operation
 from arraygrad._compiler.targets.cuda.source import Lines
@@ -49,7 +49,7 @@ def _sum(terms: Sequence[tuple[str, int]], constant: int = 0) -> str:
 class Nest:
     """The text of a stage: `before` and `after` the loop over tiles, and `inside` it."""
 
-    def __init__(self, loop: Loop, mapping: Mapping, setting: Setting) -> None:
+    def __init__(self, loop: LoopNest, mapping: Mapping, setting: Setting) -> None:
         self._space, self._body = loop
         self._mapping, self._setting = mapping, setting
         self._lanes = mapping.lanes
@@ -286,7 +286,7 @@ class Nest:
         return _sum(terms)
 
 
-def index_type(loops: Sequence[Loop], margin: int) -> str:
+def index_type(loops: Sequence[LoopNest], margin: int) -> str:
     """The definition of ``Index``, for counters and indices that may overshoot by `margin`."""
     reach = max(size for loop in loops for size in (1, *loop.space))
     for loop in loops:

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from arraygrad._compiler.fusion.ir import Buffer, Call, Kernel, Plan
-from arraygrad._compiler.fusion.layout import Loop
+from arraygrad._compiler.fusion.ir import Allocation, Kernel, LibraryCall, Plan
+from arraygrad._compiler.fusion.layout import LoopNest
 from arraygrad._compiler.targets.cuda.grid_kernels import row_size, stage_launch, tiled_launch
 from arraygrad._compiler.targets.cuda.launch import MAX_PARAMETERS, Launch, Task
 from arraygrad._compiler.targets.cuda.mapping import FEW_BLOCKS, FULL_GRID
@@ -26,15 +26,15 @@ class _Run:
     tasks: list[Task] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
 
-    def buffers(self) -> list[Buffer]:
+    def buffers(self) -> list[Allocation]:
         return [buffer for task in self.tasks for buffer in task.buffers()]
 
 
-def _pieces(tasks: Sequence[Task], shared: Collection[Buffer]) -> Iterator[Sequence[Task]]:
+def _pieces(tasks: Sequence[Task], shared: Collection[Allocation]) -> Iterator[Sequence[Task]]:
     """`tasks`, cut so that no piece has too many functions, or buffers that outlive it."""
     first = {b: k for k, task in reversed(list(enumerate(tasks))) for b in task.buffers()}
     last = {b: k for k, task in enumerate(tasks) for b in task.buffers()}
-    start, loops, passed = 0, set[Loop](), set[Buffer]()
+    start, loops, passed = 0, set[LoopNest](), set[Allocation]()
     for position, task in enumerate(tasks):
         crowded = len(passed) + len(task.places) > MAX_PARAMETERS
         if position > start and (crowded or len(loops | {task.loop}) > _MAX_FUNCTIONS):
@@ -49,9 +49,9 @@ def _pieces(tasks: Sequence[Task], shared: Collection[Buffer]) -> Iterator[Seque
     yield tasks[start:]
 
 
-def _shared_buffers(steps: Sequence[Launch | Call | _Run]) -> set[Buffer]:
+def _shared_buffers(steps: Sequence[Launch | LibraryCall | _Run]) -> set[Allocation]:
     """Those that are not the temporaries of a single step."""
-    homes: dict[Buffer, object] = {}
+    homes: dict[Allocation, object] = {}
     return {
         buffer
         for step in steps
@@ -61,8 +61,8 @@ def _shared_buffers(steps: Sequence[Launch | Call | _Run]) -> set[Buffer]:
 
 
 class _Scheduler:
-    def __init__(self, scalars: Collection[Buffer]) -> None:
-        self.steps: list[Launch | Call | _Run] = []
+    def __init__(self, scalars: Collection[Allocation]) -> None:
+        self.steps: list[Launch | LibraryCall | _Run] = []
         self._scalars = scalars
         #: The roots that the next step is to be known for.
         self._nodes: list[Node] = []
@@ -105,7 +105,7 @@ class _Scheduler:
         run.nodes += self._nodes
         self._nodes = []
 
-    def _launch_of(self, run: _Run, shared: Collection[Buffer]) -> Launch:
+    def _launch_of(self, run: _Run, shared: Collection[Allocation]) -> Launch:
         launch = None
         if len(run.tasks) == 1 and run.tasks[0].loop.space:
             launch, joins = stage_launch(run.tasks[0], self._scalars)
@@ -115,9 +115,9 @@ class _Scheduler:
         launch.nodes = run.nodes
         return launch
 
-    def finish(self) -> list[Launch | Call]:
+    def finish(self) -> list[Launch | LibraryCall]:
         shared = _shared_buffers(self.steps)
-        steps: list[Launch | Call | _Run] = []
+        steps: list[Launch | LibraryCall | _Run] = []
         for step in self.steps:
             if isinstance(step, _Run):
                 pieces = enumerate(_pieces(step.tasks, shared))
@@ -128,7 +128,7 @@ class _Scheduler:
         return [self._launch_of(step, shared) if isinstance(step, _Run) else step for step in steps]
 
 
-def schedule(plan: Plan, scalars: Collection[Buffer] = ()) -> list[Launch | Call]:
+def schedule(plan: Plan, scalars: Collection[Allocation] = ()) -> list[Launch | LibraryCall]:
     """The steps of a plan, with launches for its kernels. The host has the inputs `scalars`."""
     scheduler = _Scheduler(scalars)
     for step in plan.steps:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from arraygrad._compiler.fusion.ir import Buffer
-from arraygrad._compiler.fusion.layout import Arena, Loop
+from arraygrad._compiler.fusion.ir import Allocation
+from arraygrad._compiler.fusion.layout import Arena, LoopNest
 from arraygrad._compiler.targets.cuda.launch import (
     SHARED_BYTES,
     Launch,
@@ -45,7 +45,9 @@ def _function(number: int, task: Task, threads: int) -> str:
     return "\n".join(out)
 
 
-def _place(tasks: Sequence[Task], private: Collection[Buffer]) -> tuple[dict[Buffer, int], int]:
+def _place(
+    tasks: Sequence[Task], private: Collection[Allocation]
+) -> tuple[dict[Allocation, int], int]:
     """An offset in bytes for each private buffer, and the memory that they take together."""
     last = {buffer: position for position, task in enumerate(tasks) for buffer in task.buffers()}
     arena, offsets = Arena(), {}
@@ -60,19 +62,22 @@ def _place(tasks: Sequence[Task], private: Collection[Buffer]) -> tuple[dict[Buf
     return offsets, arena.size
 
 
-def _literal(words: list[int]) -> Buffer:
+def _literal(words: list[int]) -> Allocation:
     table = np.array(words, np.int64)
     node = Node(LITERAL, (), {"value": table}, table.shape, table.dtype, CPU)
-    return Buffer(table.shape, table.dtype, "literal", True, node)
+    return Allocation(table.shape, table.dtype, "literal", True, node)
 
 
 class _Serial:
     def __init__(
-        self, tasks: Sequence[Task], private: Collection[Buffer], scalars: Collection[Buffer]
+        self,
+        tasks: Sequence[Task],
+        private: Collection[Allocation],
+        scalars: Collection[Allocation],
     ) -> None:
         self.tasks = tasks
         self.offsets, nbytes = _place(tasks, private)
-        self.examples: dict[Loop, Task] = {task.loop: task for task in tasks}
+        self.examples: dict[LoopNest, Task] = {task.loop: task for task in tasks}
         self.numbers = {loop: number for number, loop in enumerate(self.examples)}
         written = [task.places[k][0] for task in tasks for k in task.written()]
         spilled = [workspace(nbytes, written[0])] if nbytes > SHARED_BYTES else []
@@ -128,7 +133,7 @@ class _Serial:
 
 
 def serial_launch(
-    tasks: Sequence[Task], private: Collection[Buffer], scalars: Collection[Buffer]
+    tasks: Sequence[Task], private: Collection[Allocation], scalars: Collection[Allocation]
 ) -> Launch:
     """One launch for `tasks`. Nothing outside them touches the buffers that are `private`."""
     threads = min(max(power_of_two(max(task.size for task in tasks)), WARP), THREADS)

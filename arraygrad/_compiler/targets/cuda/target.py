@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from arraygrad._compiler.fusion import rewrites
-from arraygrad._compiler.fusion.ir import Call, Kernel, Plan, Stage
+from arraygrad._compiler.fusion.ir import Kernel, LibraryCall, Plan, Stage
 from arraygrad._compiler.fusion.planning import fuse
 from arraygrad._compiler.targets.cuda.executor import DeviceProgram
 from arraygrad._compiler.targets.cuda.host_work import REWRITES, split
@@ -19,7 +19,7 @@ from arraygrad._graph.replay import Replay
 
 def plan_launches(
     graph: Graph, scalars: Collection[Node] = ()
-) -> tuple[Graph, Plan, list[Launch | Call]]:
+) -> tuple[Graph, Plan, list[Launch | LibraryCall]]:
     graph = simplify(graph, (*REWRITES, *rewrites.ALL))
     plan = fuse(graph)
     return graph, plan, schedule(plan, {b for b in plan.inputs if b.node in scalars})
@@ -58,10 +58,10 @@ def describe(graph: Graph) -> tuple[Graph, Plan | None, dict[Kernel, str]]:
             return graph, None, {}
         graph, scalars = parts.inside, parts.scalars
     graph, plan, steps = plan_launches(graph, scalars)
-    shown: list[Kernel | Call] = []
+    shown: list[Kernel | LibraryCall] = []
     sources = {}
     for step in steps:
-        if isinstance(step, Call):
+        if isinstance(step, LibraryCall):
             shown.append(step)
             continue
         stages = [Stage(task.loop.space, list(task.loop.body)) for task in step.tasks]

@@ -15,10 +15,10 @@ import numpy as np
 
 from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
-from arraygrad._compiler.fusion.layout import Loop, Reference
+from arraygrad._compiler.fusion.layout import LoopNest, Reference
 from arraygrad._compiler.targets.llvm import memory
 from arraygrad._compiler.targets.llvm.lanes import Lanes, interleaved
-from arraygrad._compiler.targets.llvm.operations import Vector, Writer, constant
+from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
 
 #: Stands for the function's name in the text.
 NAME = "@STAGE"
@@ -29,7 +29,7 @@ _MAX_UNROLLED_SIZE = 200
 class Routine(NamedTuple):
     """A loop and the way it is called. Equal routines share their machine code."""
 
-    loop: Loop
+    loop: LoopNest
     #: Whether one call covers all rows.
     whole: bool
     #: Whether it runs long enough to repay inlining functions.
@@ -47,7 +47,7 @@ def accumulates_in_memory(place: Reference, *, whole: bool) -> bool:
     return 0 in place.strides[:first] or (first == 0 and not whole and bool(place.strides))
 
 
-def _width(loop: Loop, vector_bytes: int) -> int:
+def _width(loop: LoopNest, vector_bytes: int) -> int:
     sizes = Counter(step.dtype.itemsize for step in loop.body if step.dtype != BOOL)
     width = min(vector_bytes // max(sizes, key=sizes.__getitem__, default=4), 16)
     while width >= 2 * loop.space[-1]:
@@ -62,7 +62,7 @@ class _Emitter:
         self.space, self.body = routine.loop
         self.inner = len(self.space) - 1
         self.width = _width(routine.loop, vector_bytes) if self.space else 1
-        self.values: dict[int, Vector] = {}
+        self.values: dict[int, Register] = {}
         self.addresses: dict[int, str] = {}
         self.accumulators: dict[int, list[str]] = {}
         self.sets = interleaved(self.body)
@@ -115,7 +115,7 @@ class _Emitter:
         header = f"define void {NAME}(ptr %pointers, i64 %first, i64 %end) nounwind {{"
         return "\n".join([header, *out.lines, "  ret void", "}"])
 
-    def _identity(self, k: int, width: int) -> Vector:
+    def _identity(self, k: int, width: int) -> Register:
         step = self.body[k]
         return constant(identity_of(step.detail[1], step.dtype), step.dtype, width)
 
@@ -280,7 +280,7 @@ class _Emitter:
     def _vector(self, counter: int | str, end: int | str | None, like: int = 0) -> Lanes:
         return Lanes(self.out, self.body, self.addresses, self.sets, self.width, counter, end, like)
 
-    def _print_vector(self, lanes: Lanes, values: dict[int, Vector], copy: int = 0) -> None:
+    def _print_vector(self, lanes: Lanes, values: dict[int, Register], copy: int = 0) -> None:
         """Print the instructions of the innermost loop; `copy` counts the unrolled vectors."""
         out = self.out
         for k, step in enumerate(self.body):

@@ -8,11 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._compiler.fusion.ir import Call, Kernel, Operand, Plan
+from arraygrad._compiler.fusion.ir import Kernel, LibraryCall, Operand, Plan
 from arraygrad._compiler.fusion.layout import Arena, last_uses
 from arraygrad._compiler.targets.llvm import machine
 from arraygrad._compiler.targets.llvm.emitter import Routine
-from arraygrad._compiler.targets.llvm.launches import Launch, launches_of
+from arraygrad._compiler.targets.llvm.launches import CpuLaunch, launches_of
 from arraygrad._compiler.targets.llvm.runtime import LINGER, MAX_POINTERS, runtime
 from arraygrad._compiler.targets.llvm.workspace import (
     ARENA,
@@ -40,7 +40,7 @@ def _is_borrowed(value: Any, args: Sequence[Any]) -> bool:
     return any(np.may_share_memory(value, arg) for arg in args)
 
 
-def _call_step(call: Call, workspace: Workspace) -> _Step:
+def _call_step(call: LibraryCall, workspace: Workspace) -> _Step:
     primitive, params = call.node.primitive, call.node.params
     function = primitive.numpy
     readers = list(map(workspace.reader, call.operands))
@@ -78,9 +78,9 @@ class NativeProgram:
         every_launch = [launch for parts in launches.values() for launch in parts]
         routines = list({i.routine: None for launch in every_launch for i in launch.invocations})
         functions = machine.compile_routines(routines, processor)
-        self._functions: dict[Routine, machine.Function] = dict(zip(routines, functions))
+        self._functions: dict[Routine, machine.MachineCode] = dict(zip(routines, functions))
         self._is_parallel = any(launch.chunks > 1 for launch in every_launch)
-        called = {step.node.name for step in plan.steps if isinstance(step, Call)}
+        called = {step.node.name for step in plan.steps if isinstance(step, LibraryCall)}
         self._solves = not called.isdisjoint(("solve", "slogdet", "inv"))
         workspace.dense = {buffer for kernel in launches for buffer in kernel.buffers()}
         self._inputs = [(workspace.slot(b), b, b in workspace.dense) for b in plan.inputs]
@@ -97,7 +97,7 @@ class NativeProgram:
                 self._template[slot] = checked(buffer.node.params["value"], buffer, True)
         del self._workspace
 
-    def _place(self, plan: Plan) -> dict[Kernel, list[Launch]]:
+    def _place(self, plan: Plan) -> dict[Kernel, list[CpuLaunch]]:
         """Work out the launches, and give each temporary an offset in the arena."""
         arena, last, offsets = Arena(), last_uses(plan.steps), self._workspace.offsets
         launches = {}
@@ -117,12 +117,12 @@ class NativeProgram:
         return launches
 
     def _make_steps(
-        self, plan: Plan, launches: dict[Kernel, list[Launch]]
+        self, plan: Plan, launches: dict[Kernel, list[CpuLaunch]]
     ) -> list[tuple[_Step, list[int]]]:
         """The steps, each with the slots that are free after it."""
         last = last_uses(plan.steps) | dict.fromkeys(plan.outputs, -1)
         steps = []
-        pending: list[Launch] = []
+        pending: list[CpuLaunch] = []
         done: list[int] = []
         for position, (step, following) in enumerate(zip(plan.steps, [*plan.steps[1:], None])):
             dead = [b for b in step.buffers() if b.kind == "result" and last[b] == position]
@@ -138,7 +138,7 @@ class NativeProgram:
             pending, done = [], []
         return steps
 
-    def _table(self, launches: Sequence[Launch]) -> Any:
+    def _table(self, launches: Sequence[CpuLaunch]) -> Any:
         """The table that ``runtime.ll`` describes."""
         offsets = self._workspace.offsets
         words: list[int] = []
@@ -160,7 +160,7 @@ class NativeProgram:
             words[start] = len(words) - start
         return np.array([*words, 0], np.int64)
 
-    def _native_step(self, launches: Sequence[Launch], linger: int) -> _Step:
+    def _native_step(self, launches: Sequence[CpuLaunch], linger: int) -> _Step:
         table = self._table(launches)
         pointer = table.ctypes.data_as(ctypes.c_void_p)  # It keeps the table alive.
         run, wake = runtime().run, runtime().wake

@@ -8,7 +8,7 @@ from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import Reference
 from arraygrad._compiler.targets.llvm import memory
-from arraygrad._compiler.targets.llvm.operations import Vector, Writer, constant
+from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
 
 _LANE = np.dtype(np.int32)
 
@@ -54,14 +54,14 @@ class Lanes:
         self._counter, self._like, self._is_plain = counter, like, end is None
         self._sets = sets
         #: The members of interleaved sets that are loaded already, or still to be stored.
-        self._waiting: dict[int, Vector] = {}
-        self._masks: dict[int | str, Vector] = {}
+        self._waiting: dict[int, Register] = {}
+        self._masks: dict[int | str, Register] = {}
         self._none, self._all = constant(0, BOOL, width), constant(1, BOOL, width)
         mask = self._all if end is None else self._before(end)
         #: None where all lanes are active.
         self.mask = None if mask == self._all else mask
 
-    def _before(self, bound: int | str) -> Vector:
+    def _before(self, bound: int | str) -> Register:
         """The lanes whose iteration comes before `bound`."""
         out, width = self._out, self._width
         if isinstance(self._counter, int):
@@ -69,11 +69,11 @@ class Lanes:
         if bound not in self._masks:
             count = out.clamped(out.value(f"sub i64 {bound}, {self._counter}"), 0, width)
             limit = out.from_scalar(out.value(f"trunc i64 {count} to i32"), _LANE)
-            lanes = Vector(f"<{', '.join(f'i32 {lane}' for lane in range(width))}>", _LANE, width)
+            lanes = Register(f"<{', '.join(f'i32 {lane}' for lane in range(width))}>", _LANE, width)
             self._masks[bound] = out.operation("less", BOOL, [lanes, out.splat(limit, width)])
         return self._masks[bound]
 
-    def between(self, low: int, high: int) -> Vector:
+    def between(self, low: int, high: int) -> Register:
         if self._is_plain:
             return self._all if low <= self._like < high else self._none
         if not isinstance(self._counter, int):
@@ -81,7 +81,7 @@ class Lanes:
         flags = [int(low <= self._counter + lane < high) for lane in range(self._width)]
         if len(set(flags)) == 1:
             return self._all if flags[0] else self._none
-        return Vector(f"<{', '.join(f'i1 {flag}' for flag in flags)}>", BOOL, self._width)
+        return Register(f"<{', '.join(f'i1 {flag}' for flag in flags)}>", BOOL, self._width)
 
     def _address(self, k: int) -> tuple[str, int]:
         step = self._body[k]
@@ -89,7 +89,7 @@ class Lanes:
         count = self._out.value(f"mul i64 {self._counter}, {stride}")
         return memory.advance(self._out, self._addresses[k], step.dtype, count), stride
 
-    def load(self, k: int) -> Vector:
+    def load(self, k: int) -> Register:
         step, mask = self._body[k], self.mask
         if (members := self._sets.get(k)) is not None:
             if k not in self._waiting:
@@ -111,11 +111,11 @@ class Lanes:
         address, stride = self._address(k)
         return memory.load(self._out, address, step.dtype, self._width, stride, mask)
 
-    def _wide_mask(self, count: int) -> Vector | None:
+    def _wide_mask(self, count: int) -> Register | None:
         lanes = [lane // count for lane in range(count * self._width)]
         return self.mask and self._out.shuffle(self.mask, lanes)
 
-    def store(self, k: int, x: Vector) -> None:
+    def store(self, k: int, x: Register) -> None:
         out, width = self._out, self._width
         if (members := self._sets.get(k)) is None:
             address, stride = self._address(k)
@@ -131,7 +131,7 @@ class Lanes:
             wide = out.shuffle(low, lanes, high.text)
             memory.store(out, self._address(members[0])[0], wide, 1, self._wide_mask(len(members)))
 
-    def merge(self, k: int, x: Vector, *, in_memory: bool) -> None:
+    def merge(self, k: int, x: Register, *, in_memory: bool) -> None:
         """Combine `x` into the destination of a reduction, lane by lane."""
         combine = self._body[k].detail[1]
         so_far = (

@@ -8,8 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from arraygrad._compiler.fusion.expressions import constant_bytes, cost_of, identity_of
-from arraygrad._compiler.fusion.ir import Buffer, Instruction, Kernel
-from arraygrad._compiler.fusion.layout import Loop, Reference, aligned, bind, coalesced, strides_of
+from arraygrad._compiler.fusion.ir import Allocation, Instruction, Kernel
+from arraygrad._compiler.fusion.layout import (
+    LoopNest,
+    Reference,
+    aligned,
+    bind,
+    coalesced,
+    strides_of,
+)
 from arraygrad._compiler.targets.llvm.emitter import Routine, accumulates_in_memory
 
 #: A chunk has at least this much work, in additions of one number: some microseconds.
@@ -25,7 +32,7 @@ _HOT_ITERATIONS = 2048
 class Pointer(NamedTuple):
     """An address in bytes, from the start of a buffer, or of a thread's scratch if that is None."""
 
-    buffer: Buffer | None
+    buffer: Allocation | None
     offset: int
     #: Added for each row before the tile, so that scratch for one tile serves all of them.
     per_row: int = 0
@@ -40,7 +47,7 @@ class Invocation(NamedTuple):
 
 
 @dataclass
-class Launch:
+class CpuLaunch:
     invocations: list[Invocation] = field(default_factory=list)
     rows: int = 1
     chunk_rows: int = 1
@@ -52,13 +59,13 @@ class Launch:
         return -(-self.rows // self.chunk_rows)
 
 
-def _invocation(loop: Loop, pointers: list[Pointer], *, whole: bool) -> Invocation:
+def _invocation(loop: LoopNest, pointers: list[Pointer], *, whole: bool) -> Invocation:
     merged = coalesced(loop, keep_first=False) if len(loop.space) > 1 else loop
     routine = Routine(merged, whole, math.prod(loop.space) >= _HOT_ITERATIONS)
     return Invocation(routine, merged.space[0] // loop.space[0] if loop.space else 1, pointers)
 
 
-def _fill(step: Instruction, space: tuple[int, ...], place: Reference) -> Loop:
+def _fill(step: Instruction, space: tuple[int, ...], place: Reference) -> LoopNest:
     """A loop that sets what a reduction accumulates into to its identity."""
     start = constant_bytes(identity_of(step.detail[1], step.dtype), step.dtype)
     kept = [loop for loop, stride in enumerate(place.strides) if stride]
@@ -67,7 +74,7 @@ def _fill(step: Instruction, space: tuple[int, ...], place: Reference) -> Loop:
         Instruction("constant", step.dtype, (), start),
         Instruction("store", step.dtype, (0,), target),
     )
-    return Loop(tuple(space[loop] for loop in kept), body)
+    return LoopNest(tuple(space[loop] for loop in kept), body)
 
 
 def _rounded_up(count: int, multiple: int) -> int:
@@ -109,15 +116,15 @@ def _partition(kernel: Kernel) -> tuple[int, int]:
 
 class _Planner:
     def __init__(self, kernel: Kernel) -> None:
-        self.before, self.main, self.after = Launch(), Launch(), Launch()
-        self.partials: dict[Buffer, Buffer] = {}
+        self.before, self.main, self.after = CpuLaunch(), CpuLaunch(), CpuLaunch()
+        self.partials: dict[Allocation, Allocation] = {}
         main = self.main
         if kernel.rows:
             main.rows = kernel.rows
             main.chunk_rows, main.tile_rows = _partition(kernel)
         self.whole = main.tile_rows >= main.rows
-        self.strides: dict[Buffer, tuple[int, ...]] = {}
-        self.scratch: dict[Buffer, Pointer] = {}
+        self.strides: dict[Allocation, tuple[int, ...]] = {}
+        self.scratch: dict[Allocation, Pointer] = {}
         for buffer, axis in kernel.local.items():
             shape = (*buffer.shape[:axis], main.tile_rows, *buffer.shape[axis + 1 :])
             self.strides[buffer] = strides = strides_of(buffer, shape)
@@ -127,13 +134,13 @@ class _Planner:
         for stage in kernel.stages:
             self._add(*bind(stage, lambda buffer: self.strides.get(buffer) or strides_of(buffer)))
 
-    def _pointer(self, buffer: Buffer, offset: int) -> Pointer:
+    def _pointer(self, buffer: Allocation, offset: int) -> Pointer:
         offset *= buffer.dtype.itemsize
         if buffer in self.scratch:
             return self.scratch[buffer]._replace(offset=self.scratch[buffer].offset + offset)
         return Pointer(buffer, offset)
 
-    def _add(self, loop: Loop, places: list[tuple[Buffer, int]]) -> None:
+    def _add(self, loop: LoopNest, places: list[tuple[Allocation, int]]) -> None:
         pointers = [self._pointer(*place) for place in places]
         for step in loop.body:
             if step.op != "reduce" or not accumulates_in_memory(step.place, whole=self.whole):
@@ -151,12 +158,12 @@ class _Planner:
                 pointers[place.pointer] = Pointer(partial, pointer.offset, 0, per_chunk)
         self.main.invocations.append(_invocation(loop, pointers, whole=self.whole))
 
-    def _partial(self, buffer: Buffer, step: Instruction) -> Buffer:
+    def _partial(self, buffer: Allocation, step: Instruction) -> Allocation:
         """A copy of `buffer` for each chunk, with the loops that prepare and combine them."""
         if buffer not in self.partials:
             dtype, size, chunks = buffer.dtype, buffer.size, self.main.chunks
             pitch = aligned(buffer.nbytes) // dtype.itemsize  # Threads must not share cache lines.
-            partial = Buffer((chunks, pitch), dtype, "temporary", True, buffer.node)
+            partial = Allocation((chunks, pitch), dtype, "temporary", True, buffer.node)
             self.partials[buffer] = partial
             everything = Reference(0, 0, (1,), ())
             for launch, target in (self.before, partial), (self.after, buffer):
@@ -168,12 +175,12 @@ class _Planner:
             )
             pointers = [Pointer(partial, 0), Pointer(buffer, 0)]
             self.after.invocations.append(
-                _invocation(Loop((chunks, size), body), pointers, whole=True)
+                _invocation(LoopNest((chunks, size), body), pointers, whole=True)
             )
         return self.partials[buffer]
 
 
-def launches_of(kernel: Kernel) -> tuple[list[Launch], list[Buffer]]:
+def launches_of(kernel: Kernel) -> tuple[list[CpuLaunch], list[Allocation]]:
     """The launches that run a kernel, and the buffers that they need besides the kernel's own."""
     planner = _Planner(kernel)
     launches = [

@@ -88,12 +88,12 @@ class Library:
             self._engine.close()  # Its module has to go before the context.
 
 
-class Function(NamedTuple):
+class MachineCode(NamedTuple):
     address: int
     library: Library
 
 
-_functions: OrderedDict[tuple[Routine, Processor], Function] = OrderedDict()
+_functions: OrderedDict[tuple[Routine, Processor], MachineCode] = OrderedDict()
 _lock = threading.RLock()
 
 if hasattr(os, "register_at_fork"):  # A child must not inherit a compilation that is half done.
@@ -102,15 +102,15 @@ if hasattr(os, "register_at_fork"):  # A child must not inherit a compilation th
     )
 
 
-def compile_routines(routines: Sequence[Routine], processor: Processor) -> list[Function]:
+def compile_routines(routines: Sequence[Routine], processor: Processor) -> list[MachineCode]:
     """The machine code of distinct routines. Recently used ones are not compiled again."""
     with _lock:
         found = [_functions.get((routine, processor)) for routine in routines]
         missing = [routine for routine, function in zip(routines, found) if function is None]
-        new: Iterator[Function] = iter(())
+        new: Iterator[MachineCode] = iter(())
         if missing:
             library = Library(module_text(missing, processor), processor)
-            new = (Function(library.address(f"stage{k}"), library) for k in range(len(missing)))
+            new = (MachineCode(library.address(f"stage{k}"), library) for k in range(len(missing)))
         functions = [function or next(new) for function in found]
         for routine, function in zip(routines, functions):
             _functions[routine, processor] = function

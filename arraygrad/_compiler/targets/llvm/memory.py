@@ -4,7 +4,7 @@ import numpy as np
 
 from arraygrad._compiler.fusion.expressions import BOOL
 from arraygrad._compiler.targets.llvm.operations import (
-    Vector,
+    Register,
     Writer,
     constant,
     element_type,
@@ -33,7 +33,13 @@ class _Lanes:
     """How the lanes of a vector lie in memory: within one wider block, or each at an address."""
 
     def __init__(
-        self, out: Writer, pointer: str, dtype: DType, width: int, stride: int, mask: Vector | None
+        self,
+        out: Writer,
+        pointer: str,
+        dtype: DType,
+        width: int,
+        stride: int,
+        mask: Register | None,
     ) -> None:
         self.dtype = dtype = stored_dtype(dtype)
         self.alignment = f"i32 {dtype.itemsize}"
@@ -58,7 +64,7 @@ class _Lanes:
             if mask is not None or abs(stride) > 1:
                 self.mask = self.spread(out, mask or constant(1, BOOL, width))
 
-    def spread(self, out: Writer, x: Vector) -> Vector:
+    def spread(self, out: Writer, x: Register) -> Register:
         """`x` with its lanes in their places, and zeros between them."""
         lanes = [x.width] * self.block
         for lane, place in enumerate(self.places):
@@ -67,10 +73,15 @@ class _Lanes:
 
 
 def load(
-    out: Writer, pointer: str, dtype: DType, width: int, stride: int = 1, mask: Vector | None = None
-) -> Vector:
+    out: Writer,
+    pointer: str,
+    dtype: DType,
+    width: int,
+    stride: int = 1,
+    mask: Register | None = None,
+) -> Register:
     at = _Lanes(out, pointer, dtype, width, stride, mask)
-    block = Vector("zeroinitializer", at.dtype, at.block)
+    block = Register("zeroinitializer", at.dtype, at.block)
     if at.mask is None:
         text = out.value(f"load {block.type}, ptr {at.pointer}, align {at.dtype.itemsize}")
     else:
@@ -83,7 +94,7 @@ def load(
 
 
 def store(
-    out: Writer, pointer: str, x: Vector, stride: int = 1, mask: Vector | None = None
+    out: Writer, pointer: str, x: Register, stride: int = 1, mask: Register | None = None
 ) -> None:
     at = _Lanes(out, pointer, x.dtype, x.width, stride, mask)
     block = at.spread(out, out.cast(x, at.dtype))

@@ -31,7 +31,7 @@ def type_suffix(dtype: DType, width: int) -> str:
     return f"v{width}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
 
 
-class Vector(NamedTuple):
+class Register(NamedTuple):
     text: str
     dtype: DType
     width: int
@@ -44,12 +44,12 @@ class Vector(NamedTuple):
         return f"{self.type} {self.text}"
 
 
-def constant(value: Any, dtype: DType, width: int) -> Vector:
+def constant(value: Any, dtype: DType, width: int) -> Register:
     if dtype.kind == "f":
         literal = "0x" + struct.pack(">d", float(dtype.type(value))).hex()
     else:
         literal = str(int(value))
-    return Vector(f"splat ({element_type(dtype)} {literal})", dtype, width)
+    return Register(f"splat ({element_type(dtype)} {literal})", dtype, width)
 
 
 class Writer:
@@ -69,12 +69,12 @@ class Writer:
     def do(self, text: str) -> None:
         self.lines.append(f"  {text}")
 
-    def vector(self, text: str, dtype: DType, width: int) -> Vector:
-        return Vector(self.value(text), dtype, width)
+    def vector(self, text: str, dtype: DType, width: int) -> Register:
+        return Register(self.value(text), dtype, width)
 
     def call(self, result: str, name: str, args: Sequence[Any]) -> str:
         """Call an external function or intrinsic; each argument is its type and its value."""
-        types = [arg.type if type(arg) is Vector else arg.rsplit(" ", 1)[0] for arg in args]
+        types = [arg.type if type(arg) is Register else arg.rsplit(" ", 1)[0] for arg in args]
         self.needs[f"declare {result} @{name}({', '.join(types)})"] = None
         text = f"call {result} @{name}({', '.join(map(str, args))})"
         if result != "void":
@@ -86,22 +86,22 @@ class Writer:
         x = self.call("i64", "llvm.smax.i64", [f"i64 {x}", f"i64 {low}"])
         return self.call("i64", "llvm.smin.i64", [f"i64 {x}", f"i64 {high}"])
 
-    def shuffle(self, x: Vector, lanes: Sequence[int], other: str = "poison") -> Vector:
+    def shuffle(self, x: Register, lanes: Sequence[int], other: str = "poison") -> Register:
         mask = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
         return self.vector(f"shufflevector {x}, {x.type} {other}, {mask}", x.dtype, len(lanes))
 
-    def splat(self, x: Vector, width: int) -> Vector:
+    def splat(self, x: Register, width: int) -> Register:
         if x.width == width or x.text.startswith("splat"):
             return x._replace(width=width)
         return self.shuffle(x, [0] * width)
 
-    def from_scalar(self, text: str, dtype: DType) -> Vector:
+    def from_scalar(self, text: str, dtype: DType) -> Register:
         element = element_type(dtype)
         return self.vector(
             f"insertelement <1 x {element}> poison, {element} {text}, i32 0", dtype, 1
         )
 
-    def operation(self, op: str, dtype: DType, args: Sequence[Vector]) -> Vector:
+    def operation(self, op: str, dtype: DType, args: Sequence[Register]) -> Register:
         """The result, of `dtype`, of an operation on vectors of one width."""
         x = args[0]
         if op == "cast":
@@ -129,7 +129,7 @@ class Writer:
         return self.vector(self._plain(op, dtype, args), dtype, x.width)
 
     @staticmethod
-    def _plain(op: str, dtype: DType, args: Sequence[Vector]) -> str:
+    def _plain(op: str, dtype: DType, args: Sequence[Register]) -> str:
         x = args[0]
         if op == "where":
             return f"select {x}, {args[1]}, {args[2]}"
@@ -140,7 +140,7 @@ class Writer:
         name = ("f" if dtype.kind == "f" else "") + _ARITHMETIC.get(op, op)
         return f"{name} {x}, {args[1].text}"
 
-    def _compare(self, op: str, x: Vector, y: Vector) -> Vector:
+    def _compare(self, op: str, x: Register, y: Register) -> Register:
         predicate = _PREDICATES[op]
         if x.dtype.kind == "f":
             test = f"fcmp {'u' if predicate == 'ne' else 'o'}{predicate}"
@@ -149,7 +149,7 @@ class Writer:
             test = f"icmp {sign}{predicate}"
         return self.vector(f"{test} {x}, {y.text}", BOOL, x.width)
 
-    def cast(self, x: Vector, dtype: DType) -> Vector:
+    def cast(self, x: Register, dtype: DType) -> Register:
         result = x._replace(dtype=dtype)
         if dtype == BOOL:
             return self._compare("not_equal", x, constant(0, x.dtype, x.width))
@@ -169,7 +169,7 @@ class Writer:
             name = "trunc" if not grows else "sext" if x.dtype.kind == "i" else "zext"
         return result._replace(text=self.value(f"{name} {x} to {result.type}"))
 
-    def _function(self, op: str, args: Sequence[Vector]) -> Vector:
+    def _function(self, op: str, args: Sequence[Register]) -> Register:
         x = args[0]
         element = element_type(x.dtype)
         if op in VECTOR_FUNCTIONS:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._compiler.fusion.ir import Buffer, Operand
+from arraygrad._compiler.fusion.ir import Allocation, Operand
 from arraygrad._compiler.fusion.layout import ALIGNMENT
 
 #: The slot of the arena, which holds the temporaries and then each thread's scratch.
@@ -39,7 +39,7 @@ def return_arena(arena: Any) -> None:
         _spare_arenas.append(arena)
 
 
-def allocator(buffer: Buffer, align: bool) -> Callable[[], Any]:
+def allocator(buffer: Allocation, align: bool) -> Callable[[], Any]:
     """With `align`, a large array starts on a cache line, which makes it a view."""
     shape, dtype, nbytes = buffer.shape, buffer.dtype, buffer.nbytes
     if nbytes < _LARGE_BYTES or not align:
@@ -47,7 +47,7 @@ def allocator(buffer: Buffer, align: bool) -> Callable[[], Any]:
     return lambda: _aligned_bytes(nbytes).view(dtype).reshape(shape)
 
 
-def checked(value: Any, buffer: Buffer, dense: bool) -> Any:
+def checked(value: Any, buffer: Allocation, dense: bool) -> Any:
     """`value` as an array that kernels can trust; if `dense`, row-major and aligned."""
     if type(value) is not np.ndarray:
         value = np.asarray(value)
@@ -62,13 +62,13 @@ def checked(value: Any, buffer: Buffer, dense: bool) -> Any:
 
 class Workspace:
     def __init__(self) -> None:
-        self.slots: dict[Buffer, int] = {}
+        self.slots: dict[Allocation, int] = {}
         #: Where each temporary starts in the arena.
-        self.offsets: dict[Buffer, int] = {}
+        self.offsets: dict[Allocation, int] = {}
         #: The buffers that must be row-major, because kernels read them.
-        self.dense: set[Buffer] = set()
+        self.dense: set[Allocation] = set()
 
-    def slot(self, buffer: Buffer) -> int:
+    def slot(self, buffer: Allocation) -> int:
         return self.slots.setdefault(buffer, len(self.slots) + 1)
 
     def reader(self, operand: Any) -> Callable[[Slots], Any]:

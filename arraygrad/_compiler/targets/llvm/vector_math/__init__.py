@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 
 from arraygrad._compiler.targets.llvm.vector_math import exponential, logarithmic, trigonometric
-from arraygrad._compiler.targets.llvm.vector_math.vectors import Function, Vector
+from arraygrad._compiler.targets.llvm.vector_math.vectors import Routine, Vector
 
 _UNARY: dict[str, Callable[..., Vector]] = {
     "exp": exponential.exp,
@@ -48,7 +48,7 @@ def vector_function(name: str, element: str, width: int) -> tuple[str, list[str]
 
 @cache
 def _write(name: str, element: str, width: int) -> tuple[str, list[str]]:
-    function = Function(width)
+    function = Routine(width)
     formula, parameters = (_BINARY[name], "ab") if name in _BINARY else (_UNARY[name], "a")
     arguments = [Vector(function, element, f"%{parameter}") for parameter in parameters]
     symbol = f"ag_{name}_{arguments[0].suffix}"

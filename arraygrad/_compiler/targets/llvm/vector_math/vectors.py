@@ -38,7 +38,7 @@ FORMATS = {"float": Format("i32", 32, 23, 127, "<f"), "double": Format("i64", 64
 _FLOAT_OF_INTEGER = {layout.integer: element for element, layout in FORMATS.items()}
 
 
-class Function:
+class Routine:
     """The body of a function being written, and the top-level items that it needs."""
 
     def __init__(self, width: int) -> None:
@@ -65,7 +65,7 @@ class Vector:
 
     __slots__ = ("element", "function", "name")
 
-    def __init__(self, function: Function, element: str, name: str) -> None:
+    def __init__(self, function: Routine, element: str, name: str) -> None:
         self.function = function
         self.element = element
         self.name = name
@@ -252,7 +252,7 @@ def polynomial(x: Vector, fits: dict[str, tuple[float, ...]], element: str | Non
 def with_library_lanes(name: str, x: Vector, rare: Vector, usual: Vector) -> Vector:
     """Return `usual`, with the lanes that are `rare` recomputed by the C library's `name(x)`."""
     function, width = x.function, x.function.width
-    slow = Function(width)
+    slow = Routine(width)
     arguments = [Vector(slow, v.element, f"%a{i}") for i, v in enumerate((x, usual))]
     mask = Vector(slow, x.element, "%mask")
     result = select(mask.equals(1.0), intrinsic(name, arguments[0]), arguments[1])
