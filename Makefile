@@ -39,4 +39,4 @@ conformance: .venv-conformance/installed
 
 # For a machine with a GPU. It installs nothing: PYTHON needs CuPy and pytest (docs/gpu.md).
 gpu-check:
-	$(PYTHON) -m gpu_check $(GPU_CHECK_ARGS)
+	$(PYTHON) -m benchmarks.gpu_check $(GPU_CHECK_ARGS)

@@ -9,12 +9,12 @@ import time
 import numpy as np
 import pytest
 
+from benchmarks.gpu_check import __main__ as program
+from benchmarks.gpu_check import report, timing
+from benchmarks.gpu_check.workers import Failure, run_jobs
 from benchmarks.libraries import installed
 from benchmarks.measure import Measurement
 from benchmarks.workloads import WORKLOADS
-from gpu_check import __main__ as program
-from gpu_check import report, timing
-from gpu_check.workers import Failure, run_jobs
 from tests.cuda.simulator import compiler
 
 

@@ -1,9 +1,9 @@
 """The table that a run ends with."""
 
+from benchmarks.gpu_check.timing import PEERS
+from benchmarks.gpu_check.workers import Failure
 from benchmarks.measure import Measurement
 from benchmarks.report import FUSED, speedups
-from gpu_check.timing import PEERS
-from gpu_check.workers import Failure
 
 #: The share of copy bandwidth that rosenbrock should reach.
 BANDWIDTH_TARGET = 0.8

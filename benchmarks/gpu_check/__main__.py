@@ -5,17 +5,17 @@ import functools
 import sys
 import time
 
+from benchmarks.gpu_check import machine, report, timing
+from benchmarks.gpu_check.suites import run_case, suites
+from benchmarks.gpu_check.workers import Failure, run_jobs
 from benchmarks.libraries import installed
 from benchmarks.report import BLAS, FUSED, SMALL, disagreements
-from gpu_check import machine, report, timing
-from gpu_check.suites import run_case, suites
-from gpu_check.workers import Failure, run_jobs
 
 _SHOWN_FAILURES = 10
 
 
 def _options(arguments):
-    parser = argparse.ArgumentParser(prog="python -m gpu_check", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
     everything = [*FUSED, *BLAS, *SMALL]
     parser.add_argument("--seconds", type=float, default=440, help="for the whole run")
     parser.add_argument("--workloads", nargs="*", choices=everything, default=everything)
