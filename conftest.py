@@ -20,7 +20,7 @@ collect_ignore_glob = [
     "arraygrad/*/dask",
     "arraygrad/*/targets/jax",
     "arraygrad/_devices/jax_sharding.py",
-    "tests/cuda/fake_cupy",
+    "tests/compiler/cuda/fake_cupy",
 ]
 
 
@@ -37,7 +37,7 @@ def _docstring_names(doctest_namespace):
 @pytest.fixture
 def cupy():
     """The stand-in for CuPy, with two GPUs, for the length of one test."""
-    from tests.cuda import fake_cupy
+    from tests.compiler.cuda import fake_cupy
 
     with fake_cupy.installed() as module:
         yield module

@@ -18,7 +18,7 @@ def setting(rehearsal):
     if not rehearsal:
         yield
         return
-    from tests.cuda import fake_cupy
+    from tests.compiler.cuda import fake_cupy
 
     os.environ.update(TORCHDYNAMO_DISABLE="1", JAX_PLATFORMS="cpu")
     with fake_cupy.installed():

@@ -7,7 +7,7 @@ import numpy as np
 
 import arraygrad as ag
 from benchmarks.workloads import WORKLOADS
-from tests.cuda import primitives, properties
+from tests.compiler.cuda import primitives, properties
 from tests.ops import checks, test_hard_gradients, test_table
 from tests.ops.table import all_ops
 

@@ -10,7 +10,7 @@ import arraygrad as ag
 from benchmarks.libraries import LIBRARIES
 from benchmarks.measure import Measurement
 from benchmarks.workloads import WORKLOADS
-from tests.cuda.properties import workload_inputs
+from tests.compiler.cuda.properties import workload_inputs
 
 PEERS = ("jax.jit", "PyTorch", "torch.compile")
 #: The doubles that are copied to measure the bandwidth: far more than any cache holds.

@@ -76,7 +76,7 @@ def test_values_and_compiled_slopes(backend):
 
 
 def test_cupy_uses_its_own_library(cupy):
-    from tests.cuda.fake_cupy import machine
+    from tests.compiler.cuda.fake_cupy import machine
 
     xp = ag.namespace(cupy)
     x = xp.asarray([0.4, 1.3])

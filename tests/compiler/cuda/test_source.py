@@ -14,9 +14,9 @@ from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, Node
 from arraygrad._graph.tracing import trace_values
 from benchmarks.workloads import WORKLOADS, nbody, rosenbrock
+from tests.compiler.cuda.properties import normalised_softmax, with_gradient
+from tests.compiler.cuda.tools import compile_all_with_nvrtc, compile_with_nvrtc
 from tests.compiler.expression_graphs import make_inputs, make_loss
-from tests.cuda.properties import normalised_softmax, with_gradient
-from tests.cuda.tools import compile_all_with_nvrtc, compile_with_nvrtc
 
 xp = ag.namespace(np)
 

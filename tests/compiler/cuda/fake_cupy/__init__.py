@@ -13,9 +13,9 @@ import sys
 from contextlib import contextmanager
 from types import ModuleType
 
-from tests.cuda.fake_cupy import functions, libraries, runtime
-from tests.cuda.fake_cupy.raw_kernel import RawKernel
-from tests.cuda.fake_cupy.runtime import machine
+from tests.compiler.cuda.fake_cupy import functions, libraries, runtime
+from tests.compiler.cuda.fake_cupy.raw_kernel import RawKernel
+from tests.compiler.cuda.fake_cupy.runtime import machine
 
 __all__ = ["installed", "machine"]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from tests.dask.tools import nothing_computed
+from tests.devices.dask.tools import nothing_computed
 from tests.support import assert_close
 
 NP = ag.namespace(np)

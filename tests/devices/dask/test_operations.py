@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from tests.dask.tools import in_halves, nothing_computed
+from tests.devices.dask.tools import in_halves, nothing_computed
 from tests.devices.plans import entries, is_standard
 from tests.ops import checks
 from tests.support import assert_close

@@ -5,7 +5,7 @@ import pytest
 
 from arraygrad._compiler.targets.cuda import nests
 from benchmarks.workloads import WORKLOADS
-from tests.cuda import properties
+from tests.compiler.cuda import properties
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 import arraygrad as ag
-from tests.cuda.fake_cupy import machine
+from tests.compiler.cuda.fake_cupy import machine
 from tests.devices.plans import check_entry, entries, is_standard
 from tests.ops import checks
 from tests.ops.table import fixed

@@ -5,10 +5,10 @@ import pytest
 
 import arraygrad as ag
 from arraygrad._compiler.targets.cuda import rules
+from tests.compiler.cuda import properties
+from tests.compiler.cuda.fake_cupy import machine
+from tests.compiler.cuda.tools import compile_all_with_nvrtc
 from tests.compiler.expression_graphs import assert_same
-from tests.cuda import properties
-from tests.cuda.fake_cupy import machine
-from tests.cuda.tools import compile_all_with_nvrtc
 
 UNARY = """
     abs acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 negative

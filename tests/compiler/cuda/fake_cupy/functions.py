@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tests.cuda.fake_cupy.array import box, kernel, ndarray, ufunc, unbox, upload, view
-from tests.cuda.fake_cupy.runtime import machine
+from tests.compiler.cuda.fake_cupy.array import box, kernel, ndarray, ufunc, unbox, upload, view
+from tests.compiler.cuda.fake_cupy.runtime import machine
 
 _UNCHANGED = """
     bool_ int8 int16 int32 int64 intp uint8 uint16 uint32 uint64 float16 float32 float64 complex64

@@ -12,7 +12,7 @@ import threading
 
 import numpy as np
 
-from tests.cuda.tools import missing
+from tests.compiler.cuda.tools import missing
 
 _HERE = pathlib.Path(__file__).parent
 _CHECKED = (

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.cuda import simulator
-from tests.cuda.fake_cupy.array import ndarray
-from tests.cuda.fake_cupy.runtime import machine
+from tests.compiler.cuda import simulator
+from tests.compiler.cuda.fake_cupy.array import ndarray
+from tests.compiler.cuda.fake_cupy.runtime import machine
 
 _C_TYPES = {
     "bool": "?", "signed char": "i1", "short": "i2", "int": "i4", "long long": "i8",

@@ -5,9 +5,15 @@ import pytest
 
 import arraygrad as ag
 from benchmarks.workloads import WORKLOADS, lorenz, rosenbrock
+from tests.compiler.cuda.fake_cupy import machine
+from tests.compiler.cuda.properties import (
+    compare,
+    download,
+    on_host,
+    with_gradient,
+    workload_inputs,
+)
 from tests.compiler.expression_graphs import assert_same
-from tests.cuda.fake_cupy import machine
-from tests.cuda.properties import compare, download, on_host, with_gradient, workload_inputs
 
 X = np.random.default_rng(0).random(20_000)
 

@@ -15,7 +15,7 @@ from benchmarks.gpu_check.workers import Failure, run_jobs
 from benchmarks.libraries import installed
 from benchmarks.measure import Measurement
 from benchmarks.workloads import WORKLOADS
-from tests.cuda.simulator import compiler
+from tests.compiler.cuda.simulator import compiler
 
 
 def test_rehearsal(capsys):

@@ -7,8 +7,8 @@ from arraygrad._compiler.fusion.expressions import BASIC, FUNCTIONS
 from arraygrad._compiler.fusion.ir import Kernel
 from arraygrad._compiler.fusion.planning import fuse
 from arraygrad._graph.tracing import trace_values
-from tests.cuda import primitives
-from tests.cuda.tools import compile_all_with_nvrtc
+from tests.compiler.cuda import primitives
+from tests.compiler.cuda.tools import compile_all_with_nvrtc
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.cuda.simulator import KernelFault
-from tests.cuda.tools import compile_with_nvrtc
+from tests.compiler.cuda.simulator import KernelFault
+from tests.compiler.cuda.tools import compile_with_nvrtc
 
 SHARED = "__shared__ float s[64]; s[t] = x[t];"
 FAULTS = {

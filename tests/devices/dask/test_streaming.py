@@ -8,7 +8,7 @@ from dask.core import get_dependencies
 
 import arraygrad as ag
 from arraygrad._compiler.targets.dask import executor as dask_executor
-from tests.dask.tools import PeakBytes
+from tests.devices.dask.tools import PeakBytes
 from tests.support import assert_close
 
 ROWS, BLOCKS = 500, 48

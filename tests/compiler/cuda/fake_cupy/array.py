@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.cuda.fake_cupy.runtime import Device, machine, require_order_after
+from tests.compiler.cuda.fake_cupy.runtime import Device, machine, require_order_after
 
 _DLPACK_CUDA = 2
 
@@ -124,7 +124,7 @@ def _operators(name):
     """An operator's plain, reflected and in-place methods."""
 
     def function():
-        from tests.cuda.fake_cupy.functions import UFUNCS
+        from tests.compiler.cuda.fake_cupy.functions import UFUNCS
 
         return UFUNCS[name]
 
@@ -235,7 +235,7 @@ class ndarray:
         )
 
     def __array_ufunc__(self, function, method, *inputs, **options):
-        from tests.cuda.fake_cupy.functions import UFUNCS
+        from tests.compiler.cuda.fake_cupy.functions import UFUNCS
 
         known = ndarray | np.ndarray | np.generic | int | float | complex
         if method != "__call__" or not all(isinstance(x, known) for x in inputs):

@@ -7,8 +7,8 @@ import scipy.linalg
 import scipy.special
 from numpy.linalg import LinAlgError
 
-from tests.cuda.fake_cupy.array import kernel, ufunc
-from tests.cuda.fake_cupy.runtime import machine
+from tests.compiler.cuda.fake_cupy.array import kernel, ufunc
+from tests.compiler.cuda.fake_cupy.runtime import machine
 
 _FFT = "fft fftn fftshift hfft ifft ifftn ifftshift ihfft irfft irfftn rfft rfftn"
 #: There is no softplus, iv, jv, kv, hyp2f1, ndtri_exp, log_wright_bessel, dawsn or erfi.

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from tests.cuda import fake_cupy
-from tests.cuda.fake_cupy import machine
+from tests.compiler.cuda import fake_cupy
+from tests.compiler.cuda.fake_cupy import machine
 from tests.support import assert_close
 
 
