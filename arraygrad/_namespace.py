@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from arraygrad import linalg, special
-from arraygrad._api import sparse
+from arraygrad import fft, linalg, special  # noqa: F401 - this also makes ``ag.fft``.
+from arraygrad._api.sparse import SparseFunctions
 from arraygrad._api.standard import StandardFunctions
 from arraygrad._devices.base import Backend
 from arraygrad._devices.registry import backend_of_namespace
@@ -14,21 +14,22 @@ from arraygrad._numpy.ufuncs import array_ufunc as array_ufunc
 from arraygrad.random import RandomNamespace
 
 if TYPE_CHECKING:
-    from arraygrad._signatures import Linalg, Special
+    from arraygrad._linalg.namespace import LinalgFunctions
+    from arraygrad._special.namespace import SpecialFunctions
 
 _API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-class Namespace(StandardFunctions, NumpyFunctions):
+# Of two functions with one name the standard's comes first, and mypy objects to the other.
+class Namespace(StandardFunctions, NumpyFunctions, SparseFunctions):  # type: ignore[misc]
     """An array API namespace whose arrays are differentiable. Get one from `namespace`."""
 
     __array_api_version__ = _API_VERSIONS[-1]
     if TYPE_CHECKING:
-        linalg: Linalg
-        special: Special
+        linalg: LinalgFunctions
+        special: SpecialFunctions
     else:
         linalg, special = linalg, special
-    sparse_matmul = staticmethod(sparse.sparse_matmul)
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend

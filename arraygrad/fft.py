@@ -1,40 +1,15 @@
 """Fourier transforms: the standard's ``fft`` extension, also reached as ``xp.fft``."""
 
-from arraygrad._fft.frequencies import fftfreq, fftshift, ifftshift, rfftfreq
-from arraygrad._fft.transforms import (
-    fft,
-    fft2,
-    fftn,
-    hfft,
-    ifft,
-    ifft2,
-    ifftn,
-    ihfft,
-    irfft,
-    irfft2,
-    irfftn,
-    rfft,
-    rfft2,
-    rfftn,
-)
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "fft",
-    "fft2",
-    "fftfreq",
-    "fftn",
-    "fftshift",
-    "hfft",
-    "ifft",
-    "ifft2",
-    "ifftn",
-    "ifftshift",
-    "ihfft",
-    "irfft",
-    "irfft2",
-    "irfftn",
-    "rfft",
-    "rfft2",
-    "rfftfreq",
-    "rfftn",
-]
+from arraygrad._api.declarations import declared
+from arraygrad._fft.namespace import FFTFunctions
+
+if TYPE_CHECKING:
+    from arraygrad._fft.frequencies import *  # noqa: F403
+    from arraygrad._fft.transforms import *  # noqa: F403
+else:
+    globals().update(declared(FFTFunctions))
+    __all__ = sorted(declared(FFTFunctions))
+
+del TYPE_CHECKING, FFTFunctions, declared

@@ -3,67 +3,24 @@
 Every function takes stacks of matrices. A factorisation that fails raises `LinAlgError`.
 """
 
-from numpy.linalg import LinAlgError
+from typing import TYPE_CHECKING
 
-from arraygrad._api.linear_algebra import matmul, matrix_transpose, tensordot, vecdot
-from arraygrad._linalg.decompositions import (
-    cholesky,
-    det,
-    eig,
-    eigh,
-    eigvals,
-    eigvalsh,
-    qr,
-    slogdet,
-    svd,
-    svdvals,
-)
-from arraygrad._linalg.norms import matrix_norm, norm, vector_norm
-from arraygrad._linalg.products import cross, diagonal, expm, matrix_power, outer, trace
-from arraygrad._linalg.solving import (
-    cho_solve,
-    inv,
-    lstsq,
-    matrix_rank,
-    pinv,
-    solve,
-    solve_triangular,
-)
-from arraygrad._linalg.spectral import matrix_function
-from arraygrad._ops.linalg.ties import DegenerateSpectrumWarning
+from arraygrad._api.declarations import declared
+from arraygrad._linalg.namespace import LinalgFunctions
 
-__all__ = [
-    "DegenerateSpectrumWarning",
-    "LinAlgError",
-    "cho_solve",
-    "cholesky",
-    "cross",
-    "det",
-    "diagonal",
-    "eig",
-    "eigh",
-    "eigvals",
-    "eigvalsh",
-    "expm",
-    "inv",
-    "lstsq",
-    "matmul",
-    "matrix_function",
-    "matrix_norm",
-    "matrix_power",
-    "matrix_rank",
-    "matrix_transpose",
-    "norm",
-    "outer",
-    "pinv",
-    "qr",
-    "slogdet",
-    "solve",
-    "solve_triangular",
-    "svd",
-    "svdvals",
-    "tensordot",
-    "trace",
-    "vecdot",
-    "vector_norm",
-]
+if TYPE_CHECKING:
+    from numpy.linalg import LinAlgError as LinAlgError
+
+    from arraygrad._api.linear_algebra import *  # noqa: F403
+    from arraygrad._linalg.decompositions import *  # noqa: F403
+    from arraygrad._linalg.norms import *  # noqa: F403
+    from arraygrad._linalg.products import *  # noqa: F403
+    from arraygrad._linalg.solving import *  # noqa: F403
+    from arraygrad._linalg.spectral import *  # noqa: F403
+    from arraygrad._linalg.tensors import *  # noqa: F403
+    from arraygrad._ops.linalg.ties import DegenerateSpectrumWarning as DegenerateSpectrumWarning
+else:
+    globals().update(declared(LinalgFunctions))
+    __all__ = sorted(declared(LinalgFunctions))
+
+del TYPE_CHECKING, LinalgFunctions, declared

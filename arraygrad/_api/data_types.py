@@ -137,3 +137,11 @@ def promoted_dtype(arrays_and_dtypes: tuple[Any, ...], device: Device) -> DType:
         else:
             kinds.append(item.dtype if isinstance(item, np.generic) else dtype_on(item, device))
     return device._backend.narrow(promote_kinds(kinds), device)
+
+
+class DataTypeFunctions:
+    astype = staticmethod(astype)
+    can_cast = staticmethod(can_cast)
+    finfo = staticmethod(finfo)
+    iinfo = staticmethod(iinfo)
+    isdtype = staticmethod(isdtype)

@@ -170,3 +170,9 @@ def triu(x: ArrayLike, /, *, k: int = 0) -> Array:
     Array([[0., 1.]], dtype=float64)
     """
     return _triangle(x, k, greater_equal)
+
+
+class GridPatternFunctions:
+    meshgrid = staticmethod(meshgrid)
+    tril = staticmethod(tril)
+    triu = staticmethod(triu)

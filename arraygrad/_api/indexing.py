@@ -40,3 +40,8 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = -
             f"{value.shape} outside axis {k}"
         )
     return wrap(indexing.take_along_axis(value, positions, k))
+
+
+class IndexingFunctions:
+    take = staticmethod(take)
+    take_along_axis = staticmethod(take_along_axis)

@@ -1,5 +1,6 @@
 """The linear algebra functions of the main namespace."""
 
+# mypy: no-implicit-reexport
 import math
 import operator
 from collections.abc import Sequence
@@ -82,3 +83,10 @@ def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
         return wrap(reshaped(product, product.shape[:-2]))
     terms = multiply(a, b)
     return wrap(reductions.sum(terms, axes=(terms.ndim - 1,), keepdims=False))
+
+
+class MatrixProductFunctions:
+    matmul = staticmethod(matmul)
+    matrix_transpose = staticmethod(matrix_transpose)
+    tensordot = staticmethod(tensordot)
+    vecdot = staticmethod(vecdot)

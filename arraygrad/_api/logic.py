@@ -203,3 +203,26 @@ def signbit(x: ArrayLike, /) -> Array:
     Array([ True, False], dtype=bool)
     """
     return _signbit(x)
+
+
+class LogicFunctions:
+    bitwise_and = staticmethod(bitwise_and)
+    bitwise_invert = bitwise_not = invert = staticmethod(bitwise_invert)
+    bitwise_left_shift = left_shift = staticmethod(bitwise_left_shift)
+    bitwise_or = staticmethod(bitwise_or)
+    bitwise_right_shift = right_shift = staticmethod(bitwise_right_shift)
+    bitwise_xor = staticmethod(bitwise_xor)
+    equal = staticmethod(equal)
+    greater = staticmethod(greater)
+    greater_equal = staticmethod(greater_equal)
+    isfinite = staticmethod(isfinite)
+    isinf = staticmethod(isinf)
+    isnan = staticmethod(isnan)
+    less = staticmethod(less)
+    less_equal = staticmethod(less_equal)
+    logical_and = staticmethod(logical_and)
+    logical_not = staticmethod(logical_not)
+    logical_or = staticmethod(logical_or)
+    logical_xor = staticmethod(logical_xor)
+    not_equal = staticmethod(not_equal)
+    signbit = staticmethod(signbit)

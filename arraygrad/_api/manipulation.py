@@ -278,3 +278,21 @@ def _repeated_positions(counts: Value, purpose: str) -> Value:
     ends = cumulative_sum(counts, axis=0)
     positions = shapes.iota(int(to_host(take_slice(ends, 0, -1), purpose)), device_of(counts))
     return searchsorted(ends, positions, side="right")
+
+
+class ManipulationFunctions:
+    broadcast_arrays = staticmethod(broadcast_arrays)
+    broadcast_shapes = staticmethod(broadcast_shapes)
+    broadcast_to = staticmethod(broadcast_to)
+    concat = staticmethod(concat)
+    expand_dims = staticmethod(expand_dims)
+    flip = staticmethod(flip)
+    moveaxis = staticmethod(moveaxis)
+    permute_dims = staticmethod(permute_dims)
+    repeat = staticmethod(repeat)
+    reshape = staticmethod(reshape)
+    roll = staticmethod(roll)
+    squeeze = staticmethod(squeeze)
+    stack = staticmethod(stack)
+    tile = staticmethod(tile)
+    unstack = staticmethod(unstack)

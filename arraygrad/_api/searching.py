@@ -105,3 +105,12 @@ def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
     Array([1., 0.], dtype=float64)
     """
     return wrap(apply_elementwise(elementwise.where, condition, x1, x2))
+
+
+class SearchingFunctions:
+    argmax = staticmethod(argmax)
+    argmin = staticmethod(argmin)
+    count_nonzero = staticmethod(count_nonzero)
+    nonzero = staticmethod(nonzero)
+    searchsorted = staticmethod(searchsorted)
+    where = staticmethod(where)

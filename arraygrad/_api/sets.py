@@ -141,3 +141,11 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
         nearest = minimum(ordering.searchsorted(table, entries, side="left"), table.size - 1)
         found = gather(table, nearest, axis=0, checked=True) == entries
     return wrap(~found if invert else found)
+
+
+class SetFunctions:
+    isin = staticmethod(isin)
+    unique_all = staticmethod(unique_all)
+    unique_counts = staticmethod(unique_counts)
+    unique_inverse = staticmethod(unique_inverse)
+    unique_values = staticmethod(unique_values)

@@ -41,3 +41,8 @@ def sort(
     if not descending:
         return wrap(ordering.sort(value, axis=k))
     return wrap(copy(flipped(ordering.sort(flipped(value, k), axis=k), k)))
+
+
+class SortingFunctions:
+    argsort = staticmethod(argsort)
+    sort = staticmethod(sort)

@@ -71,3 +71,7 @@ def sparse_matmul(a: Any, x: ArrayLike, /) -> Array:
     x = move_axis(x, axis, 0)
     out = product(values, reshaped(x, (shape[1], math.prod(x.shape[1:]))), rows, cols, shape[0])
     return wrap(move_axis(reshaped(out, (shape[0], *x.shape[1:])), 0, axis))
+
+
+class SparseFunctions:
+    sparse_matmul = staticmethod(sparse_matmul)

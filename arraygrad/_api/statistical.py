@@ -187,3 +187,15 @@ def min(x: ArrayLike, /, *, axis: AxisLike = None, keepdims: bool = False) -> Ar
     Array(1., dtype=float64)
     """
     return wrap(reduce(reductions.min, array_operand(x), axis, keepdims))
+
+
+class StatisticalFunctions:
+    cumulative_prod = staticmethod(cumulative_prod)
+    cumulative_sum = staticmethod(cumulative_sum)
+    max = staticmethod(max)
+    mean = staticmethod(mean)
+    min = staticmethod(min)
+    prod = staticmethod(prod)
+    std = staticmethod(std)
+    sum = staticmethod(sum)
+    var = staticmethod(var)

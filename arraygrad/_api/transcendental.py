@@ -203,3 +203,26 @@ def tanh(x: ArrayLike, /) -> Array:
     Array([0.], dtype=float64)
     """
     return _tanh(x)
+
+
+class TranscendentalFunctions:
+    acos = arccos = staticmethod(acos)
+    acosh = arccosh = staticmethod(acosh)
+    asin = arcsin = staticmethod(asin)
+    asinh = arcsinh = staticmethod(asinh)
+    atan = arctan = staticmethod(atan)
+    atan2 = arctan2 = staticmethod(atan2)
+    atanh = arctanh = staticmethod(atanh)
+    cos = staticmethod(cos)
+    cosh = staticmethod(cosh)
+    exp = staticmethod(exp)
+    expm1 = staticmethod(expm1)
+    log = staticmethod(log)
+    log10 = staticmethod(log10)
+    log1p = staticmethod(log1p)
+    log2 = staticmethod(log2)
+    logaddexp = staticmethod(logaddexp)
+    sin = staticmethod(sin)
+    sinh = staticmethod(sinh)
+    tan = staticmethod(tan)
+    tanh = staticmethod(tanh)

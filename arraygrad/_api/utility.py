@@ -59,3 +59,9 @@ def diff(
     for _ in range(n):
         value = difference(take_slice(value, k, slice(1, None)), take_slice(value, k, slice(-1)))
     return wrap(value if n else copy(value))
+
+
+class UtilityFunctions:
+    all = staticmethod(all)
+    any = staticmethod(any)
+    diff = staticmethod(diff)

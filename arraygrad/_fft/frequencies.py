@@ -1,5 +1,6 @@
 """The frequencies of the bins, and their order."""
 
+# mypy: no-implicit-reexport
 import operator
 
 import numpy as np
@@ -83,3 +84,10 @@ def ifftshift(x: ArrayLike, /, *, axes: AxisLike = None) -> Array:
     Array([ 0,  1, -1], dtype=int64)
     """
     return _shifted(as_array(x), axes, -1)
+
+
+class FrequencyFunctions:
+    fftfreq = staticmethod(fftfreq)
+    fftshift = staticmethod(fftshift)
+    ifftshift = staticmethod(ifftshift)
+    rfftfreq = staticmethod(rfftfreq)

@@ -6,25 +6,12 @@ from arraygrad._array.array import Array, ArrayLike
 from arraygrad._fft import frequencies, transforms
 
 
-class FFTNamespace:
-    """The standard's ``fft`` extension for one back end."""
+class FFTFunctions(transforms.TransformFunctions, frequencies.FrequencyFunctions):
+    """What `arraygrad.fft` holds."""
 
-    fft = staticmethod(transforms.fft)
-    fft2 = staticmethod(transforms.fft2)
-    fftn = staticmethod(transforms.fftn)
-    hfft = staticmethod(transforms.hfft)
-    ifft = staticmethod(transforms.ifft)
-    ifft2 = staticmethod(transforms.ifft2)
-    ifftn = staticmethod(transforms.ifftn)
-    ihfft = staticmethod(transforms.ihfft)
-    irfft = staticmethod(transforms.irfft)
-    irfft2 = staticmethod(transforms.irfft2)
-    irfftn = staticmethod(transforms.irfftn)
-    rfft = staticmethod(transforms.rfft)
-    rfft2 = staticmethod(transforms.rfft2)
-    rfftn = staticmethod(transforms.rfftn)
-    fftshift = staticmethod(frequencies.fftshift)
-    ifftshift = staticmethod(frequencies.ifftshift)
+
+class FFTNamespace(FFTFunctions):
+    """The standard's ``fft`` extension for one back end."""
 
     def __init__(self, xp: CreationFunctions) -> None:
         self._xp = xp

@@ -1,5 +1,6 @@
 """The Fourier transforms."""
 
+# mypy: no-implicit-reexport
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand
 from arraygrad._fft.axes import (
@@ -174,3 +175,20 @@ def irfft2(
     (3, 4, 4)
     """
     return irfftn(x, s=s, axes=axes, norm=norm)
+
+
+class TransformFunctions:
+    fft = staticmethod(fft)
+    fft2 = staticmethod(fft2)
+    fftn = staticmethod(fftn)
+    hfft = staticmethod(hfft)
+    ifft = staticmethod(ifft)
+    ifft2 = staticmethod(ifft2)
+    ifftn = staticmethod(ifftn)
+    ihfft = staticmethod(ihfft)
+    irfft = staticmethod(irfft)
+    irfft2 = staticmethod(irfft2)
+    irfftn = staticmethod(irfftn)
+    rfft = staticmethod(rfft)
+    rfft2 = staticmethod(rfft2)
+    rfftn = staticmethod(rfftn)

@@ -1,5 +1,6 @@
 """Factorisations, eigenvalues and determinants."""
 
+# mypy: no-implicit-reexport
 from typing import Literal, NamedTuple
 
 from arraygrad._array.array import Array, ArrayLike, wrap
@@ -147,3 +148,16 @@ def svdvals(x: ArrayLike, /) -> Array:
     Array([2., 1.], dtype=float64)
     """
     return wrap(singular.svdvals(matrices(x)))
+
+
+class DecompositionFunctions:
+    cholesky = staticmethod(cholesky)
+    det = staticmethod(det)
+    eig = staticmethod(eig)
+    eigh = staticmethod(eigh)
+    eigvals = staticmethod(eigvals)
+    eigvalsh = staticmethod(eigvalsh)
+    qr = staticmethod(qr)
+    slogdet = staticmethod(slogdet)
+    svd = staticmethod(svd)
+    svdvals = staticmethod(svdvals)

@@ -1,16 +1,20 @@
 """Norms of vectors and matrices. None overflows on the way, and all have slope 0 at zero."""
 
+# mypy: no-implicit-reexport
 import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from arraygrad._api._arguments import AxisLike, axes_of
 from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.handle import read
 from arraygrad._array.operands import promoted
 from arraygrad._core.value import Value, real_dtype, stop_gradient
 from arraygrad._linalg._arguments import matrices
+from arraygrad._linalg.solving import inv
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import isfinite, power, where
 from arraygrad._ops.euclidean import euclidean_norm
@@ -112,6 +116,23 @@ def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: MatrixOrder = "
     return wrap(_matrix_norm(value, (value.ndim - 2, value.ndim - 1), order, bool(keepdims)))
 
 
+def cond(x: ArrayLike, p: MatrixOrder | None = None) -> Array:
+    """The condition number in the norm `p`; by default the ratio of the extreme singular values.
+
+    >>> xp.linalg.cond(xp.asarray([[4.0, 0.0], [0.0, 2.0]]))
+    Array(2., dtype=float64)
+    """
+    a = matrices(x)
+    if not math.prod(a.shape[-2:]):
+        raise np.linalg.LinAlgError("an empty matrix has no condition number")
+    if p not in (None, 2, -2):
+        return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    values = wrap(svdvals(a))
+    top, bottom = (values[..., k] for k in ((-1, 0) if p == -2 else (0, -1)))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return wrap(where(read(values[..., 0] == 0), math.inf, read(top / bottom)))
+
+
 def norm(
     x: ArrayLike, ord: MatrixOrder | None = None, axis: AxisLike = None, keepdims: bool = False
 ) -> Array:
@@ -132,3 +153,10 @@ def norm(
         order = 2 if ord is None else ord
         return wrap(_vector_norm(value, tuple(sorted(axes)), order, bool(keepdims)))
     return wrap(_matrix_norm(value, axes, ord, bool(keepdims)))
+
+
+class NormFunctions:
+    cond = staticmethod(cond)
+    matrix_norm = staticmethod(matrix_norm)
+    norm = staticmethod(norm)
+    vector_norm = staticmethod(vector_norm)

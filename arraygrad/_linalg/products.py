@@ -1,9 +1,15 @@
 """Products, powers, diagonals and the exponential."""
 
+# mypy: no-implicit-reexport
+import functools
 import operator
+from collections.abc import Sequence
+
+import numpy as np
 
 from arraygrad._api import statistical
 from arraygrad._api._arguments import DTypeLike, as_array, one_axis
+from arraygrad._api.linear_algebra import matmul as multiply_arrays
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import make_view
 from arraygrad._array.operands import array_operand, promoted
@@ -97,6 +103,38 @@ def matrix_power(x: ArrayLike, n: int, /) -> Array:
     return wrap(result)
 
 
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
+    """The product of a chain of matrices, in the cheapest order. Its ends may be vectors.
+
+    >>> xp.linalg.multi_dot([xp.ones(2), xp.ones((2, 3)), xp.ones(3)])
+    Array(6., dtype=float64)
+    """
+    if len(arrays) < 2:
+        raise ValueError("multi_dot needs at least two arrays")
+    factors = list(map(as_array, arrays))
+    first, *middle, last = factors
+    if {first.ndim, last.ndim} - {1, 2} or any(x.ndim != 2 for x in middle):
+        raise np.linalg.LinAlgError(f"multi_dot needs matrices, not {[x.shape for x in factors]}")
+    rows, columns = first.shape[-2:-1] or (1,), last.shape[1:] or (1,)
+    sizes = [*rows, *(x.shape[0] for x in factors[1:]), *columns]
+
+    @functools.cache
+    def cheapest(start: int, stop: int) -> tuple[int, int]:
+        """The multiplications that ``factors[start:stop]`` takes, and where to cut it."""
+        ends = sizes[start] * sizes[stop]
+        cuts = range(start + 1, stop)
+        costs = (cheapest(start, k)[0] + cheapest(k, stop)[0] + ends * sizes[k] for k in cuts)
+        return min(zip(costs, cuts), default=(0, stop))
+
+    def product(start: int, stop: int) -> ArrayLike:
+        cut = cheapest(start, stop)[1]
+        if cut == stop:
+            return arrays[start]
+        return multiply_arrays(product(start, cut), product(cut, stop))
+
+    return product(0, len(factors))
+
+
 def expm(A: ArrayLike) -> Array:
     """The exponential of each square matrix, by scaling and squaring.
 
@@ -105,3 +143,13 @@ def expm(A: ArrayLike) -> Array:
            [0., 1.]], dtype=float64)
     """
     return wrap(exponential.expm(square_matrices(A)))
+
+
+class MatrixFunctions:
+    cross = staticmethod(cross)
+    diagonal = staticmethod(diagonal)
+    expm = staticmethod(expm)
+    matrix_power = staticmethod(matrix_power)
+    multi_dot = staticmethod(multi_dot)
+    outer = staticmethod(outer)
+    trace = staticmethod(trace)

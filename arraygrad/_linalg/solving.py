@@ -1,5 +1,6 @@
 """Linear systems, inverses and rank."""
 
+# mypy: no-implicit-reexport
 from typing import Literal
 
 from arraygrad._array.array import Array, ArrayLike, wrap
@@ -185,3 +186,13 @@ def lstsq(
         squares = real_part(elementwise.multiply(errors, conjugate(errors)))
         residuals = reductions.sum(squares, axes=(x.ndim - 2,), keepdims=False)
     return wrap(system.shaped(x)), wrap(residuals), wrap(rank), wrap(s)
+
+
+class SolvingFunctions:
+    cho_solve = staticmethod(cho_solve)
+    inv = staticmethod(inv)
+    lstsq = staticmethod(lstsq)
+    matrix_rank = staticmethod(matrix_rank)
+    pinv = staticmethod(pinv)
+    solve = staticmethod(solve)
+    solve_triangular = staticmethod(solve_triangular)

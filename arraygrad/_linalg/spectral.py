@@ -6,6 +6,7 @@ whose coefficients are divided differences of the function (Daleckii and Krein).
 ordinary traced code, and may itself depend on tracked values.
 """
 
+# mypy: no-implicit-reexport
 from collections.abc import Callable
 from typing import Any
 
@@ -121,3 +122,7 @@ def matrix_function(a: ArrayLike, f: Callable[[Array], ArrayLike]) -> Array:
             series = _series(function, w, values, step, order)
         return wrap(postmultiply(scaled, adjoint(v)) + sandwich(v, series, adjoint(v)))
     return wrap(postmultiply(scaled, adjoint(v)))
+
+
+class SpectralFunctions:
+    matrix_function = staticmethod(matrix_function)

@@ -218,3 +218,14 @@ def geomspace(
     if endpoint and num > 1:
         samples[-1] = stop
     return converted(xp.moveaxis(samples, 0, axis), dtype)
+
+
+class CalculusFunctions:
+    ediff1d = staticmethod(ediff1d)
+    geomspace = staticmethod(geomspace)
+    gradient = staticmethod(gradient)
+    interp = staticmethod(interp)
+    linspace = staticmethod(linspace)
+    logspace = staticmethod(logspace)
+    trapezoid = staticmethod(trapezoid)
+    unwrap = staticmethod(unwrap)

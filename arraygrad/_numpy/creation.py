@@ -28,15 +28,10 @@ def array(
     **options: Any,
 ) -> Array:
     _refuse_others(options)
-    require("order", order, None, "K", "C", "F")
     target = like.device if device is None else device
-    result = like.__array_namespace__().asarray(object, dtype=dtype, device=target, copy=copy)
-    if order in ("C", "F"):
-        ordered = shapes.contiguous(result, order)
-        if copy is False and ordered is not result:
-            raise ValueError(f"copy=False, but order={order!r} needs a copy; pass copy=None")
-        result = ordered
-    return result[(*(None,) * (ndmin - result.ndim), ...)] if ndmin > result.ndim else result
+    return like.__array_namespace__().array(
+        object, dtype, copy=copy, order=order, ndmin=ndmin, device=target
+    )
 
 
 def asarray(
@@ -69,7 +64,7 @@ def full(
     return shapes.contiguous(result, order) if order == "F" else result
 
 
-def filling(fill: int) -> Callable[..., Array]:
+def _filling(fill: int) -> Callable[..., Array]:
     """``zeros`` or ``ones``."""
 
     def create(
@@ -78,6 +73,11 @@ def filling(fill: int) -> Callable[..., Array]:
         return full(like, shape, fill, float if dtype is None else dtype, order, **options)
 
     return create
+
+
+def arange(like: Array, /, *args: Any, device: DeviceLike = None, **options: Any) -> Array:
+    target = like.device if device is None else device
+    return like.__array_namespace__().arange(*args, device=target, **options)
 
 
 def full_like(
@@ -98,7 +98,7 @@ def full_like(
     return full(a, sizes, fill_value, a.dtype if dtype is None else dtype, order, device=device)
 
 
-def filling_like(fill: int) -> Callable[..., Array]:
+def _filling_like(fill: int) -> Callable[..., Array]:
     """``zeros_like`` or ``ones_like``."""
 
     def create(
@@ -113,3 +113,20 @@ def filling_like(fill: int) -> Callable[..., Array]:
         return full_like(a, fill, dtype, order, shape=shape, device=device)
 
     return create
+
+
+class CreationWithLike:
+    arange = staticmethod(arange)
+    array = staticmethod(array)
+    asarray = asanyarray = staticmethod(asarray)
+    ascontiguousarray = staticmethod(ascontiguousarray)
+    asfortranarray = staticmethod(asfortranarray)
+    full = staticmethod(full)
+    ones = staticmethod(_filling(1))
+    zeros = empty = staticmethod(_filling(0))
+
+
+class FillingFunctions:
+    full_like = staticmethod(full_like)
+    ones_like = staticmethod(_filling_like(1))
+    zeros_like = empty_like = staticmethod(_filling_like(0))

@@ -176,3 +176,7 @@ def einsum(
         raise ValueError(f"the path {optimize} leaves {len(terms)} operands uncontracted")
     total = terms[0].summed_except(output).arranged(output)
     return total[...] if total.ndim else total[()]
+
+
+class EinsumFunctions:
+    einsum = staticmethod(einsum)

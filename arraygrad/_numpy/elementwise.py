@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from arraygrad import special
 from arraygrad._api._arguments import as_array
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
@@ -117,6 +118,11 @@ def allclose(
 
 
 def round(a: ArrayLike, decimals: int = 0) -> Array:
+    """`a` rounded to a number of decimals; halves go to the even digit.
+
+    >>> xp.around(xp.asarray([1.26]), 1)
+    Array([1.3], dtype=float64)
+    """
     a = as_array(a)
     if not decimals or (decimals > 0 and a.dtype.kind not in "fc"):
         return xp.round(a)
@@ -143,6 +149,11 @@ def clip(
 
 
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
+    """The real part, if all imaginary parts are below `tol` times the precision; else `a`.
+
+    >>> xp.real_if_close(xp.asarray([2 + 1e-17j]))
+    Array([2.], dtype=float64)
+    """
     a = as_array(a)
     if a.dtype.kind != "c":
         return a
@@ -151,72 +162,175 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
 
 
 def isposinf(x: ArrayLike) -> Array:
+    """Where `x` is plus infinity.
+
+    >>> xp.isposinf(xp.asarray([xp.inf, -xp.inf]))
+    Array([ True, False], dtype=bool)
+    """
     return xp.equal(x, math.inf)
 
 
 def isneginf(x: ArrayLike) -> Array:
+    """Where `x` is minus infinity.
+
+    >>> xp.isneginf(xp.asarray([xp.inf, -xp.inf]))
+    Array([False,  True], dtype=bool)
+    """
     return xp.equal(x, -math.inf)
 
 
 def isreal(x: ArrayLike) -> Array:
+    """Where the imaginary part is 0.
+
+    >>> xp.isreal(xp.asarray([1, 1j]))
+    Array([ True, False], dtype=bool)
+    """
     return xp.imag(x) == 0
 
 
 def iscomplex(x: ArrayLike) -> Array:
+    """Where the imaginary part is not 0.
+
+    >>> xp.iscomplex(xp.asarray([1, 1j]))
+    Array([False,  True], dtype=bool)
+    """
     return xp.imag(x) != 0
 
 
-# The rest are ufuncs in NumPy.
-
-
 def fabs(x: ArrayLike, /) -> Array:
+    """The absolute value of real numbers, as floats.
+
+    >>> xp.fabs(xp.asarray([-2]))
+    Array([2.], dtype=float64)
+    """
     if as_array(x).dtype.kind == "c":
         raise TypeError("fabs takes no complex numbers; use abs")
     return xp.abs(inexact(x))
 
 
 def rint(x: ArrayLike, /) -> Array:
+    """The nearest integer, as a float; halves go to the even one.
+
+    >>> xp.rint(xp.asarray([2.5]))
+    Array([2.], dtype=float64)
+    """
     return xp.round(inexact(x))
 
 
 def float_power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """``x1 ** x2`` in at least double precision.
+
+    >>> xp.float_power(xp.asarray([2]), -1)
+    Array([0.5], dtype=float64)
+    """
     return xp.pow(*(xp.astype(x, np.result_type(x.dtype, float)) for x in together(x1, x2)))
 
 
 def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The larger of the two, where NaN loses.
+
+    >>> xp.fmax(xp.asarray([xp.nan, 3.0]), 2.0)
+    Array([2., 3.], dtype=float64)
+    """
     return xp.where(xp.isnan(x2), x1, xp.where(xp.isnan(x1), x2, xp.maximum(x1, x2)))
 
 
 def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The smaller of the two, where NaN loses.
+
+    >>> xp.fmin(xp.asarray([xp.nan, 1.0]), 2.0)
+    Array([2., 1.], dtype=float64)
+    """
     return xp.where(xp.isnan(x2), x1, xp.where(xp.isnan(x1), x2, xp.minimum(x1, x2)))
 
 
 def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The remainder of a division, with the sign of `x1`.
+
+    >>> xp.fmod(xp.asarray([-4.0]), 3.0)
+    Array([-1.], dtype=float64)
+    """
     size = abs(x2) if type(x2) in (int, float, Array) else xp.abs(x2)  # A number stays weak.
     rest = xp.remainder(abs(x1) if type(x1) in (int, float, Array) else xp.abs(x1), size)
     return xp.where(xp.less(x1, 0), -rest, xp.remainder(x1, size))
 
 
 def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
+    """``x1 // x2`` and ``x1 % x2``.
+
+    >>> xp.divmod(xp.asarray(7), 2)
+    (Array(3, dtype=int64), Array(1, dtype=int64))
+    """
     return xp.floor_divide(x1, x2), xp.remainder(x1, x2)
 
 
 def modf(x: ArrayLike, /) -> tuple[Array, Array]:
+    """The fractional and the whole part, both with the sign of `x`.
+
+    >>> xp.modf(xp.asarray(-2.5))
+    (Array(-0.5, dtype=float64), Array(-2., dtype=float64))
+    """
     x = inexact(x)
     whole = xp.trunc(x)
     return xp.where(xp.isinf(x), 0.0, x - xp.where(xp.isinf(x), 0.0, whole)), whole
 
 
 def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """0 where `x1` is negative, 1 where it is positive, and `x2` where it is 0.
+
+    >>> xp.heaviside(xp.asarray([-3.0, 0.0, 3.0]), 0.5)
+    Array([0. , 0.5, 1. ], dtype=float64)
+    """
     x1 = inexact(x1)
     return xp.where(x1 == 0, x2, (xp.sign(x1) + 1) / 2)
 
 
 def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """``x1 * 2**x2``, for integers `x2`.
+
+    >>> xp.ldexp(xp.asarray([3.0]), 2)
+    Array([12.], dtype=float64)
+    """
     x1, x2 = together(inexact(x1), x2)
     half = xp.bitwise_right_shift(x2, 1)  # In two steps, as 2 ** x2 alone may not be a number.
     return x1 * exp2(xp.astype(half, x1.dtype)) * exp2(xp.astype(x2 - half, x1.dtype))
 
 
 def logaddexp2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """``log2(2**x1 + 2**x2)``, without overflow.
+
+    >>> xp.logaddexp2(xp.asarray([3.0]), 3.0)
+    Array([4.], dtype=float64)
+    """
     return xp.logaddexp(x1 * math.log(2), x2 * math.log(2)) / math.log(2)
+
+
+class ElementwiseFunctions:
+    allclose = staticmethod(allclose)
+    angle = staticmethod(angle)
+    clip = staticmethod(clip)
+    deg2rad = radians = staticmethod(deg2rad)
+    divmod = staticmethod(divmod)
+    exp2 = staticmethod(exp2)
+    fabs = staticmethod(fabs)
+    float_power = staticmethod(float_power)
+    fmax = staticmethod(fmax)
+    fmin = staticmethod(fmin)
+    fmod = staticmethod(fmod)
+    heaviside = staticmethod(heaviside)
+    isclose = staticmethod(isclose)
+    iscomplex = staticmethod(iscomplex)
+    isneginf = staticmethod(isneginf)
+    isposinf = staticmethod(isposinf)
+    isreal = staticmethod(isreal)
+    ldexp = staticmethod(ldexp)
+    logaddexp2 = staticmethod(logaddexp2)
+    modf = staticmethod(modf)
+    nan_to_num = staticmethod(nan_to_num)
+    rad2deg = degrees = staticmethod(rad2deg)
+    real_if_close = staticmethod(real_if_close)
+    rint = staticmethod(rint)
+    round = around = staticmethod(round)
+    cbrt = staticmethod(special.cbrt)
+    i0 = staticmethod(special.i0)
+    sinc = staticmethod(special.sinc)

@@ -1,15 +1,66 @@
 """NumPy's further creation functions. They are methods, because the namespace has the device."""
 
+from typing import Any
+
 import numpy as np
 
 from arraygrad._api._arguments import DeviceLike, DTypeLike
 from arraygrad._api.grids import GridFunctions, tril
 from arraygrad._array.array import Array, ArrayLike, wrap
-from arraygrad._numpy import calculus
+from arraygrad._numpy import calculus, shapes
+from arraygrad._numpy._common import require
 from arraygrad._ops.shapes import to_device
 
 
 class NumpyGrids(GridFunctions):
+    def array(
+        self,
+        object: Any,
+        dtype: DTypeLike = None,
+        *,
+        copy: bool | None = True,
+        order: str | None = "K",
+        ndmin: int = 0,
+        device: DeviceLike = None,
+    ) -> Array:
+        """As `asarray`, but by default a copy, and with at least `ndmin` axes.
+
+        >>> xp.array([1, 2], ndmin=2)
+        Array([[1, 2]], dtype=int64)
+        """
+        require("order", order, None, "K", "C", "F")
+        result = self.asarray(object, dtype=dtype, device=device, copy=copy)
+        if order in ("C", "F"):
+            ordered = shapes.contiguous(result, order)
+            if copy is False and ordered is not result:
+                raise ValueError(f"copy=False, but order={order!r} needs a copy; pass copy=None")
+            result = ordered
+        return result[(*(None,) * (ndmin - result.ndim), ...)] if ndmin > result.ndim else result
+
+    def asanyarray(self, a: Any, dtype: DTypeLike = None, order: str | None = None) -> Array:
+        """As `asarray`, since an Array has no subclasses.
+
+        >>> xp.asanyarray([1, 2])
+        Array([1, 2], dtype=int64)
+        """
+        return self.array(a, dtype, copy=None, order=order)
+
+    def ascontiguousarray(self, a: Any, dtype: DTypeLike = None) -> Array:
+        """`a` in row-major order, with at least one axis. It is copied only if need be.
+
+        >>> xp.ascontiguousarray(xp.ones((2, 3)).T).strides
+        (16, 8)
+        """
+        return self.array(a, dtype, copy=None, order="C", ndmin=1)
+
+    def asfortranarray(self, a: Any, dtype: DTypeLike = None) -> Array:
+        """`a` in column-major order, with at least one axis. It is copied only if need be.
+
+        >>> xp.asfortranarray(xp.ones((2, 3))).strides
+        (8, 16)
+        """
+        return self.array(a, dtype, copy=None, order="F", ndmin=1)
+
     def identity(self, n: int, dtype: DTypeLike = None, *, device: DeviceLike = None) -> Array:
         """The identity matrix.
 

@@ -60,3 +60,7 @@ def histogram(
     return (
         totals / xp.astype(xp.diff(edges), float) / xp.sum(totals) if density else totals
     ), edges
+
+
+class HistogramFunctions:
+    histogram = staticmethod(histogram)

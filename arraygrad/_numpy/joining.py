@@ -329,3 +329,22 @@ def pad(
             [p for p in (borders[0], x, borders[1]) if p is x or p.shape[axis]], axis=axis
         )
     return copy(x) if x is source else x
+
+
+class JoiningFunctions:
+    append = staticmethod(append)
+    array_split = staticmethod(array_split)
+    block = staticmethod(block)
+    column_stack = staticmethod(column_stack)
+    concatenate = staticmethod(concatenate)
+    delete = staticmethod(delete)
+    dsplit = staticmethod(dsplit)
+    dstack = staticmethod(dstack)
+    hsplit = staticmethod(hsplit)
+    hstack = staticmethod(hstack)
+    insert = staticmethod(insert)
+    pad = staticmethod(pad)
+    split = staticmethod(split)
+    stack = staticmethod(stack)
+    vsplit = staticmethod(vsplit)
+    vstack = staticmethod(vstack)

@@ -1,6 +1,5 @@
 """The functions of ``numpy.linalg`` whose options differ from the standard's."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,12 @@ from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._array.export import is_known
 from arraygrad._core.mode import current_trace
-from arraygrad._numpy._common import flat, require, together
+from arraygrad._numpy._common import require, together
+from arraygrad._numpy.products import dot
+
+
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
+    return dot(*arrays) if len(arrays) == 2 else linalg.multi_dot(together(*arrays))
 
 
 def _lower(a: ArrayLike, triangle: str) -> ArrayLike:
@@ -76,27 +80,6 @@ def pinv(
     return linalg.pinv(_mirrored(a) if hermitian else a, rtol=rtol if rcond is None else rcond)
 
 
-def cond(x: ArrayLike, p: Any = None) -> Array:
-    if p not in (None, 2, -2):
-        return linalg.matrix_norm(x, ord=p) * linalg.matrix_norm(linalg.inv(x), ord=p)
-    values = linalg.svdvals(x)
-    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-
-
-def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
-    shape = as_array(a).shape
-    if ind < 1:
-        raise ValueError(f"ind must be positive, not {ind}")
-    inverse = linalg.inv(xp.reshape(a, (math.prod(shape[ind:]), -1)))
-    return xp.reshape(inverse, (*shape[ind:], *shape[:ind]))
-
-
-def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Array:
-    a = as_array(a) if axes is None else xp.moveaxis(a, axes, range(-len(axes), 0))
-    solution = linalg.solve(xp.reshape(a, (as_array(b).size, -1)), flat(b))
-    return xp.reshape(solution, a.shape[as_array(b).ndim :])
-
-
 def matrix_rank(
     A: ArrayLike, tol: ArrayLike | None = None, *, rtol: ArrayLike | None = None
 ) -> Array:
@@ -105,3 +88,15 @@ def matrix_rank(
     if tol is None:
         return linalg.matrix_rank(A, rtol=rtol)
     return xp.count_nonzero(linalg.svdvals(A) > together(A, tol)[1][..., None], axis=-1)
+
+
+class NumpyLinalgFunctions:
+    eig = staticmethod(eig)
+    eigh = staticmethod(eigh)
+    eigvals = staticmethod(eigvals)
+    eigvalsh = staticmethod(eigvalsh)
+    matrix_rank = staticmethod(matrix_rank)
+    multi_dot = staticmethod(multi_dot)
+    pinv = staticmethod(pinv)
+    qr = staticmethod(qr)
+    svd = staticmethod(svd)

@@ -79,17 +79,32 @@ def polyfit(
 
 
 def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """The sum of two polynomials.
+
+    >>> xp.polyadd(xp.asarray([1, 2]), [3])
+    Array([1, 5], dtype=int64)
+    """
     a1, a2 = map(atleast_1d, together(a1, a2))
     length = max(len(a1), len(a2))
     return pad(a1, (length - len(a1), 0)) + pad(a2, (length - len(a2), 0))
 
 
 def polysub(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """The difference of two polynomials.
+
+    >>> xp.polysub(xp.asarray([1, 2]), [3])
+    Array([ 1, -1], dtype=int64)
+    """
     a1, a2 = together(a1, a2)
     return polyadd(a1, -a2)
 
 
 def polyder(p: ArrayLike, m: int = 1) -> Array:
+    """The `m`-th derivative of a polynomial.
+
+    >>> xp.polyder(xp.asarray([1, 2, 3]))
+    Array([2, 2], dtype=int64)
+    """
     if m < 0:
         raise ValueError(f"the order of a derivative cannot be negative, but it is {m}")
     p = as_array(p)
@@ -99,6 +114,11 @@ def polyder(p: ArrayLike, m: int = 1) -> Array:
 
 
 def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
+    """The `m`-th integral of a polynomial, with the constants `k`.
+
+    >>> xp.polyint(xp.asarray([2.0, 3.0]))
+    Array([1., 3., 0.], dtype=float64)
+    """
     if m < 0:
         raise ValueError(f"the order of an integral cannot be negative, but it is {m}")
     p, offsets = map(atleast_1d, together(p, 0.0 if k is None else k))
@@ -109,6 +129,11 @@ def polyint(p: ArrayLike, m: int = 1, k: ArrayLike | None = None) -> Array:
 
 
 def trim_zeros(filt: ArrayLike, trim: Any = "fb") -> Array:
+    """A view without the zeros at the front ("f"), at the back ("b") or at both.
+
+    >>> xp.trim_zeros(xp.asarray([0, 1, 0, 2, 0]))
+    Array([1, 0, 2], dtype=int64)
+    """
     line = as_array(filt)
     if line.ndim != 1:
         raise UnsupportedOptionError("more than one axis")
@@ -126,11 +151,21 @@ def _without_leading_zeros(p: Array) -> Array:
 
 
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """The product of two polynomials.
+
+    >>> xp.polymul(xp.asarray([1, 1]), [1, -1])
+    Array([ 1,  0, -1], dtype=int64)
+    """
     a1, a2 = (_without_leading_zeros(atleast_1d(a)) for a in together(a1, a2))
     return convolve(a1, a2)
 
 
 def poly(seq_of_zeros: ArrayLike) -> Array:
+    """The monic polynomial with these zeros, or the characteristic one of a matrix.
+
+    >>> xp.poly(xp.asarray([1.0, 2.0]))
+    Array([ 1., -3.,  2.], dtype=float64)
+    """
     zeros = inexact(atleast_1d(seq_of_zeros))
     if zeros.ndim != 1 or zeros.dtype.kind == "c":  # Then NumPy's dtype depends on the values.
         raise UnsupportedOptionError("a matrix or complex zeros")
@@ -141,8 +176,27 @@ def poly(seq_of_zeros: ArrayLike) -> Array:
 
 
 def roots(p: ArrayLike) -> Array:
+    """The zeros of a polynomial.
+
+    >>> xp.roots(xp.asarray([2.0, -1.0]))
+    Array([0.5], dtype=float64)
+    """
     p = _without_leading_zeros(inexact(atleast_1d(p)))
     if len(p) < 2:
         return filled((0,), 0, p)
     shift = constant(np.eye(len(p) - 2, len(p) - 1), p, p.dtype)
     return matrices.eigvals(xp.concat([-p[None, 1:] / p[0], shift]))
+
+
+class PolynomialFunctions:
+    poly = staticmethod(poly)
+    polyadd = staticmethod(polyadd)
+    polyder = staticmethod(polyder)
+    polyfit = staticmethod(polyfit)
+    polyint = staticmethod(polyint)
+    polymul = staticmethod(polymul)
+    polysub = staticmethod(polysub)
+    polyval = staticmethod(polyval)
+    roots = staticmethod(roots)
+    trim_zeros = staticmethod(trim_zeros)
+    vander = staticmethod(vander)

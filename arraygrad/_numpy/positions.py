@@ -1,7 +1,7 @@
 """Functions that give indices, written so that jit and vmap can follow them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from arraygrad._api._arguments import as_array, as_shape
 from arraygrad._api.standard import StandardFunctions as xp
@@ -10,6 +10,11 @@ from arraygrad._numpy._common import complain_if, together
 
 
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
+    """The number of the bin that each value lies in; with `right`, bins hold their upper edge.
+
+    >>> xp.digitize(xp.asarray([0.5, 2.0]), [0.0, 1.0])
+    Array([1, 2], dtype=int64)
+    """
     x, bins = together(x, bins)
     is_unordered = xp.any(bins[1:] > bins[:-1]) & xp.any(bins[1:] < bins[:-1])
     complain_if(is_unordered, ValueError("bins must be monotonically increasing or decreasing"))
@@ -17,21 +22,37 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     return xp.where(xp.any(bins[1:] < bins[:-1]), len(bins) - passed, passed)
 
 
-def _skipping_nan(position: Callable[..., Array], loser: float) -> Callable[..., Array]:
-    def find(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        if as_array(a).dtype.kind in "fc":
-            complain_if(xp.all(xp.isnan(a), axis=axis), ValueError("All-NaN slice encountered"))
-            a = xp.where(xp.isnan(a), loser, a)
-        return position(a, axis=axis, keepdims=keepdims)
-
-    return find
+def _without_nan(a: ArrayLike, loser: float, axis: int | None) -> ArrayLike:
+    if as_array(a).dtype.kind not in "fc":
+        return a
+    complain_if(xp.all(xp.isnan(a), axis=axis), ValueError("All-NaN slice encountered"))
+    return xp.where(xp.isnan(a), loser, a)
 
 
-nanargmax = _skipping_nan(xp.argmax, -math.inf)
-nanargmin = _skipping_nan(xp.argmin, math.inf)
+def nanargmax(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The index of the largest element that is not NaN.
+
+    >>> xp.nanargmax(xp.asarray([xp.nan, 1.0]))
+    Array(1, dtype=int64)
+    """
+    return xp.argmax(_without_nan(a, -math.inf, axis), axis=axis, keepdims=keepdims)
+
+
+def nanargmin(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Array:
+    """The index of the smallest element that is not NaN.
+
+    >>> xp.nanargmin(xp.asarray([xp.nan, 1.0]))
+    Array(1, dtype=int64)
+    """
+    return xp.argmin(_without_nan(a, math.inf, axis), axis=axis, keepdims=keepdims)
 
 
 def unravel_index(indices: ArrayLike, shape: int | Sequence[int]) -> tuple[Array, ...]:
+    """Positions in the flattened array as one index for each axis of `shape`.
+
+    >>> xp.unravel_index(xp.asarray(5), (2, 3))
+    (Array(1, dtype=int64), Array(2, dtype=int64))
+    """
     rest, sizes = xp.astype(indices, int), as_shape(shape)
     if as_array(indices).dtype.kind not in "iub":
         raise TypeError(f"unravel_index needs integers, not {as_array(indices).dtype}")
@@ -42,3 +63,10 @@ def unravel_index(indices: ArrayLike, shape: int | Sequence[int]) -> tuple[Array
         rest, index = divmod(rest, size)
         found.append(index)
     return tuple(reversed(found))
+
+
+class PositionFunctions:
+    digitize = staticmethod(digitize)
+    nanargmax = staticmethod(nanargmax)
+    nanargmin = staticmethod(nanargmin)
+    unravel_index = staticmethod(unravel_index)

@@ -1,11 +1,8 @@
 """Products of vectors, matrices and tensors."""
 
-from collections.abc import Sequence
-
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._numpy._common import UnsupportedOptionError, flat, together
-from arraygrad._numpy.einsum import einsum
 
 
 def dot(a: ArrayLike, b: ArrayLike) -> Array:
@@ -90,21 +87,29 @@ def cross(
 
 
 def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The product of each matrix in `x1` with a vector in `x2`.
+
+    >>> xp.matvec(xp.ones((2, 3)), xp.ones(3))
+    Array([3., 3.], dtype=float64)
+    """
     return xp.matmul(x1, xp.expand_dims(x2, axis=-1))[..., 0]
 
 
 def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The product of each vector in `x1`, conjugated, with a matrix in `x2`.
+
+    >>> xp.vecmat(xp.ones(2), xp.ones((2, 3)))
+    Array([2., 2., 2.], dtype=float64)
+    """
     return xp.matmul(xp.expand_dims(xp.conj(x1), axis=-2), x2)[..., 0, :]
 
 
-def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
-    factors = together(*arrays)
-    count = len(factors)
-    if count < 2:
-        raise ValueError("multi_dot needs at least two arrays")
-    if count == 2:
-        return dot(*factors)
-    labels = [[k, k + 1] for k in range(count)]
-    ends = [0] * (factors[0].ndim > 1) + [count] * (factors[-1].ndim > 1)
-    labels[0], labels[-1] = labels[0][-factors[0].ndim :], labels[-1][: factors[-1].ndim]
-    return einsum(*(item for pair in zip(factors, labels) for item in pair), ends)
+class ProductFunctions:
+    cross = staticmethod(cross)
+    dot = staticmethod(dot)
+    inner = staticmethod(inner)
+    kron = staticmethod(kron)
+    matvec = staticmethod(matvec)
+    outer = staticmethod(outer)
+    vdot = staticmethod(vdot)
+    vecmat = staticmethod(vecmat)

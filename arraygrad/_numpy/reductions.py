@@ -42,29 +42,23 @@ def _accumulating(
 
 
 def _extreme(
-    reduction: Callable[..., Array], combine: Callable[..., Array]
-) -> Callable[..., Array]:
-    def reduce(
-        a: ArrayLike,
-        axis: AxisLike = None,
-        *,
-        keepdims: bool = False,
-        initial: ArrayLike | None = None,
-        where: ArrayLike = True,
-    ) -> Array:
-        if initial is None:
-            if where is not True:
-                raise ValueError(
-                    f"{reduction.__name__} has no identity, so `where` needs `initial`"
-                )
-            return reduction(a, axis=axis, keepdims=keepdims)
-        a = as_array(a)
-        if not a.size:
-            return filled(xp.sum(a, axis=axis, keepdims=keepdims).shape, initial, a)
-        result = reduction(_selected(a, where, initial), axis=axis, keepdims=keepdims)
-        return combine(result, filled((), initial, a))
-
-    return reduce
+    reduction: Callable[..., Array],
+    combine: Callable[..., Array],
+    a: ArrayLike,
+    axis: AxisLike,
+    keepdims: bool,
+    initial: ArrayLike | None,
+    where: ArrayLike,
+) -> Array:
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{reduction.__name__} has no identity, so `where` needs `initial`")
+        return reduction(a, axis=axis, keepdims=keepdims)
+    a = as_array(a)
+    if not a.size:
+        return filled(xp.sum(a, axis=axis, keepdims=keepdims).shape, initial, a)
+    result = reduction(_selected(a, where, initial), axis=axis, keepdims=keepdims)
+    return combine(result, filled((), initial, a))
 
 
 def _logical(reduction: Callable[..., Array], identity: bool) -> Callable[..., Array]:
@@ -78,10 +72,40 @@ def _logical(reduction: Callable[..., Array], identity: bool) -> Callable[..., A
 
 sum = _accumulating(xp.sum, xp.add, 0)
 prod = _accumulating(xp.prod, xp.multiply, 1)
-max = _extreme(xp.max, xp.maximum)
-min = _extreme(xp.min, xp.minimum)
 all = _logical(xp.all, True)
 any = _logical(xp.any, False)
+
+
+def max(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The largest of `initial` and the elements that `where` selects.
+
+    >>> xp.amax(xp.asarray([1.0, 3.0]), initial=2.0, where=[True, False])
+    Array(2., dtype=float64)
+    """
+    return _extreme(xp.max, xp.maximum, a, axis, keepdims, initial, where)
+
+
+def min(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
+    """The smallest of `initial` and the elements that `where` selects.
+
+    >>> xp.amin(xp.asarray([1.0, 3.0]), initial=2.0, where=[False, True])
+    Array(2., dtype=float64)
+    """
+    return _extreme(xp.min, xp.minimum, a, axis, keepdims, initial, where)
 
 
 def _count(a: Array, where: ArrayLike, axis: AxisLike, keepdims: bool) -> Array:
@@ -294,3 +318,26 @@ def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -
     Array([3., 3., 6.], dtype=float64)
     """
     return cumprod(_selected(as_array(a), _numbers(a), 1), axis, dtype)
+
+
+class ReductionFunctions:
+    all = staticmethod(all)
+    any = staticmethod(any)
+    cumprod = staticmethod(cumprod)
+    cumsum = staticmethod(cumsum)
+    max = amax = staticmethod(max)
+    mean = staticmethod(mean)
+    min = amin = staticmethod(min)
+    nancumprod = staticmethod(nancumprod)
+    nancumsum = staticmethod(nancumsum)
+    nanmax = staticmethod(nanmax)
+    nanmean = staticmethod(nanmean)
+    nanmin = staticmethod(nanmin)
+    nanprod = staticmethod(nanprod)
+    nanstd = staticmethod(nanstd)
+    nansum = staticmethod(nansum)
+    nanvar = staticmethod(nanvar)
+    prod = staticmethod(prod)
+    std = staticmethod(std)
+    sum = staticmethod(sum)
+    var = staticmethod(var)

@@ -73,6 +73,11 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, 
 
 
 def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -> Array:
+    """For each element, the choice that `a` numbers.
+
+    >>> xp.choose(xp.asarray([1, 0]), [[1, 2], [3, 4]])
+    Array([3, 2], dtype=int64)
+    """
     index, *options = xp.broadcast_arrays(*together(a, *choices))
     index = _bounded(
         xp.astype(index, int) if index.dtype.kind == "b" else index, len(options), mode
@@ -82,10 +87,20 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -
 
 
 def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Array:
+    """The slices along an axis for which the vector `condition` holds.
+
+    >>> xp.compress([True, False], xp.asarray([1, 2]))
+    Array([1], dtype=int64)
+    """
     return xp.take(a, xp.nonzero(condition)[0], axis=axis)
 
 
 def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
+    """The elements for which `condition` holds, as a vector.
+
+    >>> xp.extract([[False, True]], xp.asarray([[1, 2]]))
+    Array([2], dtype=int64)
+    """
     return compress(flat(condition), arr)
 
 
@@ -119,6 +134,11 @@ def unique(
     *,
     equal_nan: bool = True,
 ) -> Any:
+    """The sorted distinct elements, or slices along an axis; if asked, indices and counts too.
+
+    >>> xp.unique(xp.asarray([2, 1, 2]))
+    Array([1, 2], dtype=int64)
+    """
     ar = as_array(ar)
     host = on_host(ar, "the number of unique values")
     first, *others = np.unique(host, True, True, True, axis, equal_nan=equal_nan)[1:]
@@ -129,12 +149,22 @@ def unique(
 
 
 def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    """The sorted elements that are in either array.
+
+    >>> xp.union1d(xp.asarray([3, 1]), [1, 2])
+    Array([1, 2, 3], dtype=int64)
+    """
     return unique(xp.concat(together(ar1, ar2), axis=None))
 
 
 def apply_along_axis(
     func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
 ) -> Array:
+    """The results of a function on each line along an axis.
+
+    >>> xp.apply_along_axis(xp.sum, 1, xp.ones((2, 3)))
+    Array([3., 3.], dtype=float64)
+    """
     lines = xp.moveaxis(arr, axis, -1)
     axis, outer = one_axis(axis, lines.ndim), lines.shape[:-1]
     results = xp.stack([func1d(lines[index], *args, **kwargs) for index in np.ndindex(outer)])
@@ -161,6 +191,13 @@ def copyto(
 
 
 def put(a: ArrayLike, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
+    """Write `v`, repeated as needed, at positions of the flattened `a`.
+
+    >>> x = xp.zeros(2)
+    >>> xp.put(x, [1], 5.0)
+    >>> x
+    Array([0., 5.], dtype=float64)
+    """
     a, values = together(a, v)
     places = _bounded(flat(as_array(ind).to_device(a.device)), a.size, mode)
     if places.size and values.size:
@@ -171,11 +208,25 @@ def put(a: ArrayLike, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None
 
 
 def putmask(a: ArrayLike, /, mask: ArrayLike, values: ArrayLike) -> None:
+    """Write `values`, repeated to the size of `a`, where `mask` holds.
+
+    >>> x = xp.zeros(2)
+    >>> xp.putmask(x, [False, True], [5.0, 6.0])
+    >>> x
+    Array([0., 6.], dtype=float64)
+    """
     a, mask, values = together(a, mask, values)
     copyto(a, resize(values, a.shape), "unsafe", xp.reshape(mask, a.shape))
 
 
 def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike) -> None:
+    """Write `vals` one after the other, repeated as needed, where `mask` holds.
+
+    >>> x = xp.zeros(2)
+    >>> xp.place(x, [False, True], [5.0, 6.0])
+    >>> x
+    Array([0., 5.], dtype=float64)
+    """
     arr, mask, vals = together(arr, mask, vals)
     mask = xp.reshape(xp.astype(mask, bool), arr.shape)
     turn = (xp.cumulative_sum(flat(mask)) - 1) % vals.size
@@ -199,3 +250,24 @@ def put_along_axis(arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: 
     key = [constant(grid, arr) for grid in np.indices(arr.shape, sparse=True)]
     key[one_axis(axis, arr.ndim)] = indices
     arr[tuple(key)] = values
+
+
+class SelectionFunctions:
+    apply_along_axis = staticmethod(apply_along_axis)
+    argsort = staticmethod(argsort)
+    choose = staticmethod(choose)
+    compress = staticmethod(compress)
+    copyto = staticmethod(copyto)
+    extract = staticmethod(extract)
+    partition = staticmethod(partition)
+    piecewise = staticmethod(piecewise)
+    place = staticmethod(place)
+    put = staticmethod(put)
+    put_along_axis = staticmethod(put_along_axis)
+    putmask = staticmethod(putmask)
+    select = staticmethod(select)
+    sort = staticmethod(sort)
+    take = staticmethod(take)
+    union1d = staticmethod(union1d)
+    unique = staticmethod(unique)
+    where = staticmethod(where)

@@ -219,3 +219,20 @@ def meshgrid(*xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: 
         xp.reshape(x, blank.shape, copy=copy or None) for x, blank in zip(together(*xi), blanks)
     ]
     return tuple(lines) if sparse else xp.broadcast_arrays(*lines)
+
+
+class ShapeFunctions:
+    atleast_1d = staticmethod(atleast_1d)
+    atleast_2d = staticmethod(atleast_2d)
+    atleast_3d = staticmethod(atleast_3d)
+    copy = staticmethod(copy)
+    fliplr = staticmethod(fliplr)
+    flipud = staticmethod(flipud)
+    meshgrid = staticmethod(meshgrid)
+    ravel = staticmethod(ravel)
+    reshape = staticmethod(reshape)
+    resize = staticmethod(resize)
+    rollaxis = staticmethod(rollaxis)
+    rot90 = staticmethod(rot90)
+    swapaxes = staticmethod(swapaxes)
+    transpose = staticmethod(transpose)

@@ -294,3 +294,17 @@ def nanmedian(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) ->
     """
     low, high = (_quantile(inexact(a), 0.5, axis, m, keepdims, True) for m in ("lower", "higher"))
     return (low + high) / 2
+
+
+class AverageFunctions:
+    average = staticmethod(average)
+    bincount = staticmethod(bincount)
+    corrcoef = staticmethod(corrcoef)
+    cov = staticmethod(cov)
+    median = staticmethod(median)
+    nanmedian = staticmethod(nanmedian)
+    nanpercentile = staticmethod(nanpercentile)
+    nanquantile = staticmethod(nanquantile)
+    percentile = staticmethod(percentile)
+    ptp = staticmethod(ptp)
+    quantile = staticmethod(quantile)

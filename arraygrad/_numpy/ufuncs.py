@@ -15,7 +15,7 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import read
 from arraygrad._array.operands import is_operand
 from arraygrad._core.value import PYTHON_SCALARS
-from arraygrad._numpy import elementwise, fallback, products, reductions
+from arraygrad._numpy import fallback, reductions, table
 from arraygrad._numpy._common import (
     UnsupportedOptionError,
     along,
@@ -34,17 +34,8 @@ from arraygrad._ops import indexing
 Function: TypeAlias = Callable[..., Any]
 
 
-def _by_ufunc(*sources: Any) -> dict[np.ufunc, Function]:
-    named = ((getattr(np, name, None), name, source) for source in sources for name in dir(source))
-    return {u: getattr(source, name) for u, name, source in named if isinstance(u, np.ufunc)}
-
-
 #: What a plain call of each ufunc becomes. SciPy's are added as they are met.
-_CALLS: dict[np.ufunc, Function] = _by_ufunc(xp, elementwise, products) | {
-    np.radians: elementwise.deg2rad,
-    np.degrees: elementwise.rad2deg,
-    np.cbrt: special.cbrt,
-}
+_CALLS: dict[np.ufunc, Function] = dict(table.UFUNCS)
 #: SciPy's functions that call a private ufunc.
 _BEHIND_WRAPPERS = {"_zeta": "zeta", "_riemann_zeta": "zeta", "_lambertw": "lambertw"}
 _REDUCTIONS: dict[np.ufunc, Function] = {
@@ -70,7 +61,7 @@ def _is_scipys(ufunc: np.ufunc) -> bool:
 def _function_for(ufunc: np.ufunc) -> Function | None:
     if ufunc not in _CALLS and _is_scipys(ufunc):
         name = _BEHIND_WRAPPERS.get(ufunc.__name__, ufunc.__name__)
-        if name in special.__all__:
+        if name in vars(special):
             _CALLS[ufunc] = getattr(special, name)
         elif getattr(np, name, None) in _CALLS:
             _CALLS[ufunc] = _CALLS[getattr(np, name)]

@@ -242,3 +242,15 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     if a.size >= v.size:
         return _sliding_products(a, v, mode)
     return _sliding_products(v[::-1], a[::-1], mode, flipped=True)
+
+
+class WindowFunctions:
+    as_strided = staticmethod(as_strided)
+    convolve = staticmethod(convolve)
+    correlate = staticmethod(correlate)
+    diag = staticmethod(diag)
+    diagflat = staticmethod(diagflat)
+    diagonal = staticmethod(diagonal)
+    fill_diagonal = staticmethod(fill_diagonal)
+    sliding_window_view = staticmethod(sliding_window_view)
+    trace = staticmethod(trace)

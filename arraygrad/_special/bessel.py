@@ -1,5 +1,6 @@
 """Bessel functions of real arguments, and Airy functions."""
 
+# mypy: no-implicit-reexport
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.elementwise import trunc
 from arraygrad._ops.special import bessel as ops
@@ -175,3 +176,25 @@ def airy(x: ArrayLike, /) -> tuple[Array, ...]:
     Array(0.35502805, dtype=float64)
     """
     return tuple(complex_function(part, x) for part in ops.airy)
+
+
+class BesselFunctions:
+    airy = staticmethod(airy)
+    i0 = staticmethod(i0)
+    i0e = staticmethod(i0e)
+    i1 = staticmethod(i1)
+    i1e = staticmethod(i1e)
+    iv = staticmethod(iv)
+    j0 = staticmethod(j0)
+    j1 = staticmethod(j1)
+    jv = staticmethod(jv)
+    k0 = staticmethod(k0)
+    k0e = staticmethod(k0e)
+    k1 = staticmethod(k1)
+    k1e = staticmethod(k1e)
+    kn = staticmethod(kn)
+    kv = staticmethod(kv)
+    y0 = staticmethod(y0)
+    y1 = staticmethod(y1)
+    yn = staticmethod(yn)
+    yv = staticmethod(yv)

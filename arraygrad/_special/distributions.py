@@ -1,5 +1,6 @@
 """Distribution functions and their inverses."""
 
+# mypy: no-implicit-reexport
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.special import counts
 from arraygrad._ops.special import distributions as ops
@@ -257,3 +258,33 @@ def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     return real_function(
         lambda k, n, y: ops.betaincinv(*counts.negative_binomial_shapes(k, n), y), k, n, y
     )
+
+
+class DistributionFunctions:
+    bdtr = staticmethod(bdtr)
+    bdtrc = staticmethod(bdtrc)
+    bdtri = staticmethod(bdtri)
+    betainc = staticmethod(betainc)
+    betaincc = staticmethod(betaincc)
+    betainccinv = staticmethod(betainccinv)
+    betaincinv = staticmethod(betaincinv)
+    chdtr = staticmethod(chdtr)
+    chdtrc = staticmethod(chdtrc)
+    chdtri = staticmethod(chdtri)
+    fdtr = staticmethod(fdtr)
+    fdtrc = staticmethod(fdtrc)
+    fdtri = staticmethod(fdtri)
+    gammainc = staticmethod(gammainc)
+    gammaincc = staticmethod(gammaincc)
+    gammainccinv = staticmethod(gammainccinv)
+    gammaincinv = staticmethod(gammaincinv)
+    gdtr = staticmethod(gdtr)
+    gdtrc = staticmethod(gdtrc)
+    nbdtr = staticmethod(nbdtr)
+    nbdtrc = staticmethod(nbdtrc)
+    nbdtri = staticmethod(nbdtri)
+    pdtr = staticmethod(pdtr)
+    pdtrc = staticmethod(pdtrc)
+    pdtri = staticmethod(pdtri)
+    stdtr = staticmethod(stdtr)
+    stdtrit = staticmethod(stdtrit)

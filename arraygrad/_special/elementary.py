@@ -1,5 +1,6 @@
 """Logistic, entropy and loss functions, and elementary ones in forms that keep their digits."""
 
+# mypy: no-implicit-reexport
 import math
 
 from arraygrad._array.array import Array, ArrayLike
@@ -273,3 +274,34 @@ def gelu(x: ArrayLike, /, approximate: bool | str = False) -> Array:
         return ew.where(x > 40, x, ew.where(x < -40, 0.0, x * gate))
 
     return real_function(function, x)
+
+
+class ElementaryFunctions:
+    boxcox = staticmethod(boxcox)
+    boxcox1p = staticmethod(boxcox1p)
+    cbrt = staticmethod(cbrt)
+    cosdg = staticmethod(cosdg)
+    cosm1 = staticmethod(cosm1)
+    cotdg = staticmethod(cotdg)
+    entr = staticmethod(entr)
+    exp10 = staticmethod(exp10)
+    exp2 = staticmethod(exp2)
+    expit = staticmethod(expit)
+    exprel = staticmethod(exprel)
+    gelu = staticmethod(gelu)
+    huber = staticmethod(huber)
+    inv_boxcox = staticmethod(inv_boxcox)
+    inv_boxcox1p = staticmethod(inv_boxcox1p)
+    kl_div = staticmethod(kl_div)
+    log_expit = staticmethod(log_expit)
+    logit = staticmethod(logit)
+    pseudo_huber = staticmethod(pseudo_huber)
+    radian = staticmethod(radian)
+    rel_entr = staticmethod(rel_entr)
+    relu = staticmethod(relu)
+    sinc = staticmethod(sinc)
+    sindg = staticmethod(sindg)
+    softplus = staticmethod(softplus)
+    tandg = staticmethod(tandg)
+    xlog1py = staticmethod(xlog1py)
+    xlogy = staticmethod(xlogy)

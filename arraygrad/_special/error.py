@@ -1,5 +1,6 @@
 """The error function and the normal distribution."""
 
+# mypy: no-implicit-reexport
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.special import error as ops
 from arraygrad._special.calling import complex_function, real_function
@@ -75,3 +76,14 @@ def ndtri(p: ArrayLike, /) -> Array:
     Array(1.95996398, dtype=float64)
     """
     return real_function(ops.ndtri, p)
+
+
+class ErrorFunctions:
+    erf = staticmethod(erf)
+    erfc = staticmethod(erfc)
+    erfcinv = staticmethod(erfcinv)
+    erfcx = staticmethod(erfcx)
+    erfinv = staticmethod(erfinv)
+    log_ndtr = staticmethod(log_ndtr)
+    ndtr = staticmethod(ndtr)
+    ndtri = staticmethod(ndtri)

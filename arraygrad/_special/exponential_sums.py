@@ -1,5 +1,6 @@
 """Sums of exponentials, shifted by their largest term so that nothing overflows."""
 
+# mypy: no-implicit-reexport
 import math
 
 import numpy as np
@@ -101,3 +102,9 @@ def log_softmax(x: ArrayLike, axis: AxisLike = None) -> Array:
     with np.errstate(all="ignore"):
         shifted = value - _shift(value, axes)
         return wrap(shifted - _log_of_sum(shifted, axes))
+
+
+class ExponentialSumFunctions:
+    log_softmax = staticmethod(log_softmax)
+    logsumexp = staticmethod(logsumexp)
+    softmax = staticmethod(softmax)

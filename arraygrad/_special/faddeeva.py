@@ -1,5 +1,6 @@
 """The Faddeeva function and its relatives."""
 
+# mypy: no-implicit-reexport
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.special import faddeeva as ops
 from arraygrad._special.calling import always_complex_function, complex_function, real_function
@@ -48,3 +49,11 @@ def fresnel(x: ArrayLike, /) -> tuple[Array, Array]:
     (Array(0.43825915, dtype=float64), Array(0.7798934, dtype=float64))
     """
     return real_function(ops.fresnel[0], x), real_function(ops.fresnel[1], x)
+
+
+class FaddeevaFunctions:
+    dawsn = staticmethod(dawsn)
+    erfi = staticmethod(erfi)
+    fresnel = staticmethod(fresnel)
+    voigt_profile = staticmethod(voigt_profile)
+    wofz = staticmethod(wofz)

@@ -1,5 +1,6 @@
 """The gamma function and its kin."""
 
+# mypy: no-implicit-reexport
 import math
 import operator
 
@@ -157,3 +158,20 @@ def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
     if q is None:
         return real_function(lambda x: ops.zetac(x) + 1, x)
     return real_function(ops.zeta, x, q)
+
+
+class GammaFunctions:
+    beta = staticmethod(beta)
+    betaln = staticmethod(betaln)
+    binom = staticmethod(binom)
+    digamma = staticmethod(digamma)
+    gamma = staticmethod(gamma)
+    gammaln = staticmethod(gammaln)
+    gammasgn = staticmethod(gammasgn)
+    loggamma = staticmethod(loggamma)
+    multigammaln = staticmethod(multigammaln)
+    poch = staticmethod(poch)
+    polygamma = staticmethod(polygamma)
+    psi = staticmethod(psi)
+    rgamma = staticmethod(rgamma)
+    zeta = staticmethod(zeta)

@@ -1,5 +1,6 @@
 """Hypergeometric functions and Lambert's W."""
 
+# mypy: no-implicit-reexport
 import operator
 
 from arraygrad._array.array import Array, ArrayLike
@@ -43,3 +44,10 @@ def lambertw(z: ArrayLike, k: int = 0, tol: float = 1e-8) -> Array:
     return always_complex_function(
         lambda z: ops.lambertw(z, k=operator.index(k), tol=float(tol)), z
     )
+
+
+class HypergeometricFunctions:
+    hyp0f1 = staticmethod(hyp0f1)
+    hyp1f1 = staticmethod(hyp1f1)
+    hyp2f1 = staticmethod(hyp2f1)
+    lambertw = staticmethod(lambertw)

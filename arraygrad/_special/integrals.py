@@ -1,5 +1,6 @@
 """Exponential, trigonometric and elliptic integrals, and the dilogarithm."""
 
+# mypy: no-implicit-reexport
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.elementwise import trunc
 from arraygrad._ops.special import integrals as ops
@@ -76,3 +77,14 @@ def sici(x: ArrayLike, /) -> tuple[Array, Array]:
     (Array(0.94608307, dtype=float64), Array(0.33740392, dtype=float64))
     """
     return real_function(ops.sici[0], x), real_function(ops.sici[1], x)
+
+
+class IntegralFunctions:
+    ellipe = staticmethod(ellipe)
+    ellipk = staticmethod(ellipk)
+    ellipkm1 = staticmethod(ellipkm1)
+    exp1 = staticmethod(exp1)
+    expi = staticmethod(expi)
+    expn = staticmethod(expn)
+    sici = staticmethod(sici)
+    spence = staticmethod(spence)

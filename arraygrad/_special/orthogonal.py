@@ -1,5 +1,6 @@
 """Orthogonal polynomials by their recurrences, which differentiate in every parameter and fuse."""
 
+# mypy: no-implicit-reexport
 from typing import Any
 
 import numpy as np
@@ -142,3 +143,15 @@ def eval_genlaguerre(n: ArrayLike, alpha: ArrayLike, x: ArrayLike, /) -> Array:
     Array(1.625, dtype=float64)
     """
     return _by_recurrence(_laguerre_step, n, alpha, x)
+
+
+class OrthogonalFunctions:
+    eval_chebyt = staticmethod(eval_chebyt)
+    eval_chebyu = staticmethod(eval_chebyu)
+    eval_gegenbauer = staticmethod(eval_gegenbauer)
+    eval_genlaguerre = staticmethod(eval_genlaguerre)
+    eval_hermite = staticmethod(eval_hermite)
+    eval_hermitenorm = staticmethod(eval_hermitenorm)
+    eval_jacobi = staticmethod(eval_jacobi)
+    eval_laguerre = staticmethod(eval_laguerre)
+    eval_legendre = staticmethod(eval_legendre)

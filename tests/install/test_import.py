@@ -17,7 +17,6 @@ SLOW_STANDARD_MODULES = {
 ON_FIRST_USE = (
     "arraygrad._compiler.targets.llvm",
     "arraygrad._compiler.targets.cuda",
-    "arraygrad._signatures",
 )
 
 

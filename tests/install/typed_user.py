@@ -14,6 +14,7 @@ def functions(x: ag.Array) -> None:
     assert_type(xp.zeros((2, 3), dtype=xp.float32, device="cpu"), ag.Array)
     assert_type(xp.asarray([1.0], requires_grad=True), ag.Array)
     assert_type(xp.einsum("ij->i", x), ag.Array)
+    assert_type(xp.polyder(xp.fabs(x), m=2), ag.Array)
     assert_type(xp.linalg.solve(x, x), ag.Array)
     assert_type(xp.linalg.eigh(x).eigenvalues, ag.Array)
     assert_type(xp.fft.rfft(x, n=4), ag.Array)

@@ -2,9 +2,13 @@
 
 import functools
 import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import mpmath
 import numpy as np
+
+from tests.ops.table import positives, reals
 
 mp = mpmath.mp.clone()
 mp.dps = 110
@@ -105,160 +109,218 @@ AIRY = [-40.3, -2.0, 1e-9, 1.5, 30.0]
 NODES = [(0, 0.3), (1, -0.4), (6, 1.0), (5, -1.0), (8, 0.45), (7, 2.5), (60, 0.31)]
 SHAPED_NODES = [(0, 0.5, 0.3), (1, -0.3, 0.9), (4, 2.5, -0.9), (30, 1.2, 0.41)]
 
-#: The name, the function, its points, and the positions of arguments without a derivative. After a
-#: dot comes the number of a result, or its real or imaginary part.
+ANY, CHANCE = reals(2, 3), reals(2, 3, low=0.1, high=0.9)
+POSITIVE, OTHER = positives(2, 3), positives(2, 3, seed=1)
+
+
+class Reference(NamedTuple):
+    function: Callable
+    points: Sequence
+    #: Ordinary operands, with which the table of operations checks back ends, vmap and jit.
+    operands: Sequence = ()
+    #: The positions of the arguments without a derivative.
+    fixed: Sequence = ()
+
+
+#: After a dot in a name comes the number of a result, or its real or imaginary part.
 REFERENCES = {
-    "erf": (mp.erf, [-9.0, -1.0, 0.0, 1e-9, 0.5, 3.0, 9.0]),
-    "erfc": (mp.erfc, [-5.0, 0.0, 0.5, 3.0, 25.0]),
-    "erfcx": (lambda x: mp.exp(x * x) * mp.erfc(x), [-20.0, 0.0, 1.0, 4.6, 7.9, 8.1, 50.0, 1e8]),
-    "erfinv": (mp.erfinv, [-0.999, 0.0, 1e-9, 0.5, 1 - 1e-12]),
-    "erfcinv": (inverse(mp.erfc, "erfcinv"), [1e-100, 0.3, 1.9]),
-    "ndtr": (mp.ncdf, [-36.0, -5.0, 0.0, 1.0, 10.0]),
-    "log_ndtr": (
+    "erf": Reference(mp.erf, [-9.0, -1.0, 0.0, 1e-9, 0.5, 3.0, 9.0], [ANY]),
+    "erfc": Reference(mp.erfc, [-5.0, 0.0, 0.5, 3.0, 25.0], [ANY]),
+    "erfcx": Reference(
+        lambda x: mp.exp(x * x) * mp.erfc(x), [-20.0, 0.0, 1.0, 4.6, 7.9, 8.1, 50.0, 1e8], [ANY]
+    ),
+    "erfinv": Reference(mp.erfinv, [-0.999, 0.0, 1e-9, 0.5, 1 - 1e-12], [CHANCE]),
+    "erfcinv": Reference(inverse(mp.erfc, "erfcinv"), [1e-100, 0.3, 1.9], [CHANCE]),
+    "ndtr": Reference(mp.ncdf, [-36.0, -5.0, 0.0, 1.0, 10.0], [ANY]),
+    "log_ndtr": Reference(
         lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x)),
         [-1e8, -300.0, -11.0, -1.0, 0.0, 2.0, 30.0],
+        [ANY],
     ),
-    "ndtri": (inverse(mp.ncdf, "ndtri"), [1e-100, *CHANCES[1:]]),
-    "expit": (mp.sigmoid, [*LINE, -600.0, 70.0]),
-    "logit": (lambda p: mp.log(p / (1 - p)), [1e-100, *CHANCES[1:]]),
-    "log_expit": (lambda x: -mp.log1p(mp.exp(-x)), [*LINE, -70.0, 600.0]),
-    "softplus": (lambda x: mp.log1p(mp.exp(x)), [*LINE, -600.0, 70.0]),
-    "relu": (lambda x: max(x, 0), [-2.0, 1e-9, 3.0]),
-    "gelu": (lambda x: x * mp.ncdf(x), [*LINE[:-1], 9.0]),
-    "gamma": (mp.gamma, GAMMAS),
-    "gammaln": (lambda x: mp.log(abs(mp.gamma(x))), [*GAMMAS, 1e12]),
-    "loggamma": (mp.loggamma, HALF_LINE),
-    "gammasgn": (lambda x: mp.sign(mp.gamma(x)), GAMMAS),
-    "rgamma": (mp.rgamma, [*GAMMAS, 0.0, -1.0, -4.0]),
-    "psi": (mp.digamma, [*GAMMAS, 1e12]),
-    "digamma": (mp.digamma, [0.3, 4.0]),
-    "polygamma": (lambda n, x: mp.psi(int(n), x), [(0, 0.3), (1, 2.0), (2, -1.3), (5, 80.0)], 0),
-    "zeta": (mp.zeta, [(2.0, 0.3), (3.5, 20.0)], 0),
-    "beta": (mp.beta, [(0.3, 2.0), (40.0, 3.0), (-1.5, 3.2)]),
-    "betaln": (
+    "ndtri": Reference(inverse(mp.ncdf, "ndtri"), [1e-100, *CHANCES[1:]], [CHANCE]),
+    "expit": Reference(mp.sigmoid, [*LINE, -600.0, 70.0], [ANY]),
+    "logit": Reference(lambda p: mp.log(p / (1 - p)), [1e-100, *CHANCES[1:]], [CHANCE]),
+    "log_expit": Reference(lambda x: -mp.log1p(mp.exp(-x)), [*LINE, -70.0, 600.0], [ANY]),
+    "softplus": Reference(lambda x: mp.log1p(mp.exp(x)), [*LINE, -600.0, 70.0], [ANY]),
+    "relu": Reference(lambda x: max(x, 0), [-2.0, 1e-9, 3.0], [ANY]),
+    "gelu": Reference(lambda x: x * mp.ncdf(x), [*LINE[:-1], 9.0], [ANY]),
+    "gamma": Reference(mp.gamma, GAMMAS, [POSITIVE]),
+    "gammaln": Reference(lambda x: mp.log(abs(mp.gamma(x))), [*GAMMAS, 1e12], [POSITIVE]),
+    "loggamma": Reference(mp.loggamma, HALF_LINE, [POSITIVE]),
+    "gammasgn": Reference(lambda x: mp.sign(mp.gamma(x)), GAMMAS),
+    "rgamma": Reference(mp.rgamma, [*GAMMAS, 0.0, -1.0, -4.0], [ANY]),
+    "psi": Reference(mp.digamma, [*GAMMAS, 1e12], [POSITIVE]),
+    "digamma": Reference(mp.digamma, [0.3, 4.0], [POSITIVE]),
+    "polygamma": Reference(
+        lambda n, x: mp.psi(int(n), x), [(0, 0.3), (1, 2.0), (2, -1.3), (5, 80.0)], fixed=[0]
+    ),
+    "zeta": Reference(mp.zeta, [(2.0, 0.3), (3.5, 20.0)], fixed=[0]),
+    "beta": Reference(mp.beta, [(0.3, 2.0), (40.0, 3.0), (-1.5, 3.2)], [POSITIVE, OTHER]),
+    "betaln": Reference(
         lambda a, b: mp.log(abs(mp.beta(a, b))),
         [(0.3, 2.0), (1.0, 1e-10), (1e12, 2.5), (300.0, 500.0), (-1.5, 3.2), (5.0, 2.4)],
+        [POSITIVE, OTHER],
     ),
-    "binom": (
+    "binom": Reference(
         mp.binomial,
         [(5.0, 2.0), (4.3, 1.1), (3.0, 5.0), (3.0, -2.0), (0.5, 3.0), (-2.5, 3.0), (1e9, 2.0)],
+        [POSITIVE, OTHER],
     ),
-    "poch": (mp.rf, [(3.0, 2.0), (0.7, 1.6), (1e8, 0.5), (-2.5, 3.0), (0.0, 2.0)]),
-    "gammainc": (lower_gamma, GAMMA_POINTS),
-    "gammaincc": (upper_gamma, [*GAMMA_POINTS[:-3], (2.5, 600.0), (300.5, 400.0)]),
-    "gammaincinv": (inverse(lower_gamma, "gammaincinv"), QUANTILES),
-    "gammainccinv": (inverse(upper_gamma, "gammainccinv"), QUANTILES),
-    "betainc": (lower_beta, BETA_POINTS),
-    "betaincc": (upper_beta, [*BETA_POINTS[:4], (2.5, 90.0, 0.99)]),
-    "betaincinv": (inverse(lower_beta, "betaincinv"), BETA_QUANTILES),
-    "betainccinv": (inverse(upper_beta, "betainccinv"), BETA_QUANTILES),
-    "chdtr": (lambda df, x: lower_gamma(df / 2, x / 2), [(3.0, 1e-9), (3.0, 2.0), (11.0, 30.0)]),
-    "chdtrc": (lambda df, x: upper_gamma(df / 2, x / 2), [(3.0, 2.0), (11.0, 900.0)]),
-    "chdtri": (inverse(lambda df, x: upper_gamma(df / 2, x / 2), "chdtri"), [(3.0, 0.05)]),
-    "gdtr": (lambda r, a, x: lower_gamma(a, r * x), [(0.5, 2.5, 3.0)]),
-    "gdtrc": (lambda r, a, x: upper_gamma(a, r * x), [(0.5, 2.5, 30.0)]),
-    "fdtr": (fisher, FISHER_POINTS),
-    "fdtrc": (lambda m, n, x: fisher(n, m, 1 / x), FISHER_POINTS),
-    "fdtri": (inverse(fisher, "fdtri"), [(3.0, 7.0, 0.95)]),
-    "stdtr": (
+    "poch": Reference(
+        mp.rf, [(3.0, 2.0), (0.7, 1.6), (1e8, 0.5), (-2.5, 3.0), (0.0, 2.0)], [POSITIVE, OTHER]
+    ),
+    "gammainc": Reference(lower_gamma, GAMMA_POINTS, [POSITIVE, OTHER]),
+    "gammaincc": Reference(
+        upper_gamma, [*GAMMA_POINTS[:-3], (2.5, 600.0), (300.5, 400.0)], [POSITIVE, OTHER]
+    ),
+    "gammaincinv": Reference(
+        inverse(lower_gamma, "gammaincinv"), QUANTILES, [POSITIVE + 1, CHANCE]
+    ),
+    "gammainccinv": Reference(inverse(upper_gamma, "gammainccinv"), QUANTILES),
+    "betainc": Reference(lower_beta, BETA_POINTS, [POSITIVE, OTHER, CHANCE]),
+    "betaincc": Reference(
+        upper_beta, [*BETA_POINTS[:4], (2.5, 90.0, 0.99)], [POSITIVE, OTHER, CHANCE]
+    ),
+    "betaincinv": Reference(inverse(lower_beta, "betaincinv"), BETA_QUANTILES),
+    "betainccinv": Reference(inverse(upper_beta, "betainccinv"), BETA_QUANTILES),
+    "chdtr": Reference(
+        lambda df, x: lower_gamma(df / 2, x / 2),
+        [(3.0, 1e-9), (3.0, 2.0), (11.0, 30.0)],
+        [POSITIVE, OTHER],
+    ),
+    "chdtrc": Reference(
+        lambda df, x: upper_gamma(df / 2, x / 2), [(3.0, 2.0), (11.0, 900.0)], [POSITIVE, OTHER]
+    ),
+    "chdtri": Reference(inverse(lambda df, x: upper_gamma(df / 2, x / 2), "chdtri"), [(3.0, 0.05)]),
+    "gdtr": Reference(lambda r, a, x: lower_gamma(a, r * x), [(0.5, 2.5, 3.0)]),
+    "gdtrc": Reference(lambda r, a, x: upper_gamma(a, r * x), [(0.5, 2.5, 30.0)]),
+    "fdtr": Reference(fisher, FISHER_POINTS),
+    "fdtrc": Reference(
+        lambda m, n, x: fisher(n, m, 1 / x), FISHER_POINTS, [POSITIVE, OTHER, CHANCE]
+    ),
+    "fdtri": Reference(inverse(fisher, "fdtri"), [(3.0, 7.0, 0.95)]),
+    "stdtr": Reference(
         student,
         [(5.0, 0.7), (5.0, -3.0), (1.0, 0.0), (0.3, 1e-8), (4.0, -1e30), (60.0, 8.0), (1e4, -2.5)],
+        [POSITIVE, ANY],
     ),
-    "stdtrit": (inverse(student, "stdtrit"), [(5.0, 0.975), (2.5, 1e-12), (40.0, 0.45)]),
-    "pdtr": (lambda k, m: upper_gamma(k + 1, m), [(0, 0.5), (4, 60.0)], 0),
-    "pdtrc": (lambda k, m: lower_gamma(k + 1, m), [(0, 0.5), (40, 2.0)], 0),
-    "pdtri": (inverse(lambda k, m: upper_gamma(k + 1, m), "pdtri"), [(3, 0.4)], 0),
-    "bdtr": (lambda k, n, p: upper_beta(k + 1, n - k, p), COUNTS, 0, 1),
-    "bdtrc": (lambda k, n, p: lower_beta(k + 1, n - k, p), COUNTS, 0, 1),
-    "nbdtr": (lambda k, n, p: lower_beta(n, k + 1, p), COUNTS, 0, 1),
-    "nbdtrc": (lambda k, n, p: upper_beta(n, k + 1, p), COUNTS, 0, 1),
-    "entr": (lambda x: -x * mp.log(x), [1e-100, 0.3, 1.0, 1e9]),
-    "rel_entr": (lambda x, y: x * mp.log(x / y), PAIRS),
-    "kl_div": (lambda x, y: x * mp.log(x / y) - x + y, PAIRS[:-1]),
-    "xlogy": (lambda x, y: x * mp.log(y), [*PAIRS, (0.0, 2.0)]),
-    "xlog1py": (lambda x, y: x * mp.log1p(y), [*PAIRS, (0.0, 2.0), (2.0, 1e-18)]),
-    "boxcox": (box_cox, POWERS),
-    "boxcox1p": (lambda x, power: box_cox(1 + x, power), [*POWERS, (1e-12, 2.0)]),
-    "inv_boxcox": (inverse_box_cox, [(0.3, 0.0), (2.0, 1e-9), (2.0, 0.7), (0.4, -0.2)]),
-    "inv_boxcox1p": (lambda y, power: inverse_box_cox(y, power) - 1, [(0.3, 0.0), (2.0, 0.7)]),
-    "huber": (
+    "stdtrit": Reference(
+        inverse(student, "stdtrit"),
+        [(5.0, 0.975), (2.5, 1e-12), (40.0, 0.45)],
+        [POSITIVE + 1, CHANCE],
+    ),
+    "pdtr": Reference(lambda k, m: upper_gamma(k + 1, m), [(0, 0.5), (4, 60.0)], fixed=[0]),
+    "pdtrc": Reference(lambda k, m: lower_gamma(k + 1, m), [(0, 0.5), (40, 2.0)], fixed=[0]),
+    "pdtri": Reference(inverse(lambda k, m: upper_gamma(k + 1, m), "pdtri"), [(3, 0.4)], fixed=[0]),
+    "bdtr": Reference(lambda k, n, p: upper_beta(k + 1, n - k, p), COUNTS, fixed=[0, 1]),
+    "bdtrc": Reference(lambda k, n, p: lower_beta(k + 1, n - k, p), COUNTS, fixed=[0, 1]),
+    "nbdtr": Reference(lambda k, n, p: lower_beta(n, k + 1, p), COUNTS, fixed=[0, 1]),
+    "nbdtrc": Reference(lambda k, n, p: upper_beta(n, k + 1, p), COUNTS, fixed=[0, 1]),
+    "entr": Reference(lambda x: -x * mp.log(x), [1e-100, 0.3, 1.0, 1e9], [POSITIVE]),
+    "rel_entr": Reference(lambda x, y: x * mp.log(x / y), PAIRS, [POSITIVE, OTHER]),
+    "kl_div": Reference(lambda x, y: x * mp.log(x / y) - x + y, PAIRS[:-1], [POSITIVE, OTHER]),
+    "xlogy": Reference(lambda x, y: x * mp.log(y), [*PAIRS, (0.0, 2.0)], [POSITIVE, OTHER]),
+    "xlog1py": Reference(
+        lambda x, y: x * mp.log1p(y), [*PAIRS, (0.0, 2.0), (2.0, 1e-18)], [POSITIVE, OTHER]
+    ),
+    "boxcox": Reference(box_cox, POWERS, [POSITIVE, ANY]),
+    "boxcox1p": Reference(
+        lambda x, power: box_cox(1 + x, power), [*POWERS, (1e-12, 2.0)], [POSITIVE, ANY]
+    ),
+    "inv_boxcox": Reference(inverse_box_cox, [(0.3, 0.0), (2.0, 1e-9), (2.0, 0.7), (0.4, -0.2)]),
+    "inv_boxcox1p": Reference(
+        lambda y, power: inverse_box_cox(y, power) - 1, [(0.3, 0.0), (2.0, 0.7)]
+    ),
+    "huber": Reference(
         lambda d, r: r * r / 2 if abs(r) < d else d * (abs(r) - d / 2),
         [(1.0, 0.0), (1.0, -0.5), (0.5, -3.0)],
+        [POSITIVE, ANY],
     ),
-    "pseudo_huber": (
+    "pseudo_huber": Reference(
         lambda d, r: d * d * (mp.sqrt(1 + (r / d) ** 2) - 1),
         [(1.0, 0.0), (2.0, 1e-6), (1.0, 1.0), (0.5, -3.0), (1.0, 1e9)],
+        [POSITIVE, ANY],
     ),
-    "exprel": (lambda x: mp.expm1(x) / x if x else 1, [*LINE, -1e6, 600.0]),
-    "sinc": (mp.sincpi, [*LINE, 0.29, 1e6 + 0.25]),
-    "cbrt": (lambda x: mp.sign(x) * mp.cbrt(abs(x)), [-8.0, 1e-30, 0.4, 1e30]),
-    "exp2": (lambda x: 2**x, LINE),
-    "exp10": (lambda x: 10**x, LINE),
-    "cosm1": (lambda x: mp.cos(x) - 1, LINE),
-    "sindg": (lambda x: mp.sinpi(x / 180), [*DEGREES, 0.0, 180.0]),
-    "cosdg": (lambda x: mp.cospi(x / 180), [*DEGREES, 90.0]),
-    "tandg": (lambda x: mp.tan(mp.radians(x)), DEGREES),
-    "cotdg": (lambda x: mp.cot(mp.radians(x)), DEGREES),
-    "radian": (lambda d, m, s: mp.radians(d + m / 60 + s / 3600), [(10.0, 20.0, 30.0)]),
-    "j0": (mp.j0, WAVES),
-    "j1": (mp.j1, WAVES),
-    "y0": (functools.partial(mp.bessely, 0), [1e-3, 2.0]),
-    "y1": (functools.partial(mp.bessely, 1), [1e-3, 2.5]),
-    "i0": (functools.partial(mp.besseli, 0), [*WAVES, 600.0]),
-    "i1": (functools.partial(mp.besseli, 1), [*WAVES, 600.0]),
-    "i0e": (lambda x: mp.exp(-abs(x)) * mp.besseli(0, x), [*SCALED, -0.5, -100.0]),
-    "i1e": (lambda x: mp.exp(-abs(x)) * mp.besseli(1, x), [*SCALED, -0.5, -100.0]),
-    "k0": (functools.partial(mp.besselk, 0), [1e-8, 1.0, 600.0]),
-    "k1": (functools.partial(mp.besselk, 1), [1e-8, 1.0, 600.0]),
-    "k0e": (lambda x: mp.exp(x) * mp.besselk(0, x), [0.9, 24.0, 26.0, 1e9]),
-    "k1e": (lambda x: mp.exp(x) * mp.besselk(1, x), [0.9, 24.0, 26.0, 1e9]),
-    "jv": (mp.besselj, ORDERS, 0),
-    "iv": (mp.besseli, ORDERS, 0),
-    "yv": (mp.bessely, [(1.5, 2.2)], 0),
-    "kv": (mp.besselk, [(1.5, 2.2)], 0),
-    "yn": (mp.bessely, [(2, 2.2)], 0),
-    "exp1": (mp.e1, [*HALF_LINE, 600.0]),
-    "expi": (mp.ei, [*HALF_LINE, -0.5, -40.0, 600.0]),
-    "expn": (lambda n, x: mp.expint(int(n), x), [(0, 0.5), (1, 2.0), (4, 0.3)], 0),
-    "ellipk": (mp.ellipk, ELLIPTIC),
-    "ellipe": (mp.ellipe, ELLIPTIC),
-    "ellipkm1": (elliptic_complement, [1e-100, 0.3, 1.0, 5.0]),
-    "spence": (lambda z: mp.re(mp.polylog(2, 1 - z)), [0.3, 0.74, 0.76, 1.0, 1 + 1e-9, 1.3, 90.0]),
-    "hyp1f1": (mp.hyp1f1, [(1.5, 2.5, -3.0), (-1.0, 0.7, 2.0)], 0, 1),
-    "hyp0f1": (mp.hyp0f1, [(1.5, -3.0), (0.7, 0.0), (2.0, 40.0)], 0),
-    "hyp2f1": (mp.hyp2f1, [(0.5, 1.2, 2.3, 0.4), (-2, 3, 1.5, 2.0), (1, 2.5, 3, -9.0)], 0, 1, 2),
-    "lambertw.real": (mp.lambertw, [-5.0, -0.36, 0.0, 1e-9, 2.0, 1e100]),
-    "lambertw.imag": (lambda x: mp.lambertw(x).imag, [-5.0, -0.4]),
-    "wofz.real": (faddeeva, [-12.0, 0.0, 0.5, 6.3, 6.4]),
-    "wofz.imag": (lambda x: faddeeva(x).imag, [-12.0, 0.0, 0.5, 6.3, 6.4, 1e7]),
-    "voigt_profile": (voigt, LINE_SHAPES),
-    "dawsn": (lambda x: faddeeva(x).imag * mp.sqrt(mp.pi) / 2, [*LINE, 6.3, 6.4, 1e7]),
-    "erfi": (mp.erfi, [-9.0, 0.0, 1e-9, 0.5, 20.0]),
-    "fresnel.0": (mp.fresnels, [x for x in WAVES if x]),
-    "fresnel.1": (mp.fresnelc, WAVES),
-    "sici.0": (mp.si, WAVES),
-    "sici.1": (mp.ci, [*HALF_LINE, -2.0]),
-    "airy.0": (mp.airyai, AIRY),
-    "airy.1": (functools.partial(mp.airyai, derivative=1), AIRY),
-    "airy.2": (mp.airybi, AIRY),
-    "airy.3": (functools.partial(mp.airybi, derivative=1), AIRY),
-    "kn": (mp.besselk, [(2, 2.2)], 0),
-    "eval_legendre": (mp.legendre, NODES, 0),
-    "eval_chebyt": (mp.chebyt, NODES, 0),
-    "eval_chebyu": (mp.chebyu, NODES, 0),
-    "eval_hermite": (mp.hermite, NODES, 0),
-    "eval_hermitenorm": (lambda n, x: mp.hermite(n, x / mp.sqrt(2)) / 2 ** (n / 2), NODES, 0),
-    "eval_laguerre": (lambda n, x: mp.laguerre(n, 0, x), NODES, 0),
-    "eval_genlaguerre": (mp.laguerre, SHAPED_NODES, 0),
-    "eval_gegenbauer": (mp.gegenbauer, SHAPED_NODES, 0),
-    "eval_jacobi": (mp.jacobi, [(n, a, -0.45, x) for n, a, x in SHAPED_NODES], 0),
+    "exprel": Reference(lambda x: mp.expm1(x) / x if x else 1, [*LINE, -1e6, 600.0], [ANY]),
+    "sinc": Reference(mp.sincpi, [*LINE, 0.29, 1e6 + 0.25], [ANY]),
+    "cbrt": Reference(lambda x: mp.sign(x) * mp.cbrt(abs(x)), [-8.0, 1e-30, 0.4, 1e30], [ANY]),
+    "exp2": Reference(lambda x: 2**x, LINE, [ANY]),
+    "exp10": Reference(lambda x: 10**x, LINE, [ANY]),
+    "cosm1": Reference(lambda x: mp.cos(x) - 1, LINE, [ANY]),
+    "sindg": Reference(lambda x: mp.sinpi(x / 180), [*DEGREES, 0.0, 180.0], [ANY]),
+    "cosdg": Reference(lambda x: mp.cospi(x / 180), [*DEGREES, 90.0], [ANY]),
+    "tandg": Reference(lambda x: mp.tan(mp.radians(x)), DEGREES, [ANY]),
+    "cotdg": Reference(lambda x: mp.cot(mp.radians(x)), DEGREES),
+    "radian": Reference(lambda d, m, s: mp.radians(d + m / 60 + s / 3600), [(10.0, 20.0, 30.0)]),
+    "j0": Reference(mp.j0, WAVES, [ANY]),
+    "j1": Reference(mp.j1, WAVES, [ANY]),
+    "y0": Reference(functools.partial(mp.bessely, 0), [1e-3, 2.0], [POSITIVE]),
+    "y1": Reference(functools.partial(mp.bessely, 1), [1e-3, 2.5], [POSITIVE]),
+    "i0": Reference(functools.partial(mp.besseli, 0), [*WAVES, 600.0], [ANY]),
+    "i1": Reference(functools.partial(mp.besseli, 1), [*WAVES, 600.0], [ANY]),
+    "i0e": Reference(lambda x: mp.exp(-abs(x)) * mp.besseli(0, x), [*SCALED, -0.5, -100.0], [ANY]),
+    "i1e": Reference(lambda x: mp.exp(-abs(x)) * mp.besseli(1, x), [*SCALED, -0.5, -100.0], [ANY]),
+    "k0": Reference(functools.partial(mp.besselk, 0), [1e-8, 1.0, 600.0], [POSITIVE]),
+    "k1": Reference(functools.partial(mp.besselk, 1), [1e-8, 1.0, 600.0], [POSITIVE]),
+    "k0e": Reference(lambda x: mp.exp(x) * mp.besselk(0, x), [0.9, 24.0, 26.0, 1e9], [POSITIVE]),
+    "k1e": Reference(lambda x: mp.exp(x) * mp.besselk(1, x), [0.9, 24.0, 26.0, 1e9], [POSITIVE]),
+    "jv": Reference(mp.besselj, ORDERS, fixed=[0]),
+    "iv": Reference(mp.besseli, ORDERS, fixed=[0]),
+    "yv": Reference(mp.bessely, [(1.5, 2.2)], fixed=[0]),
+    "kv": Reference(mp.besselk, [(1.5, 2.2)], fixed=[0]),
+    "yn": Reference(mp.bessely, [(2, 2.2)], fixed=[0]),
+    "exp1": Reference(mp.e1, [*HALF_LINE, 600.0], [POSITIVE]),
+    "expi": Reference(mp.ei, [*HALF_LINE, -0.5, -40.0, 600.0], [POSITIVE]),
+    "expn": Reference(lambda n, x: mp.expint(int(n), x), [(0, 0.5), (1, 2.0), (4, 0.3)], fixed=[0]),
+    "ellipk": Reference(mp.ellipk, ELLIPTIC, [CHANCE]),
+    "ellipe": Reference(mp.ellipe, ELLIPTIC, [CHANCE]),
+    "ellipkm1": Reference(elliptic_complement, [1e-100, 0.3, 1.0, 5.0], [CHANCE]),
+    "spence": Reference(
+        lambda z: mp.re(mp.polylog(2, 1 - z)),
+        [0.3, 0.74, 0.76, 1.0, 1 + 1e-9, 1.3, 90.0],
+        [POSITIVE],
+    ),
+    "hyp1f1": Reference(mp.hyp1f1, [(1.5, 2.5, -3.0), (-1.0, 0.7, 2.0)], fixed=[0, 1]),
+    "hyp0f1": Reference(mp.hyp0f1, [(1.5, -3.0), (0.7, 0.0), (2.0, 40.0)], fixed=[0]),
+    "hyp2f1": Reference(
+        mp.hyp2f1, [(0.5, 1.2, 2.3, 0.4), (-2, 3, 1.5, 2.0), (1, 2.5, 3, -9.0)], fixed=[0, 1, 2]
+    ),
+    "lambertw.real": Reference(mp.lambertw, [-5.0, -0.36, 0.0, 1e-9, 2.0, 1e100]),
+    "lambertw.imag": Reference(lambda x: mp.lambertw(x).imag, [-5.0, -0.4]),
+    "wofz.real": Reference(faddeeva, [-12.0, 0.0, 0.5, 6.3, 6.4]),
+    "wofz.imag": Reference(lambda x: faddeeva(x).imag, [-12.0, 0.0, 0.5, 6.3, 6.4, 1e7]),
+    "voigt_profile": Reference(voigt, LINE_SHAPES),
+    "dawsn": Reference(lambda x: faddeeva(x).imag * mp.sqrt(mp.pi) / 2, [*LINE, 6.3, 6.4, 1e7]),
+    "erfi": Reference(mp.erfi, [-9.0, 0.0, 1e-9, 0.5, 20.0]),
+    "fresnel.0": Reference(mp.fresnels, [x for x in WAVES if x]),
+    "fresnel.1": Reference(mp.fresnelc, WAVES),
+    "sici.0": Reference(mp.si, WAVES),
+    "sici.1": Reference(mp.ci, [*HALF_LINE, -2.0]),
+    "airy.0": Reference(mp.airyai, AIRY),
+    "airy.1": Reference(functools.partial(mp.airyai, derivative=1), AIRY),
+    "airy.2": Reference(mp.airybi, AIRY),
+    "airy.3": Reference(functools.partial(mp.airybi, derivative=1), AIRY),
+    "kn": Reference(mp.besselk, [(2, 2.2)], fixed=[0]),
+    "eval_legendre": Reference(mp.legendre, NODES, fixed=[0]),
+    "eval_chebyt": Reference(mp.chebyt, NODES, fixed=[0]),
+    "eval_chebyu": Reference(mp.chebyu, NODES, fixed=[0]),
+    "eval_hermite": Reference(mp.hermite, NODES, fixed=[0]),
+    "eval_hermitenorm": Reference(
+        lambda n, x: mp.hermite(n, x / mp.sqrt(2)) / 2 ** (n / 2), NODES, fixed=[0]
+    ),
+    "eval_laguerre": Reference(lambda n, x: mp.laguerre(n, 0, x), NODES, fixed=[0]),
+    "eval_genlaguerre": Reference(mp.laguerre, SHAPED_NODES, fixed=[0]),
+    "eval_gegenbauer": Reference(mp.gegenbauer, SHAPED_NODES, fixed=[0]),
+    "eval_jacobi": Reference(mp.jacobi, [(n, a, -0.45, x) for n, a, x in SHAPED_NODES], fixed=[0]),
+    "bdtri": Reference(
+        lambda k, n, y: inverse(upper_beta, "betainccinv")(k + 1, n - k, y),
+        COUNTS[:2],
+        fixed=[0, 1],
+    ),
+    "nbdtri": Reference(
+        lambda k, n, y: inverse(lower_beta, "betaincinv")(n, k + 1, y), COUNTS[:2], fixed=[0, 1]
+    ),
 }
-REFERENCES["bdtri"] = (
-    lambda k, n, y: inverse(upper_beta, "betainccinv")(k + 1, n - k, y), COUNTS[:2], 0, 1
-)  # fmt: skip
-REFERENCES["nbdtri"] = (
-    lambda k, n, y: inverse(lower_beta, "betaincinv")(n, k + 1, y), COUNTS[:2], 0, 1
-)  # fmt: skip
 
 
 def function(library, name):
@@ -272,18 +334,18 @@ def function(library, name):
 
 def columns(name):
     """The points as one vector for each argument."""
-    points = REFERENCES[name][1]
+    points = REFERENCES[name].points
     return list(np.array(points, dtype=float).reshape(len(points), -1).T.copy())
 
 
 def continuous(name):
-    return [k for k in range(len(columns(name))) if k not in REFERENCES[name][2:]]
+    return [k for k in range(len(columns(name))) if k not in REFERENCES[name].fixed]
 
 
 @functools.cache
 def _shifted(name, point, shifts):
     moved = [x + shift * _step(x) for x, shift in zip(map(mp.mpf, point), shifts)]
-    return mp.re(REFERENCES[name][0](*moved))
+    return mp.re(REFERENCES[name].function(*moved))
 
 
 def _step(x):
