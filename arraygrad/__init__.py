@@ -1,5 +1,6 @@
 """Automatic differentiation for NumPy, CuPy, JAX and any array API namespace."""
 
+from arraygrad import _old_names
 from arraygrad._array.array import Array, unwrap
 from arraygrad._core.threads import get_num_threads, set_num_threads
 from arraygrad._devices.checks import DeviceError, device_checks
@@ -24,6 +25,8 @@ from arraygrad._transforms.jit.call import jit
 from arraygrad._transforms.loops.checkpoint import checkpoint
 from arraygrad._transforms.loops.scan import scan
 from arraygrad._transforms.vmap import vmap
+
+_old_names.register_stand_ins()
 
 __version__ = "0.1.0"
 
