@@ -1,8 +1,10 @@
 # Each command makes the virtual environment that it needs, and remakes it when pyproject.toml changes.
 PYTHON ?= python3
 BACKEND ?= numpy
+# The newest Python that the dependencies support.
+NEWEST = 3.14
 
-.PHONY: demo test lint bench conformance gpu-check docs install-check
+.PHONY: demo test test-newest lint bench conformance gpu-check docs install-check
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
@@ -14,6 +16,17 @@ demo: .venv-demo/installed
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -q -n auto $(PYTEST_ARGS)
+
+# The tests that touch frames, bytecode or threads. conftest.py says which those are.
+test-newest: .venv-test-newest/installed
+	.venv-test-newest/bin/python -m pytest -q -n auto -m interpreter $(PYTEST_ARGS)
+
+# micromamba fetches the interpreter from conda-forge, unless NEWEST_PYTHON names one.
+NEWEST_PYTHON ?= .venv-python$(NEWEST)/bin/python
+.venv-test-newest/installed: override PYTHON = $(NEWEST_PYTHON)
+.venv-test-newest/installed: | $(filter .venv-%,$(NEWEST_PYTHON))
+.venv-python$(NEWEST)/bin/python:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-python$(NEWEST) --channel conda-forge python=$(NEWEST)
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .

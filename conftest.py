@@ -1,7 +1,10 @@
-"""Settings that must precede the first import of JAX and SciPy, and the names docstrings use."""
+"""Settings that must precede importing JAX and SciPy, markers, and the names docstrings use."""
 
+import functools
 import gc
 import os
+import re
+from pathlib import Path
 
 os.environ["SCIPY_ARRAY_API"] = "1"
 os.environ.setdefault("JAX_ENABLE_X64", "1")
@@ -22,6 +25,35 @@ collect_ignore_glob = [
     "arraygrad/_devices/jax_sharding.py",
     "tests/compiler/cuda/fake_cupy",
 ]
+
+
+# These tests get the marker `interpreter`: those of code that reads frames or bytecode, and every
+# test module that mentions frames, lines, threads or processes.
+_READ_FRAMES = (
+    "tests/api/test_sparse.py",
+    "tests/devices/dask/test_unknown_chunks.py",
+    "tests/follow/",
+    "tests/numpy_code/test_dispatch.py",
+    "tests/stored/",
+    "tests/transforms/",
+)
+_MENTIONS = re.compile(
+    r"threading|ThreadPool|num_threads|os\.fork|multiprocessing|joblib|distributed"
+    r"|_getframe|lineno|\.filename|bytecode"
+)
+
+
+@functools.cache
+def _touches_the_interpreter(path):
+    name = Path(os.path.relpath(path, Path(__file__).parent)).as_posix()
+    return name.startswith(_READ_FRAMES) or (
+        name.startswith("tests/") and bool(_MENTIONS.search(path.read_text("utf-8")))
+    )
+
+
+def pytest_itemcollected(item):
+    if _touches_the_interpreter(item.path):
+        item.add_marker("interpreter")
 
 
 def pytest_collection_finish():
