@@ -7,14 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from arraygrad._array.array import Array, ArrayLike, borrow, wrap
+from arraygrad._array.array import Array, ArrayLike, borrow, new_array, wrap
 from arraygrad._array.operands import array_operand, common_device, is_array
 from arraygrad._core.value import DType, Shape, Value, device_of
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import ChunkedShape, ShardedShape, UnknownLength, needs_lengths
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.fitting import cast
-from arraygrad._ops.shapes import index_dtype, reshaped, to_device
+from arraygrad._ops.shapes import copy, index_dtype, reshaped, to_device
 
 AxisLike: TypeAlias = int | Sequence[int] | None
 DTypeLike: TypeAlias = Any
@@ -26,6 +26,17 @@ def as_array(x: ArrayLike) -> Array:
     if type(x) is Array:
         return x
     return borrow(x) if is_array(x) else wrap(array_operand(x))
+
+
+def is_scalar(x: Array) -> bool:
+    """Whether NumPy would have a scalar here, which is immutable, rather than a 0-d array."""
+    return x._link is None and not x.ndim
+
+
+def viewable(x: ArrayLike) -> Array:
+    """As `as_array`, to take a view of. A scalar has none, so it is copied to a 0-d array."""
+    x = as_array(x)
+    return new_array(copy(array_operand(x))) if is_scalar(x) else x
 
 
 def one_axis(axis: int, ndim: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._api._arguments import DeviceLike, DTypeLike, as_array, as_shape, dtype_on
+from arraygrad._api._arguments import DeviceLike, DTypeLike, as_array, as_shape, dtype_on, is_scalar
 from arraygrad._array import tracking
 from arraygrad._array.array import Array, ArrayLike, borrow, new_array
 from arraygrad._array.operands import array_operand, as_dtype, from_nested, is_array, operand
@@ -61,8 +61,7 @@ class CreationFunctions:
         converts = wanted != source.dtype or target is not source.device
         if copy is False and (converts or not shared):
             raise ValueError("copy=False, but this conversion needs a copy; pass copy=None")
-        is_scalar = source._link is None and not source.ndim
-        if converts or (shared and copy) or is_scalar or (requires_grad and source is obj):
+        if converts or (shared and copy) or is_scalar(source) or (requires_grad and source is obj):
             value = array_operand(source)
             if converts:
                 value = kinds.cast(to_device(value, target), wanted)

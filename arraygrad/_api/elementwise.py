@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arraygrad._api._arguments import as_array
+from arraygrad._api._arguments import as_array, is_scalar
 from arraygrad._array.arithmetic import power
 from arraygrad._array.array import Array, ArrayLike, binary, unary, wrap
 from arraygrad._array.handle import make_view
@@ -44,7 +44,7 @@ def _is_integral(x: ArrayLike) -> bool:
 
 
 def _part(z: Array, imaginary: bool) -> Array:
-    if z._link is None and not z.ndim:  # NumPy has a scalar here, and that has no views.
+    if is_scalar(z):
         return _imag(z) if imaginary else _real(z)
     return make_view(z, Part(imaginary, z.shape))
 

@@ -15,7 +15,9 @@ from arraygrad._api._arguments import (
     flattened,
     index_operand,
     integers,
+    is_scalar,
     one_axis,
+    viewable,
 )
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import locate, make_view, read, root_layout
@@ -44,6 +46,10 @@ def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = 
         sizes = tuple(x.size // known if size == -1 else size for size in sizes)
     if math.prod(sizes) != x.size or any(size < 0 for size in sizes):
         raise ValueError(f"cannot reshape an array of shape {x.shape} into shape {shape}")
+    if is_scalar(x):
+        if not sizes:
+            return x[()]
+        x = viewable(x)
     root, path = locate(x)
     path = extend(path, Reshape(sizes))
     if not copy and is_view_in_numpy(root._value.shape, root_layout(root), path):
@@ -92,7 +98,7 @@ def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Array:
     >>> xp.expand_dims(xp.ones(3), axis=0).shape
     (1, 3)
     """
-    x = as_array(x)
+    x = viewable(x)
     ndim = x.ndim + len(integers(axis))
     new = axes_of(axis, ndim)
     return x[(*(None if k in new else slice(None) for k in range(ndim)), ...)]
@@ -109,6 +115,8 @@ def squeeze(x: ArrayLike, /, axis: AxisLike = None) -> Array:
     gone = ones if axis is None else axes_of(axis, x.ndim)
     if not set(gone) <= set(ones):
         raise ValueError(f"cannot squeeze axis {axis} of shape {x.shape}: its length is not 1")
+    if is_scalar(x):
+        return x[()]
     return x[(*(0 if k in gone else slice(None) for k in range(x.ndim)), ...)]
 
 
@@ -120,7 +128,7 @@ def flip(x: ArrayLike, /, *, axis: AxisLike = None) -> Array:
     """
     x = as_array(x)
     axes = axes_of(axis, x.ndim)
-    return x[(*(slice(None, None, -1 if k in axes else 1) for k in range(x.ndim)), ...)]
+    return x[(*(slice(None, None, -1 if k in axes else 1) for k in range(x.ndim)),)]
 
 
 def broadcast_to(x: ArrayLike, /, shape: Sequence[int]) -> Array:
@@ -129,7 +137,7 @@ def broadcast_to(x: ArrayLike, /, shape: Sequence[int]) -> Array:
     >>> xp.broadcast_to(xp.ones(3), (2, 3)).shape
     (2, 3)
     """
-    x, sizes = as_array(x), as_shape(shape)
+    x, sizes = viewable(x), as_shape(shape)
     if np.broadcast_shapes(x.shape, sizes) != sizes:
         raise ValueError(f"cannot broadcast shape {x.shape} to shape {sizes}")
     return make_view(x, Broadcast(sizes))
@@ -153,7 +161,7 @@ def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     >>> [x.shape for x in xp.broadcast_arrays(xp.ones((2, 1)), xp.ones(3))]
     [(2, 3), (2, 3)]
     """
-    handles = list(map(as_array, arrays))
+    handles = list(map(viewable, arrays))
     shape = broadcast_lengths(*(x.shape for x in handles))
     return tuple(x if x.shape == shape else make_view(x, Broadcast(shape)) for x in handles)
 

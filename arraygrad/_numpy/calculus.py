@@ -9,7 +9,20 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from arraygrad._api._arguments import AxisLike, DTypeLike, as_array, one_axis
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
-from arraygrad._numpy._common import along, converted, flat, inexact, together
+from arraygrad._numpy._common import along, complain_if, converted, flat, inexact, together
+
+
+def diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    if not n:
+        return as_array(a)
+    before, after = (None if end is None else together(a, end)[1] for end in (prepend, append))
+    return xp.diff(a, n=n, axis=axis, prepend=before, append=after)
 
 
 def ediff1d(
@@ -211,7 +224,10 @@ def geomspace(
     dtype: DTypeLike = None,
     axis: int = 0,
 ) -> Array:
-    start, stop = map(inexact, together(start, stop))
+    ends = together(start, stop)
+    wide = np.result_type(*(end.dtype for end in ends), np.dtype(dtype), 1.0)
+    start, stop = (converted(end, wide) for end in ends)
+    complain_if((start == 0) | (stop == 0), ValueError("a geometric sequence cannot include 0"))
     sign = xp.sign(start)
     samples = sign * logspace(xp.log10(start / sign), xp.log10(stop / sign), num, endpoint)
     samples[:1] = start  # The ends are exact.
@@ -221,6 +237,7 @@ def geomspace(
 
 
 class CalculusFunctions:
+    diff = staticmethod(diff)
     ediff1d = staticmethod(ediff1d)
     geomspace = staticmethod(geomspace)
     gradient = staticmethod(gradient)

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from arraygrad._api._arguments import DeviceLike, DTypeLike, as_array, as_shape
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._numpy import shapes
-from arraygrad._numpy._common import UnsupportedOptionError, require
-
-
-def _refuse_others(options: dict[str, Any]) -> None:
-    for name in options:
-        raise UnsupportedOptionError(f"{name}=")
+from arraygrad._numpy._common import is_column_major, layout, memory_order
 
 
 def array(
@@ -25,13 +22,15 @@ def array(
     ndmin: int = 0,
     subok: bool = False,  # An Array has no subclasses, so both answers mean the same.
     device: DeviceLike = None,
-    **options: Any,
+    ndmax: int = 0,
 ) -> Array:
-    _refuse_others(options)
     target = like.device if device is None else device
-    return like.__array_namespace__().array(
+    result = like.__array_namespace__().array(
         object, dtype, copy=copy, order=order, ndmin=ndmin, device=target
     )
+    if 0 < ndmax < result.ndim:
+        raise ValueError(f"the array has {result.ndim} axes, but ndmax is {ndmax}")
+    return result
 
 
 def asarray(
@@ -58,7 +57,7 @@ def full(
     *,
     device: DeviceLike = None,
 ) -> Array:
-    require("order", order, "C", "F")
+    order = memory_order(order, "CF")
     target = like.device if device is None else device
     result = like.__array_namespace__().full(shape, fill_value, dtype=dtype, device=target)
     return shapes.contiguous(result, order) if order == "F" else result
@@ -80,6 +79,30 @@ def arange(like: Array, /, *args: Any, device: DeviceLike = None, **options: Any
     return like.__array_namespace__().arange(*args, device=target, **options)
 
 
+def eye(
+    like: Array,
+    /,
+    N: int,
+    M: int | None = None,
+    k: int = 0,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: DeviceLike = None,
+) -> Array:
+    target = like.device if device is None else device
+    result = like.__array_namespace__().eye(N, M, k=k, dtype=dtype, device=target)
+    return shapes.contiguous(result, memory_order(order, "CF"))
+
+
+def identity(like: Array, /, n: int, dtype: DTypeLike = None) -> Array:
+    return eye(like, n, dtype=dtype)
+
+
+def tri(like: Array, /, N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = None) -> Array:
+    return like.__array_namespace__().tri(N, M, k, dtype, device=like.device)
+
+
 def full_like(
     a: ArrayLike,
     /,
@@ -92,10 +115,15 @@ def full_like(
 ) -> Array:
     a = as_array(a)
     sizes = a.shape if shape is None else as_shape(shape)
-    if order in ("K", "A"):
-        flags = shapes.layout(a).flags
-        order = "F" if flags.f_contiguous and not flags.c_contiguous and shape is None else "C"
-    return full(a, sizes, fill_value, a.dtype if dtype is None else dtype, order, device=device)
+    order, dtype = memory_order(order, default="K"), a.dtype if dtype is None else dtype
+    if order == "K" and len(sizes) == a.ndim > 1 and not layout(a).flags.c_contiguous:
+        axes = np.argsort(-np.abs(layout(a).strides), kind="stable")
+        result = full(a, [sizes[k] for k in axes], 0, dtype, device=device)
+        result = result.transpose(np.argsort(axes).tolist())
+        result[...] = fill_value
+        return result
+    order = "F" if order == "F" or (order == "A" and is_column_major(a)) else "C"
+    return full(a, sizes, fill_value, dtype, order, device=device)
 
 
 def _filling_like(fill: int) -> Callable[..., Array]:
@@ -121,6 +149,9 @@ class CreationWithLike:
     asarray = asanyarray = staticmethod(asarray)
     ascontiguousarray = staticmethod(ascontiguousarray)
     asfortranarray = staticmethod(asfortranarray)
+    eye = staticmethod(eye)
+    identity = staticmethod(identity)
+    tri = staticmethod(tri)
     full = staticmethod(full)
     ones = staticmethod(_filling(1))
     zeros = empty = staticmethod(_filling(0))

@@ -14,7 +14,8 @@ from arraygrad._array.array import Array
 from arraygrad._array.handle import make_view
 from arraygrad._array.steps import Strided, row_major_strides
 from arraygrad._core.value import Shape
-from arraygrad._numpy._common import together
+from arraygrad._numpy._common import memory_order, together
+from arraygrad._numpy.shapes import contiguous
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 #: The label of the last axis that an ellipsis stands for; earlier ones follow it in Unicode.
@@ -146,7 +147,11 @@ def _order(terms: list[_Term], output: str, optimize: Any) -> Sequence[Sequence[
 
 
 def einsum(
-    *operands: Any, optimize: Any = True, dtype: DTypeLike = None, casting: str = "safe"
+    *operands: Any,
+    optimize: Any = True,
+    dtype: DTypeLike = None,
+    casting: str = "safe",
+    order: str = "K",
 ) -> Array:
     """Sum products of elements as the subscripts say, in NumPy's notation.
 
@@ -175,6 +180,8 @@ def einsum(
     if len(terms) > 1:
         raise ValueError(f"the path {optimize} leaves {len(terms)} operands uncontracted")
     total = terms[0].summed_except(output).arranged(output)
+    if (order := memory_order(order)) in "CF":
+        total = contiguous(total, order)
     return total[...] if total.ndim else total[()]
 
 

@@ -1,14 +1,24 @@
 """NumPy's elementwise functions beyond the standard."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from arraygrad import special
-from arraygrad._api._arguments import as_array
+from arraygrad._api._arguments import DTypeLike, as_array, viewable
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
-from arraygrad._numpy._common import complex_of, converted, inexact, together
+from arraygrad._numpy._common import (
+    complex_of,
+    converted,
+    detached,
+    inexact,
+    inputs_for,
+    strong,
+    together,
+)
+from arraygrad._numpy.outputs import store
 
 
 def deg2rad(x: ArrayLike, /) -> Array:
@@ -17,7 +27,7 @@ def deg2rad(x: ArrayLike, /) -> Array:
     >>> xp.deg2rad(xp.asarray(180.0))
     Array(3.14159265, dtype=float64)
     """
-    return xp.multiply(x, math.pi / 180)
+    return inputs_for(np.deg2rad, x)[0] * (math.pi / 180)
 
 
 def rad2deg(x: ArrayLike, /) -> Array:
@@ -26,7 +36,7 @@ def rad2deg(x: ArrayLike, /) -> Array:
     >>> xp.rad2deg(xp.asarray(xp.pi))
     Array(180., dtype=float64)
     """
-    return xp.multiply(x, 180 / math.pi)
+    return inputs_for(np.rad2deg, x)[0] * (180 / math.pi)
 
 
 def exp2(x: ArrayLike, /) -> Array:
@@ -35,7 +45,7 @@ def exp2(x: ArrayLike, /) -> Array:
     >>> xp.exp2(xp.asarray(3.0))
     Array(8., dtype=float64)
     """
-    return xp.pow(2.0, x)
+    return xp.pow(2.0, *inputs_for(np.exp2, x))
 
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
@@ -44,7 +54,8 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
     >>> xp.angle(xp.asarray(1j), deg=True)
     Array(90., dtype=float64)
     """
-    radians = xp.atan2(xp.imag(z), xp.real(z))
+    z = strong(z)
+    radians = xp.atan2(xp.imag(z) if z.dtype.kind == "c" else 0, xp.real(z))
     return rad2deg(radians) if deg else radians
 
 
@@ -124,6 +135,8 @@ def round(a: ArrayLike, decimals: int = 0) -> Array:
     Array([1.3], dtype=float64)
     """
     a = as_array(a)
+    if a.dtype.kind == "b":
+        return rint(a)
     if not decimals or (decimals > 0 and a.dtype.kind not in "fc"):
         return xp.round(a)
     factor = 10.0 ** abs(decimals)
@@ -138,14 +151,24 @@ def clip(
     *,
     min: ArrayLike | None = None,
     max: ArrayLike | None = None,
+    out: Any = None,
+    where: ArrayLike = True,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
 ) -> Array:
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("clip takes a_min and a_max, or min and max, but not both kinds")
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
-    if low is None and high is None:
-        return xp.clip(a)
-    floored = a if low is None else xp.maximum(a, low)  # Unlike the standard's, this promotes.
-    return floored if high is None else xp.minimum(floored, high)
+    a = strong(a)
+    if a.dtype.kind in "iu":  # A bound beyond the range of the dtype has no effect.
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    result = a if dtype is None else a.astype(dtype, casting=casting)
+    for limit, bound in (xp.maximum, low), (xp.minimum, high):
+        if bound is not None:  # Unlike the standard's, this promotes.
+            result = limit(result, bound if dtype is None else converted(bound, dtype))
+    result = xp.positive(a) if result is a else result
+    return store(out, result, "numpy.clip", where, casting, broadcast=True)
 
 
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
@@ -154,7 +177,7 @@ def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
     >>> xp.real_if_close(xp.asarray([2 + 1e-17j]))
     Array([2.], dtype=float64)
     """
-    a = as_array(a)
+    a = viewable(a)
     if a.dtype.kind != "c":
         return a
     bound = tol * xp.finfo(a).eps if tol > 1 else tol
@@ -167,7 +190,7 @@ def isposinf(x: ArrayLike) -> Array:
     >>> xp.isposinf(xp.asarray([xp.inf, -xp.inf]))
     Array([ True, False], dtype=bool)
     """
-    return xp.equal(x, math.inf)
+    return xp.isinf(x) & ~xp.signbit(x)
 
 
 def isneginf(x: ArrayLike) -> Array:
@@ -176,7 +199,7 @@ def isneginf(x: ArrayLike) -> Array:
     >>> xp.isneginf(xp.asarray([xp.inf, -xp.inf]))
     Array([False,  True], dtype=bool)
     """
-    return xp.equal(x, -math.inf)
+    return xp.isinf(x) & xp.signbit(x)
 
 
 def isreal(x: ArrayLike) -> Array:
@@ -203,9 +226,7 @@ def fabs(x: ArrayLike, /) -> Array:
     >>> xp.fabs(xp.asarray([-2]))
     Array([2.], dtype=float64)
     """
-    if as_array(x).dtype.kind == "c":
-        raise TypeError("fabs takes no complex numbers; use abs")
-    return xp.abs(inexact(x))
+    return xp.abs(*inputs_for(np.fabs, x))
 
 
 def rint(x: ArrayLike, /) -> Array:
@@ -214,7 +235,7 @@ def rint(x: ArrayLike, /) -> Array:
     >>> xp.rint(xp.asarray([2.5]))
     Array([2.], dtype=float64)
     """
-    return xp.round(inexact(x))
+    return xp.round(*inputs_for(np.rint, x))
 
 
 def float_power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -223,7 +244,7 @@ def float_power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> xp.float_power(xp.asarray([2]), -1)
     Array([0.5], dtype=float64)
     """
-    return xp.pow(*(xp.astype(x, np.result_type(x.dtype, float)) for x in together(x1, x2)))
+    return xp.pow(*inputs_for(np.float_power, x1, x2))
 
 
 def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -250,9 +271,22 @@ def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> xp.fmod(xp.asarray([-4.0]), 3.0)
     Array([-1.], dtype=float64)
     """
-    size = abs(x2) if type(x2) in (int, float, Array) else xp.abs(x2)  # A number stays weak.
-    rest = xp.remainder(abs(x1) if type(x1) in (int, float, Array) else xp.abs(x1), size)
-    return xp.where(xp.less(x1, 0), -rest, xp.remainder(x1, size))
+    x1, x2 = inputs_for(np.fmod, x1, x2)
+    if x1.dtype.kind == "f":
+        rest = xp.remainder(xp.abs(x1), xp.abs(x2))
+        return xp.where(x1 == 0, x1 + 0 * rest, xp.where(x1 < 0, -rest, rest))
+    rest = xp.remainder(x1, x2)  # The most negative integer has no absolute value.
+    return rest - xp.where((rest != 0) & ((x1 < 0) != (x2 < 0)), x2, 0)
+
+
+def floor_divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    quotient = xp.floor_divide(x1, x2)
+    if quotient.dtype.kind != "f":
+        return quotient
+    # With an infinite operand NumPy has -1 and NaN, where the standard has -0 and infinities.
+    x1, x2 = together(x1, x2)
+    quotient = xp.where((quotient == 0) & (x1 != 0) & ((x1 < 0) != (x2 < 0)), -1.0, quotient)
+    return xp.where(xp.isinf(x1) & (x2 != 0), math.nan, quotient)
 
 
 def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
@@ -261,7 +295,7 @@ def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
     >>> xp.divmod(xp.asarray(7), 2)
     (Array(3, dtype=int64), Array(1, dtype=int64))
     """
-    return xp.floor_divide(x1, x2), xp.remainder(x1, x2)
+    return floor_divide(x1, x2), xp.remainder(x1, x2)
 
 
 def modf(x: ArrayLike, /) -> tuple[Array, Array]:
@@ -270,7 +304,7 @@ def modf(x: ArrayLike, /) -> tuple[Array, Array]:
     >>> xp.modf(xp.asarray(-2.5))
     (Array(-0.5, dtype=float64), Array(-2., dtype=float64))
     """
-    x = inexact(x)
+    (x,) = inputs_for(np.modf, x)
     whole = xp.trunc(x)
     return xp.where(xp.isinf(x), 0.0, x - xp.where(xp.isinf(x), 0.0, whole)), whole
 
@@ -281,7 +315,7 @@ def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> xp.heaviside(xp.asarray([-3.0, 0.0, 3.0]), 0.5)
     Array([0. , 0.5, 1. ], dtype=float64)
     """
-    x1 = inexact(x1)
+    x1, x2 = inputs_for(np.heaviside, x1, x2)
     return xp.where(x1 == 0, x2, (xp.sign(x1) + 1) / 2)
 
 
@@ -291,9 +325,44 @@ def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> xp.ldexp(xp.asarray([3.0]), 2)
     Array([12.], dtype=float64)
     """
-    x1, x2 = together(inexact(x1), x2)
-    half = xp.bitwise_right_shift(x2, 1)  # In two steps, as 2 ** x2 alone may not be a number.
-    return x1 * exp2(xp.astype(half, x1.dtype)) * exp2(xp.astype(x2 - half, x1.dtype))
+    x1, x2 = inputs_for(np.ldexp, x1, x2)
+    info = np.finfo(x1.dtype)
+    reach = info.maxexp - info.minexp + info.nmant + 1  # Beyond it all numbers leave the range.
+    x2 = xp.clip(x2, -reach, reach)
+    last = xp.clip(x2, info.minexp, info.maxexp - 1)  # In steps, as 2 ** x2 may not be a number.
+    middle = xp.clip(x2 - last, info.minexp, info.maxexp - 1)
+    for step in x2 - last - middle, middle, last:
+        x1 = x1 * xp.pow(2.0, xp.astype(step, x1.dtype))
+    return x1
+
+
+def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
+    """The mantissa, at least 0.5 and below 1 in size, and the power of two that scales it to `x`.
+
+    >>> xp.frexp(xp.asarray(12.0))
+    (Array(0.75, dtype=float64), Array(4, dtype=int32))
+    """
+    (x,) = inputs_for(np.frexp, x)
+    size = xp.where(xp.isfinite(x) & (x != 0), xp.abs(detached(x)), 0.5)
+    guess = xp.astype(
+        xp.floor(xp.log2(size)), np.intc
+    )  # The logarithm may round across an integer.
+    scaled = ldexp(size, -guess)
+    exponent = guess + xp.astype(scaled >= 1, np.intc) + xp.astype(scaled >= 2, np.intc)
+    return ldexp(x, -exponent), exponent
+
+
+def spacing(x: ArrayLike, /) -> Array:
+    """The step from `x` to the next floating-point number away from 0. Its slope is 0.
+
+    >>> xp.spacing(xp.asarray(2.0**52))
+    Array(1., dtype=float64)
+    """
+    x = detached(*inputs_for(np.spacing, x))
+    is_outwards = (x < 0) & (x.dtype != np.float16)  # In half precision NumPy always steps up.
+    with np.errstate(invalid="ignore"):
+        step = xp.nextafter(x, xp.astype(xp.where(is_outwards, -math.inf, math.inf), x.dtype)) - x
+    return xp.where(xp.isinf(x), math.nan, step)
 
 
 def logaddexp2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -302,6 +371,7 @@ def logaddexp2(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> xp.logaddexp2(xp.asarray([3.0]), 3.0)
     Array([4.], dtype=float64)
     """
+    x1, x2 = inputs_for(np.logaddexp2, x1, x2)
     return xp.logaddexp(x1 * math.log(2), x2 * math.log(2)) / math.log(2)
 
 
@@ -314,9 +384,11 @@ class ElementwiseFunctions:
     exp2 = staticmethod(exp2)
     fabs = staticmethod(fabs)
     float_power = staticmethod(float_power)
+    floor_divide = staticmethod(floor_divide)
     fmax = staticmethod(fmax)
     fmin = staticmethod(fmin)
     fmod = staticmethod(fmod)
+    frexp = staticmethod(frexp)
     heaviside = staticmethod(heaviside)
     isclose = staticmethod(isclose)
     iscomplex = staticmethod(iscomplex)
@@ -331,6 +403,7 @@ class ElementwiseFunctions:
     real_if_close = staticmethod(real_if_close)
     rint = staticmethod(rint)
     round = around = staticmethod(round)
+    spacing = staticmethod(spacing)
     cbrt = staticmethod(special.cbrt)
     i0 = staticmethod(special.i0)
     sinc = staticmethod(special.sinc)

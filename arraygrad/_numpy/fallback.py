@@ -27,12 +27,12 @@ def has_own_dispatch(x: Any) -> bool:
     return type(x) is not Array and handler is not np.ndarray.__array_ufunc__
 
 
-def _mapped(function: Function, tree: Any) -> Any:
+def mapped(function: Function, tree: Any) -> Any:
     if type(tree) is dict:
-        return {key: _mapped(function, item) for key, item in tree.items()}
+        return {key: mapped(function, item) for key, item in tree.items()}
     if not isinstance(tree, list | tuple):
         return function(tree)
-    items = [_mapped(function, item) for item in tree]
+    items = [mapped(function, item) for item in tree]
     return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
 
 
@@ -63,7 +63,7 @@ def _run(
             return borrow(result)
         return new_array(to_device(result, like.device))
 
-    return _mapped(wrapped, function(*_mapped(unwrapped, args), **_mapped(unwrapped, kwargs)))
+    return mapped(wrapped, function(*mapped(unwrapped, args), **mapped(unwrapped, kwargs)))
 
 
 def run_on_constants(
@@ -102,4 +102,4 @@ def run_on_shapes(
     def blank(x: Any) -> Any:
         return np.broadcast_to(np.zeros((), x.dtype), x.shape) if type(x) is Array else x
 
-    return function(*_mapped(blank, args), **_mapped(blank, kwargs))
+    return function(*mapped(blank, args), **mapped(blank, kwargs))

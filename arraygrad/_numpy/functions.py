@@ -2,14 +2,15 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from arraygrad._array.array import Array
-from arraygrad._numpy import fallback, table
+from arraygrad._numpy import fallback, table, ufuncs
 from arraygrad._numpy._common import UnsupportedOptionError
+from arraygrad._numpy.errors import raise_as_numpy_would
 from arraygrad._numpy.outputs import store
 
 Function: TypeAlias = Callable[..., Any]
@@ -75,16 +76,29 @@ class _Route:
                 leading.append(named.pop(name))
         if self._takes_any_keyword:
             return self._ours(*leading, **named)
-        out, options = named.pop("out", None), {}
+        out, options = None if "out" in self._keywords else named.pop("out", None), {}
         for name, value in named.items():
             if not self._is_default(name, value) and name not in _HONOURED_ANYWAY:
                 if name not in self._keywords:
                     raise UnsupportedOptionError(f"{name}=")
                 options[name] = value
-        return store(out, self._ours(*leading, **options), self._name)
+        casting = options.get("casting", "same_kind")
+        return store(out, self._ours(*leading, **options), self._name, casting=casting)
 
 
 _route = functools.cache(_Route)
+
+
+def has_version(function: Any) -> bool:
+    """Whether a ufunc or a function of NumPy takes tracked Arrays without running on their values.
+
+    A creation function counts if it does so with ``like=``.
+    """
+    if isinstance(function, np.ufunc):
+        return ufuncs.function_for(function) is not None
+    return isinstance(function, Hashable) and (
+        function in table.VERSIONS or function in table.CREATORS or function in table.WITHOUT_FLOATS
+    )
 
 
 def array_function(
@@ -104,11 +118,11 @@ def array_function(
             return _route(function, ours)(args, kwargs)
         except UnsupportedOptionError as error:
             run, name = fallback.run_on_constants, f"{_name_of(function)} with {error.option}"
+        except (TypeError, ValueError, IndexError) as error:
+            raise_as_numpy_would(error, function, args, kwargs)
+            raise
     elif (create := table.CREATORS.get(function)) is not None:
-        try:
-            return create(self, *args, **kwargs)
-        except UnsupportedOptionError as error:
-            run, name = fallback.run_on_constants, f"{_name_of(function)} with {error.option}"
+        return create(self, *args, **kwargs)
     else:
         run, name = table.fallback_for(function), _name_of(function)
     return run(function, name, args, kwargs, self)

@@ -8,7 +8,7 @@ from arraygrad._api._arguments import DeviceLike, DTypeLike
 from arraygrad._api.grids import GridFunctions, tril
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._numpy import calculus, shapes
-from arraygrad._numpy._common import require
+from arraygrad._numpy._common import is_column_major, memory_order
 from arraygrad._ops.shapes import to_device
 
 
@@ -28,8 +28,10 @@ class NumpyGrids(GridFunctions):
         >>> xp.array([1, 2], ndmin=2)
         Array([[1, 2]], dtype=int64)
         """
-        require("order", order, None, "K", "C", "F")
+        order = memory_order(order, default="K")
         result = self.asarray(object, dtype=dtype, device=device, copy=copy)
+        if order == "A" and copy:
+            order = "CF"[is_column_major(self.asarray(object))]
         if order in ("C", "F"):
             ordered = shapes.contiguous(result, order)
             if copy is False and ordered is not result:

@@ -1,7 +1,7 @@
-"""Joining, splitting, padding, and adding or removing elements."""
+"""Joining, splitting, and adding or removing elements."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,16 @@ import numpy as np
 from arraygrad._api._arguments import DTypeLike, as_array, one_axis
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
-from arraygrad._numpy import statistics
 from arraygrad._numpy._common import (
     along,
     constant,
-    filled,
     flat,
-    inexact,
     on_host,
-    require,
+    picked,
+    resized,
     together,
+    weak_type,
+    weakly_together,
 )
 from arraygrad._numpy.shapes import atleast_1d, atleast_2d, atleast_3d, copy
 
@@ -44,6 +44,8 @@ def concatenate(
     >>> xp.concatenate([xp.zeros(1), [1.0]])
     Array([0., 1.], dtype=float64)
     """
+    if axis is None and dtype is None and any(map(weak_type, arrays)):
+        arrays = weakly_together(*arrays)
     return xp.concat(_pieces(arrays, dtype, casting), axis=axis)
 
 
@@ -54,7 +56,7 @@ def stack(
     dtype: DTypeLike = None,
     casting: str = "same_kind",
 ) -> Array:
-    is_plain = dtype is None and casting == "same_kind"
+    is_plain = dtype is None and casting == "same_kind" and not any(map(weak_type, arrays))
     return xp.stack(arrays if is_plain else _pieces(arrays, dtype, casting), axis=axis)
 
 
@@ -125,7 +127,7 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     >>> xp.append(xp.zeros(1), 1.0)
     Array([0., 1.], dtype=float64)
     """
-    return concatenate([arr, values], axis)
+    return concatenate(together(arr, values), axis)
 
 
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
@@ -186,22 +188,6 @@ def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     return split(ary, indices_or_sections, 2)
 
 
-def _picked(x: Array, positions: np.ndarray[Any, Any], axis: int) -> Array:
-    """``x.take(positions, axis)``, perhaps as a view. Slices fuse and differentiate faster."""
-    steps = set(np.diff(positions).tolist()) or {1}
-    if len(steps) > 1 or not len(positions):
-        return xp.take(x, constant(positions, x), axis=axis)
-    step, count = steps.pop(), len(positions)
-    part = along(
-        along(x, axis, slice(int(positions[0]), None, step or 1)), axis, slice(count if step else 1)
-    )
-    return part if step else xp.broadcast_to(part, _resized(x, axis, count))
-
-
-def _resized(x: Array, axis: int, length: int) -> tuple[int, ...]:
-    return (*x.shape[:axis], length, *x.shape[axis + 1 :])
-
-
 def _line_and_axis(x: Array, axis: int | None) -> tuple[Array, int]:
     return (flat(x), 0) if axis is None else (x, one_axis(axis, x.ndim))
 
@@ -216,7 +202,7 @@ def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> Array:
     kept = np.delete(np.arange(arr.shape[axis]), on_host(obj, "the positions to delete"))
     runs = np.split(kept, np.flatnonzero(np.diff(kept) != 1) + 1)
     return xp.concat(
-        [_picked(arr, run, axis) for run in (runs if len(runs) < 4 else [kept])], axis=axis
+        [picked(arr, run, axis) for run in (runs if len(runs) < 4 else [kept])], axis=axis
     )
 
 
@@ -231,104 +217,11 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     values, places = xp.astype(values, arr.dtype), on_host(obj, "the positions to insert at")
     if type(places) is int and not values.ndim and abs(places) <= arr.shape[axis]:
         before, after = split(arr, [places], axis)
-        return xp.concat(
-            [before, xp.broadcast_to(values, _resized(arr, axis, 1)), after], axis=axis
-        )
+        return xp.concat([before, xp.broadcast_to(values, resized(arr, axis, 1)), after], axis=axis)
     # NumPy inserts the elements' positions, which settles all its rules of broadcasting.
     old, new = np.split(np.arange(arr.size + values.size), [arr.size])
     positions = np.insert(old.reshape(arr.shape), places, new.reshape(values.shape), axis)
     return xp.take(xp.concat([arr, values], axis=None), constant(positions, arr))
-
-
-_STATISTICS: dict[str, Callable[..., Array]] = {
-    "maximum": xp.max,
-    "minimum": xp.min,
-    "mean": xp.mean,
-    "median": statistics.median,
-}
-_COPYING_MODES = ("edge", "reflect", "symmetric", "wrap")
-
-
-def _pad_widths(pad_width: Any, ndim: int) -> np.ndarray[Any, Any]:
-    if isinstance(pad_width, dict):
-        by_axis = {one_axis(axis, ndim): width for axis, width in pad_width.items()}
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
-    widths = np.asarray(on_host(pad_width, "the width of the padding"))
-    if widths.dtype.kind not in "iu":
-        raise TypeError(f"pad_width must hold integers, not {widths.dtype}")
-    if (widths < 0).any():
-        raise ValueError(f"pad_width cannot be negative, but it is {pad_width}; slice to crop")
-    return np.broadcast_to(widths, (ndim, 2))
-
-
-def _ramp(end: ArrayLike, edge: Array, width: int, axis: int) -> Array:
-    """`width` equal steps along an axis, from `end` towards `edge`."""
-    shape = [width if k == axis else 1 for k in range(edge.ndim)]
-    edge = inexact(edge)
-    start = filled((), end, edge)
-    steps = constant(np.arange(width).reshape(shape), edge, edge.dtype)
-    return start + steps * ((edge - start) / max(width, 1))
-
-
-def pad(
-    array: ArrayLike,
-    pad_width: Any,
-    mode: str = "constant",
-    *,
-    constant_values: ArrayLike | None = None,
-    end_values: ArrayLike | None = None,
-    reflect_type: str = "even",
-) -> Array:
-    """A copy with ``(before, after)`` more elements along each axis.
-
-    The modes are constant, edge, linear_ramp, reflect, symmetric, wrap, maximum, minimum, mean and
-    median.
-
-    >>> xp.pad(xp.asarray([1, 2, 3]), (1, 2), mode="reflect")
-    Array([2, 1, 2, 3, 2, 1], dtype=int64)
-    """
-    require("mode", mode, "constant", "empty", "linear_ramp", *_COPYING_MODES, *_STATISTICS)
-    require("reflect_type", reflect_type, "even")
-    if constant_values is not None and mode != "constant":
-        raise ValueError(f"constant_values belongs to mode='constant', not to mode={mode!r}")
-    if end_values is not None and mode != "linear_ramp":
-        raise ValueError(f"end_values belongs to mode='linear_ramp', not to mode={mode!r}")
-    fills = next((given for given in (constant_values, end_values) if given is not None), 0)
-    x = source = as_array(array)
-    if type(fills) not in (int, float):
-        fills = xp.broadcast_to(together(x, fills)[1], (x.ndim, 2))
-    for axis, widths in enumerate(_pad_widths(pad_width, x.ndim).tolist()):
-        if not any(widths):
-            continue
-        shapes = [_resized(x, axis, width) for width in widths]
-        pair = fills[axis] if isinstance(fills, Array) else (fills, fills)
-        if mode in _COPYING_MODES:
-            length, copying = x.shape[axis], str(mode)
-            positions = np.pad(np.arange(length), widths, copying)  # type: ignore[call-overload]
-            borders = [
-                _picked(x, p, axis)
-                for p in np.split(positions, [widths[0], widths[0] + length])[::2]
-            ]
-        elif mode in _STATISTICS:
-            level = _STATISTICS[mode](x, axis=axis, keepdims=True)
-            borders = [
-                filled(s, xp.round(level) if x.dtype.kind in "iu" else level, x) for s in shapes
-            ]
-        elif mode == "linear_ramp":
-            ramps = [
-                _ramp(end, xp.expand_dims(along(x, axis, side), axis=axis), width, axis)
-                for end, side, width in zip(pair, (0, -1), widths)
-            ]
-            ramps[1] = xp.flip(ramps[1], axis=axis)
-            borders = [
-                xp.astype(xp.floor(r) if x.dtype.kind in "iu" else r, x.dtype) for r in ramps
-            ]
-        else:
-            borders = [filled(shape, fill, x) for shape, fill in zip(shapes, pair)]
-        x = xp.concat(
-            [p for p in (borders[0], x, borders[1]) if p is x or p.shape[axis]], axis=axis
-        )
-    return copy(x) if x is source else x
 
 
 class JoiningFunctions:
@@ -343,7 +236,6 @@ class JoiningFunctions:
     hsplit = staticmethod(hsplit)
     hstack = staticmethod(hstack)
     insert = staticmethod(insert)
-    pad = staticmethod(pad)
     split = staticmethod(split)
     stack = staticmethod(stack)
     vsplit = staticmethod(vsplit)

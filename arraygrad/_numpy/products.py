@@ -1,8 +1,11 @@
 """Products of vectors, matrices and tensors."""
 
+from typing import Any
+
+from arraygrad._api._arguments import viewable
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
-from arraygrad._numpy._common import UnsupportedOptionError, flat, together
+from arraygrad._numpy._common import filled, flat, together
 
 
 def dot(a: ArrayLike, b: ArrayLike) -> Array:
@@ -79,11 +82,21 @@ def cross(
     u, v = (xp.unstack(x, axis=k) for x, k in zip(together(a, b), (axisa, axisb)))
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
-    if {len(u), len(v)} == {2, 3}:
-        raise UnsupportedOptionError("vectors of the lengths 2 and 3 together")
+    u, v = ((*x, filled((), 0, x[0])) if len(x) == 2 else x for x in (u, v))
     if len(u) != 3 or len(v) != 3:
         raise ValueError(f"cross needs vectors of length 3, not {len(u)} and {len(v)}")
     return xp.stack([u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)], axis=axisc)
+
+
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
+    return viewable(xp.tensordot(*together(a, b), axes=axes))
+
+
+def _with_core_axes(x1: ArrayLike, x2: ArrayLike, *counts: int) -> list[Array]:
+    arrays = together(x1, x2)
+    if any(x.ndim < count for x, count in zip(arrays, counts)):
+        raise ValueError(f"the shapes {[x.shape for x in arrays]} need at least {counts} axes")
+    return arrays
 
 
 def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -92,6 +105,7 @@ def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> xp.matvec(xp.ones((2, 3)), xp.ones(3))
     Array([3., 3.], dtype=float64)
     """
+    x1, x2 = _with_core_axes(x1, x2, 2, 1)
     return xp.matmul(x1, xp.expand_dims(x2, axis=-1))[..., 0]
 
 
@@ -101,6 +115,7 @@ def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     >>> xp.vecmat(xp.ones(2), xp.ones((2, 3)))
     Array([2., 2., 2.], dtype=float64)
     """
+    x1, x2 = _with_core_axes(x1, x2, 1, 2)
     return xp.matmul(xp.expand_dims(xp.conj(x1), axis=-2), x2)[..., 0, :]
 
 
@@ -111,5 +126,6 @@ class ProductFunctions:
     kron = staticmethod(kron)
     matvec = staticmethod(matvec)
     outer = staticmethod(outer)
+    tensordot = staticmethod(tensordot)
     vdot = staticmethod(vdot)
     vecmat = staticmethod(vecmat)

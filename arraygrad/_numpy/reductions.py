@@ -1,17 +1,26 @@
 """Reductions with NumPy's `where` and `initial`, and those that leave out NaNs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from arraygrad._api._arguments import AxisLike, DTypeLike, as_array
+from arraygrad._api._arguments import AxisLike, DTypeLike, as_array, axes_of, integers
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import read
-from arraygrad._core.value import stop_gradient
+from arraygrad._devices.lengths import has_unknown
 from arraygrad._linalg.norms import vector_norm
-from arraygrad._numpy._common import converted, filled, flat, inexact, together
+from arraygrad._numpy._common import (
+    converted,
+    detached,
+    filled,
+    flat,
+    inexact,
+    lenient_axis,
+    together,
+)
 from arraygrad._ops.squares import squared_modulus
 
 
@@ -35,7 +44,7 @@ def _accumulating(
         where: ArrayLike = True,
     ) -> Array:
         a = a if where is True else _selected(as_array(a), where, identity)
-        result = reduction(a, axis=axis, dtype=dtype, keepdims=keepdims)
+        result = reduction(a, axis=lenient_axis(a, axis), dtype=dtype, keepdims=keepdims)
         return result if initial is None else combine(result, filled((), initial, result))
 
     return reduce
@@ -50,13 +59,14 @@ def _extreme(
     initial: ArrayLike | None,
     where: ArrayLike,
 ) -> Array:
+    axis = lenient_axis(a, axis)
     if initial is None:
         if where is not True:
             raise ValueError(f"{reduction.__name__} has no identity, so `where` needs `initial`")
         return reduction(a, axis=axis, keepdims=keepdims)
     a = as_array(a)
     if not a.size:
-        return filled(xp.sum(a, axis=axis, keepdims=keepdims).shape, initial, a)
+        return filled(xp.sum(a, axis=axis, keepdims=keepdims).shape, initial, a)[()]
     result = reduction(_selected(a, where, initial), axis=axis, keepdims=keepdims)
     return combine(result, filled((), initial, a))
 
@@ -65,7 +75,8 @@ def _logical(reduction: Callable[..., Array], identity: bool) -> Callable[..., A
     def reduce(
         a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False, where: ArrayLike = True
     ) -> Array:
-        return reduction(_selected(as_array(a), where, identity), axis=axis, keepdims=keepdims)
+        chosen = _selected(as_array(a), where, identity)
+        return reduction(chosen, axis=lenient_axis(a, axis), keepdims=keepdims)
 
     return reduce
 
@@ -110,7 +121,7 @@ def min(
 
 def _count(a: Array, where: ArrayLike, axis: AxisLike, keepdims: bool) -> Array:
     mask = xp.broadcast_to(together(a, where)[1], a.shape)
-    return xp.sum(mask, axis=axis, dtype=np.finfo(a.dtype).dtype, keepdims=keepdims)
+    return sum(mask, axis, dtype=np.finfo(a.dtype).dtype, keepdims=keepdims)
 
 
 def _quotient(total: Array, count: Array) -> Array:
@@ -138,11 +149,22 @@ def mean(
 
 def _deviations(a: Array, axis: AxisLike, where: ArrayLike) -> Array:
     """From the mean. The second pass removes its rounding, so that constant data give zeros."""
-    rough = wrap(stop_gradient(read(mean(a, axis, keepdims=True, where=where))))
+    rough = detached(mean(a, axis, keepdims=True, where=where))
     return a - rough - mean(a - rough, axis, keepdims=True, where=where)
 
 
-def _spread(plain: Callable[..., Array]) -> Callable[..., Array]:
+def _exceeds(a: Array, axis: AxisLike, count: float) -> bool:
+    """Whether a reduction has more than `count` elements, as far as the shape tells."""
+    sizes = tuple(a.shape[k] for k in axes_of(axis, a.ndim))
+    return has_unknown(sizes) or math.prod(sizes) > count
+
+
+def _require_inexact(a: ArrayLike, dtype: DTypeLike) -> None:
+    if dtype is not None and as_array(a).dtype.kind in "fc" and np.dtype(dtype).kind not in "fc":
+        raise TypeError(f"the result may be NaN, which the dtype {np.dtype(dtype)} cannot hold")
+
+
+def _spread(plain: Callable[..., Array], *, skips_nan: bool = False) -> Callable[..., Array]:
     def reduce(
         a: ArrayLike,
         axis: AxisLike = None,
@@ -156,27 +178,47 @@ def _spread(plain: Callable[..., Array]) -> Callable[..., Array]:
     ) -> Array:
         if correction is not None and ddof:
             raise ValueError("ddof and correction mean the same; pass only one")
-        a, lost = inexact(converted(a, dtype)), ddof if correction is None else correction
-        if where is True and mean is None:
-            return plain(a, axis=axis, correction=lost, keepdims=keepdims)
-        deviation = _selected(_deviations(a, axis, where) if mean is None else a - mean, where, 0)
-        freedom = xp.maximum(_count(a, where, axis, keepdims) - lost, 0)
-        if plain is xp.std:
-            return _quotient(vector_norm(deviation, axis=axis, keepdims=keepdims), xp.sqrt(freedom))
-        squares = wrap(squared_modulus(read(deviation)))
-        return _quotient(xp.sum(squares, axis=axis, keepdims=keepdims), freedom)
+        a, lost = as_array(a), ddof if correction is None else correction
+        may_hold_nan = a.dtype.kind in "fc"
+        if skips_nan:
+            _require_inexact(a, dtype)
+            where = _numbers(a, where)
+        # A complex array has a real result, and `dtype` must not drop its imaginary parts.
+        a = inexact(
+            converted(a, dtype if dtype and np.can_cast(a.dtype, dtype, "same_kind") else None)
+        )
+        if where is True and mean is None and (not lost or _exceeds(a, axis, lost)):
+            result = plain(a, axis=axis, correction=lost, keepdims=keepdims)
+        else:
+            axis = lenient_axis(a, axis)
+            deviation = _deviations(a, axis, where) if mean is None else a - mean
+            deviation = _selected(deviation, where, 0)
+            freedom = xp.maximum(_count(a, where, axis, keepdims) - lost, 0)
+            if plain is xp.std:
+                total, freedom = (
+                    vector_norm(deviation, axis=axis, keepdims=keepdims),
+                    xp.sqrt(freedom),
+                )
+            else:
+                total = xp.sum(wrap(squared_modulus(read(deviation))), axis=axis, keepdims=keepdims)
+            result = _quotient(total, freedom)
+            if not (skips_nan and may_hold_nan):
+                result = xp.where((freedom == 0) & (total > 0), math.inf, result)
+        return converted(result, dtype)
 
     return reduce
 
 
 var = _spread(xp.var)
 std = _spread(xp.std)
+_nanvar = _spread(xp.var, skips_nan=True)
+_nanstd = _spread(xp.std, skips_nan=True)
 
 
 def _numbers(a: ArrayLike, where: ArrayLike = True) -> Array:
     """Which elements count."""
     is_number = ~xp.isnan(a)
-    return is_number if where is True else is_number & where
+    return is_number if where is True else is_number & together(a, where)[1]
 
 
 def nansum(
@@ -197,14 +239,20 @@ def nansum(
 
 
 def nanprod(
-    a: ArrayLike, axis: AxisLike = None, dtype: DTypeLike = None, *, keepdims: bool = False
+    a: ArrayLike,
+    axis: AxisLike = None,
+    dtype: DTypeLike = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
 ) -> Array:
     """The product of the elements that are not NaN.
 
     >>> xp.nanprod(xp.asarray([3.0, xp.nan, 2.0]))
     Array(6., dtype=float64)
     """
-    return prod(a, axis, dtype, keepdims=keepdims, where=_numbers(a))
+    return prod(a, axis, dtype, keepdims=keepdims, initial=initial, where=_numbers(a, where))
 
 
 def nanmean(
@@ -220,6 +268,7 @@ def nanmean(
     >>> xp.nanmean(xp.asarray([1.0, xp.nan, 2.0]))
     Array(1.5, dtype=float64)
     """
+    _require_inexact(a, dtype)
     return mean(a, axis, dtype, keepdims=keepdims, where=_numbers(a, where))
 
 
@@ -230,13 +279,17 @@ def nanvar(
     *,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Array:
     """The variance of the elements that are not NaN.
 
     >>> xp.nanvar(xp.asarray([1.0, xp.nan, 5.0]))
     Array(4., dtype=float64)
     """
-    return var(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=_numbers(a))
+    options = {"keepdims": keepdims, "mean": mean, "correction": correction}
+    return _nanvar(a, axis, dtype, ddof=ddof, where=where, **options)
 
 
 def nanstd(
@@ -246,42 +299,71 @@ def nanstd(
     *,
     ddof: float = 0,
     keepdims: bool = False,
+    where: ArrayLike = True,
+    mean: ArrayLike | None = None,
+    correction: float | None = None,
 ) -> Array:
     """The standard deviation of the elements that are not NaN.
 
     >>> xp.nanstd(xp.asarray([1.0, xp.nan, 5.0]))
     Array(2., dtype=float64)
     """
-    return std(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=_numbers(a))
+    options = {"keepdims": keepdims, "mean": mean, "correction": correction}
+    return _nanstd(a, axis, dtype, ddof=ddof, where=where, **options)
 
 
 def _nan_extreme(
-    reduction: Callable[..., Array], loser: float, a: ArrayLike, axis: AxisLike, keepdims: bool
+    reduction: Callable[..., Array],
+    loser: float,
+    a: ArrayLike,
+    initial: ArrayLike | None,
+    where: ArrayLike,
+    **options: Any,
 ) -> Array:
     a = as_array(a)
     if a.dtype.kind not in "fc":
-        return reduction(a, axis=axis, keepdims=keepdims)
-    is_number = _numbers(a)
-    result = reduction(xp.where(is_number, a, loser), axis=axis, keepdims=keepdims)
-    return xp.where(xp.any(is_number, axis=axis, keepdims=keepdims), result, math.nan)
+        return reduction(a, initial=initial, where=where, **options)
+    is_found = any(_numbers(a), where=where, **options)
+    if initial is not None:
+        initial = filled((), initial, a)
+        is_found, initial = (
+            is_found | _numbers(initial),
+            xp.where(xp.isnan(initial), loser, initial),
+        )
+    result = reduction(xp.where(_numbers(a), a, loser), initial=initial, where=where, **options)
+    return xp.where(is_found, result, math.nan)
 
 
-def nanmax(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> Array:
+def nanmax(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     """The largest element that is not NaN.
 
     >>> xp.nanmax(xp.asarray([1.0, xp.nan]))
     Array(1., dtype=float64)
     """
-    return _nan_extreme(xp.max, -math.inf, a, axis, keepdims)
+    return _nan_extreme(max, -math.inf, a, initial, where, axis=axis, keepdims=keepdims)
 
 
-def nanmin(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> Array:
+def nanmin(
+    a: ArrayLike,
+    axis: AxisLike = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike = True,
+) -> Array:
     """The smallest element that is not NaN.
 
     >>> xp.nanmin(xp.asarray([1.0, xp.nan]))
     Array(1., dtype=float64)
     """
-    return _nan_extreme(xp.min, math.inf, a, axis, keepdims)
+    return _nan_extreme(min, math.inf, a, initial, where, axis=axis, keepdims=keepdims)
 
 
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -> Array:
@@ -320,9 +402,28 @@ def nancumprod(a: ArrayLike, axis: int | None = None, dtype: DTypeLike = None) -
     return cumprod(_selected(as_array(a), _numbers(a), 1), axis, dtype)
 
 
+def apply_over_axes(
+    func: Callable[[Array, int], ArrayLike], a: ArrayLike, axes: int | Sequence[int]
+) -> Array:
+    """The reduction ``func(a, axis)`` over each of `axes` in turn, which stay with length 1.
+
+    >>> xp.apply_over_axes(np.sum, xp.ones((2, 3)), [0, 1])
+    Array([[6.]], dtype=float64)
+    """
+    a = as_array(a)
+    for axis in integers(axes):
+        axis = axis + a.ndim if axis < 0 else axis
+        reduced = as_array(func(a, axis))
+        if reduced.ndim not in (a.ndim, a.ndim - 1):
+            raise ValueError(f"the function turned shape {a.shape} into {reduced.shape}")
+        a = reduced if reduced.ndim == a.ndim else xp.expand_dims(reduced, axis=axis)
+    return a
+
+
 class ReductionFunctions:
     all = staticmethod(all)
     any = staticmethod(any)
+    apply_over_axes = staticmethod(apply_over_axes)
     cumprod = staticmethod(cumprod)
     cumsum = staticmethod(cumsum)
     max = amax = staticmethod(max)

@@ -5,11 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._api._arguments import as_array, one_axis
+from arraygrad._api._arguments import as_array, one_axis, viewable
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
-from arraygrad._numpy._common import constant, filled, flat, on_host, require, together
-from arraygrad._numpy.shapes import resize
+from arraygrad._array.operands import is_array
+from arraygrad._numpy._common import (
+    complain_if,
+    constant,
+    filled,
+    flat,
+    on_host,
+    together,
+    weakly_together,
+)
+from arraygrad._numpy.shapes import atleast_1d, resize
 
 
 def where(condition: ArrayLike, *choices: ArrayLike) -> Any:
@@ -19,7 +28,8 @@ def where(condition: ArrayLike, *choices: ArrayLike) -> Any:
 
 
 def _bounded(indices: Any, length: int, mode: str) -> Any:
-    require("mode", mode, "raise", "wrap", "clip")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     if mode == "raise":
         return indices
     return xp.remainder(indices, length) if mode == "wrap" else xp.clip(indices, 0, length - 1)
@@ -28,8 +38,9 @@ def _bounded(indices: Any, length: int, mode: str) -> Any:
 def take(
     a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise"
 ) -> Array:
-    a = as_array(a)
-    return xp.take(a, _bounded(indices, a.size if axis is None else a.shape[axis], mode), axis=axis)
+    a = atleast_1d(a)
+    length = a.size if axis is None else a.shape[one_axis(axis, a.ndim)]
+    return xp.take(a, _bounded(indices, length, mode), axis=axis)
 
 
 def select(
@@ -43,10 +54,10 @@ def select(
     """
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError("select needs as many choices as conditions, and at least one")
-    result = default
+    *choicelist, result = weakly_together(*choicelist, default)
     for condition, choice in reversed(list(zip(condlist, choicelist))):
         result = xp.where(condition, choice, result)
-    return result
+    return viewable(result)
 
 
 def piecewise(x: ArrayLike, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
@@ -78,11 +89,14 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -
     >>> xp.choose(xp.asarray([1, 0]), [[1, 2], [3, 4]])
     Array([3, 2], dtype=int64)
     """
-    index, *options = xp.broadcast_arrays(*together(a, *choices))
+    index, *options = xp.broadcast_arrays(*together(a, *weakly_together(*choices)))
     index = _bounded(
         xp.astype(index, int) if index.dtype.kind == "b" else index, len(options), mode
     )
-    index = xp.where(index < 0, len(options), index)  # Negative ones are out of range here.
+    complain_if(
+        (index < 0) | (index >= len(options)), ValueError("there is no choice of that number")
+    )
+    index = xp.where(index < 0, len(options), index)  # Under jit too, these are out of range.
     return xp.take_along_axis(xp.stack(options), index[None], axis=0)[0]
 
 
@@ -92,6 +106,8 @@ def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Arr
     >>> xp.compress([True, False], xp.asarray([1, 2]))
     Array([1], dtype=int64)
     """
+    if np.ndim(condition) != 1:
+        raise ValueError(f"the condition must be a vector, not of shape {np.shape(condition)}")
     return xp.take(a, xp.nonzero(condition)[0], axis=axis)
 
 
@@ -104,57 +120,68 @@ def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     return compress(flat(condition), arr)
 
 
-def sort(a: ArrayLike, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
-    np.sort([0], kind=kind, stable=stable)  # Checks them. A stable sort will do for any kind.
-    return xp.sort(a, axis=axis)
+def _sorted(
+    function: Callable[..., Array], a: ArrayLike, axis: int | None, descending: Any, **options: Any
+) -> Array:
+    np.sort([0], **options)  # Checks them. A stable sort will do for any kind.
+    a = as_array(a)
+    if not descending:
+        return function(a, axis=axis)
+    if a.dtype.kind not in "fc":
+        return function(a, axis=axis, descending=True)
+    return (
+        -xp.sort(-a, axis=axis) if function is xp.sort else xp.argsort(-a, axis=axis)
+    )  # NaN last.
 
 
-def argsort(a: ArrayLike, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Array:
-    np.sort([0], kind=kind, stable=stable)
-    return xp.argsort(a, axis=axis)
+def sort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
+) -> Array:
+    return _sorted(xp.sort, a, axis, descending, kind=kind, order=order, stable=stable)
 
 
-def partition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
+def argsort(
+    a: ArrayLike,
+    axis: int | None = -1,
+    kind: Any = None,
+    order: Any = None,
+    *,
+    stable: Any = None,
+    descending: Any = None,
+) -> Array:
+    return _sorted(
+        xp.argsort, atleast_1d(a), axis, descending, kind=kind, order=order, stable=stable
+    )
+
+
+def sort_complex(a: ArrayLike) -> Array:
+    """A complex copy, sorted by the real parts and then by the imaginary ones.
+
+    >>> xp.sort_complex(xp.asarray([2.0, 1.0]))
+    Array([1.+0.j, 2.+0.j], dtype=complex128)
+    """
+    ordered = xp.sort(a)
+    return xp.astype(ordered, np.sort_complex(np.empty(0, ordered.dtype)).dtype, copy=False)
+
+
+def partition(
+    a: ArrayLike, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+) -> Array:
     """A copy with the `kth` smallest element in its sorted place. All the others are sorted too.
 
     >>> xp.partition(xp.asarray([3, 1, 2]), 1)[1]
     Array(2, dtype=int64)
     """
     ordered = xp.sort(a, axis=axis)
-    np.partition(np.empty(ordered.shape[axis or 0], bool), on_host(kth, "kth"))  # Checks the range.
+    blank = np.empty(ordered.shape[axis or 0], bool)
+    np.partition(blank, on_host(kth, "kth"), kind=kind, order=order)  # Checks them.
     return ordered
-
-
-def unique(
-    ar: ArrayLike,
-    return_index: bool = False,
-    return_inverse: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-    *,
-    equal_nan: bool = True,
-) -> Any:
-    """The sorted distinct elements, or slices along an axis; if asked, indices and counts too.
-
-    >>> xp.unique(xp.asarray([2, 1, 2]))
-    Array([1, 2], dtype=int64)
-    """
-    ar = as_array(ar)
-    host = on_host(ar, "the number of unique values")
-    first, *others = np.unique(host, True, True, True, axis, equal_nan=equal_nan)[1:]
-    values = xp.unique_values(ar)[: len(first)] if axis is None else xp.take(ar, first, axis=axis)
-    wanted = zip((first, *others), (return_index, return_inverse, return_counts))
-    extras = [constant(found, ar) for found, is_wanted in wanted if is_wanted]
-    return (values, *extras) if extras else values
-
-
-def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
-    """The sorted elements that are in either array.
-
-    >>> xp.union1d(xp.asarray([3, 1]), [1, 2])
-    Array([1, 2, 3], dtype=int64)
-    """
-    return unique(xp.concat(together(ar1, ar2), axis=None))
 
 
 def apply_along_axis(
@@ -215,8 +242,10 @@ def putmask(a: ArrayLike, /, mask: ArrayLike, values: ArrayLike) -> None:
     >>> x
     Array([0., 6.], dtype=float64)
     """
+    casting = "safe" if is_array(values) and np.ndim(values) else "unsafe"
     a, mask, values = together(a, mask, values)
-    copyto(a, resize(values, a.shape), "unsafe", xp.reshape(mask, a.shape))
+    if values.size:
+        copyto(a, resize(values, a.shape), casting, xp.reshape(mask, a.shape))
 
 
 def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike) -> None:
@@ -227,10 +256,13 @@ def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike) -> None:
     >>> x
     Array([0., 5.], dtype=float64)
     """
+    casting = "safe" if is_array(vals) and np.ndim(vals) else "unsafe"
     arr, mask, vals = together(arr, mask, vals)
+    if not vals.size:
+        return complain_if(mask != 0, ValueError("place has no values to write"))
     mask = xp.reshape(xp.astype(mask, bool), arr.shape)
     turn = (xp.cumulative_sum(flat(mask)) - 1) % vals.size
-    copyto(arr, xp.take(vals, xp.reshape(turn, arr.shape)), "unsafe", mask)
+    copyto(arr, xp.take(vals, xp.reshape(turn, arr.shape)), casting, mask)
 
 
 def put_along_axis(arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
@@ -267,7 +299,6 @@ class SelectionFunctions:
     putmask = staticmethod(putmask)
     select = staticmethod(select)
     sort = staticmethod(sort)
+    sort_complex = staticmethod(sort_complex)
     take = staticmethod(take)
-    union1d = staticmethod(union1d)
-    unique = staticmethod(unique)
     where = staticmethod(where)

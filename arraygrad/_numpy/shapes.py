@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._api._arguments import as_array, as_shape, one_axis
+from arraygrad._api._arguments import AxisLike, as_array, as_shape, is_scalar, one_axis, viewable
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, new_array, wrap
 from arraygrad._array.handle import read
@@ -16,12 +16,19 @@ from arraygrad._numpy._common import (
     complex_of,
     filled,
     flat,
+    is_column_major,
     layout,
+    lenient_axis,
+    memory_order,
     read_only,
-    require,
     together,
 )
 from arraygrad._ops import shapes
+
+
+def _settled(order: str | None, a: ArrayLike, default: str = "C") -> str:
+    letter = memory_order(order, default=default)
+    return letter if letter != "A" else "CF"[is_column_major(as_array(a))]
 
 
 def copy(a: ArrayLike, order: str = "K") -> Array:
@@ -30,21 +37,30 @@ def copy(a: ArrayLike, order: str = "K") -> Array:
     >>> xp.copy(xp.ones(2))
     Array([1., 1.], dtype=float64)
     """
-    require("order", order, "K", "C", "F")
-    a = as_array(a)
+    a, order = as_array(a), _settled(order, a, "K")
     if order == "F":
         return copy(a.T, "C").T
     value = read(a)
     if order == "C" and value.ndim > 1 and layout_of(value) is not None:
         line = shapes.reshaped(value, (value.size,))
         return wrap(shapes.reshaped(shapes.copy(line), value.shape))
-    is_scalar = a._link is None and not a.ndim
-    return (wrap if is_scalar else new_array)(shapes.copy(value))
+    return (wrap if is_scalar(a) else new_array)(shapes.copy(value))
 
 
 def contiguous(a: Array, order: str = "C") -> Array:
     flags = layout(a).flags
     return a if (flags.c_contiguous if order == "C" else flags.f_contiguous) else copy(a, order)
+
+
+def _axes_in_memory(a: Array) -> list[int]:
+    """From the slowest axis to the fastest. Broadcast axes have no place, so NumPy is asked."""
+    corner = layout(a)[(slice(2),) * a.ndim]
+    if not corner.size:
+        return list(range(a.ndim))
+    walk = np.nditer(corner, ["multi_index"], order="K")
+    visited = np.array([walk.multi_index for _ in walk])
+    first_moves = np.argmax(visited != visited[0], axis=0)
+    return np.argsort(-first_moves, kind="stable").tolist()
 
 
 def ravel(a: ArrayLike, order: str = "C") -> Array:
@@ -53,13 +69,10 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
     >>> xp.ravel(xp.asarray([[1, 2], [3, 4]]), order="F")
     Array([1, 3, 2, 4], dtype=int64)
     """
-    a = as_array(a)
-    require("order", order, None, "C", "F", "A", "K")
+    a, order = viewable(a), _settled(order, a)
     if order == "K" and a.ndim > 1:
-        if 0 in layout(a).strides:  # Broadcast axes have no place in the order of memory.
-            raise UnsupportedOptionError("order='K' for a broadcast array")
-        a = xp.permute_dims(a, np.argsort(-np.abs(layout(a).strides), kind="stable").tolist())
-    elif order == "F" or (order == "A" and layout(a).flags.f_contiguous):
+        a = xp.permute_dims(a, _axes_in_memory(a))
+    elif order == "F":
         a = a.T
     return xp.reshape(a, (a.size,), copy=None if layout(a).flags.c_contiguous else True)
 
@@ -67,11 +80,14 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
 def reshape(
     a: ArrayLike, /, shape: int | Sequence[int], order: str = "C", *, copy: bool | None = None
 ) -> Array:
-    require("order", order, None, "C", "F")
-    if order != "F":
+    if order == "C" or _settled(memory_order(order, "CFA"), a) == "C":
         return xp.reshape(a, shape, copy=copy)
     sizes = shape[::-1] if isinstance(shape, Sequence) else shape
     return xp.reshape(as_array(a).T, sizes, copy=copy).T
+
+
+def squeeze(a: ArrayLike, axis: AxisLike = None) -> Array:
+    return xp.squeeze(a, axis=lenient_axis(a, axis))
 
 
 def resize(a: ArrayLike, new_shape: int | Sequence[int]) -> Array:
@@ -93,7 +109,9 @@ def transpose(a: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     >>> xp.transpose(xp.ones((2, 3))).shape
     (3, 2)
     """
-    return as_array(a).T if axes is None else xp.permute_dims(a, axes)
+    a = as_array(a)
+    result = a.T if axes is None else xp.permute_dims(a, axes)
+    return result[()] if is_scalar(a) else result
 
 
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
@@ -122,7 +140,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
 
 
 def _at_least(arrays: Sequence[ArrayLike], keys: Sequence[Any]) -> Any:
-    results = [x[keys[x.ndim]] if x.ndim < len(keys) else x for x in map(as_array, arrays)]
+    results = [x[keys[x.ndim]] if x.ndim < len(keys) else x for x in map(viewable, arrays)]
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -234,5 +252,6 @@ class ShapeFunctions:
     resize = staticmethod(resize)
     rollaxis = staticmethod(rollaxis)
     rot90 = staticmethod(rot90)
+    squeeze = staticmethod(squeeze)
     swapaxes = staticmethod(swapaxes)
     transpose = staticmethod(transpose)

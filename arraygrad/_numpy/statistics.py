@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from arraygrad._api._arguments import (
     AxisLike,
@@ -12,15 +13,23 @@ from arraygrad._api._arguments import (
     as_array,
     axes_of,
     index_operand,
-    integers,
 )
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, wrap
-from arraygrad._array.handle import peek, read
+from arraygrad._array.handle import peek
 from arraygrad._core.value import to_host
-from arraygrad._numpy._common import complain_if, filled, inexact, require, together, with_axes_last
+from arraygrad._numpy._common import (
+    complain_if,
+    converted,
+    filled,
+    inexact,
+    lenient_axis,
+    scattered_sums,
+    together,
+    weak_type,
+    with_axes_last,
+)
 from arraygrad._numpy.shapes import atleast_2d, copy
-from arraygrad._ops import indexing
 from arraygrad._ops.reductions import reduced_shape
 
 
@@ -30,7 +39,22 @@ def ptp(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> Array
     >>> xp.ptp(xp.asarray([1.0, 4.0]))
     Array(3., dtype=float64)
     """
+    axis = lenient_axis(a, axis)
     return xp.max(a, axis=axis, keepdims=keepdims) - xp.min(a, axis=axis, keepdims=keepdims)
+
+
+def _fitted_weights(a: Array, weights: ArrayLike, axis: AxisLike) -> Array:
+    """Weights for all of `a`, or for the axes of a reduction, in a shape that broadcasts."""
+    weights = together(a, weights)[1]
+    if weights.shape == a.shape:
+        return weights
+    if axis is None:
+        raise TypeError("an axis is needed when the weights have another shape than the data")
+    axes = normalize_axis_tuple(axis, a.ndim)
+    if weights.shape != tuple(a.shape[k] for k in axes):
+        raise ValueError(f"weights of shape {weights.shape} do not fit axis {axis} of {a.shape}")
+    shape = [size if k in axes else 1 for k, size in enumerate(a.shape)]
+    return xp.reshape(xp.permute_dims(weights, np.argsort(axes).tolist()), shape)
 
 
 def average(
@@ -48,23 +72,16 @@ def average(
     """
     if weights is None:
         mean = xp.mean(a, axis=axis, keepdims=keepdims)
-        return (mean, filled(mean.shape, as_array(a).size / mean.size, mean)) if returned else mean
-    a, weights = together(inexact(a), weights)
-    if weights.shape != a.shape:
-        if axis is None:
-            raise TypeError("average needs an axis when the weights have another shape than `a`")
-        axes = [k % a.ndim for k in integers(axis)]
-        if weights.shape != tuple(a.shape[k] for k in axes):
-            raise ValueError(
-                f"weights of shape {weights.shape} do not fit axis {axis} of {a.shape}"
-            )
-        shape = [size if k in axes else 1 for k, size in enumerate(a.shape)]
-        weights = xp.reshape(xp.permute_dims(weights, np.argsort(axes).tolist()), shape)
+        return (
+            (mean, filled(mean.shape, as_array(a).size / mean.size, mean)[()]) if returned else mean
+        )
+    a = inexact(a)
+    weights = _fitted_weights(a, weights, axis)
     products = a * weights
     total = xp.sum(weights, axis=axis, dtype=products.dtype, keepdims=keepdims)
     complain_if(total == 0, ZeroDivisionError("the weights sum to zero and cannot be normalized"))
     mean = xp.sum(products, axis=axis, keepdims=keepdims) / total
-    return (mean, copy(xp.broadcast_to(total, mean.shape))) if returned else mean
+    return (mean, copy(xp.broadcast_to(total, mean.shape))[()]) if returned else mean
 
 
 def cov(
@@ -105,7 +122,7 @@ def cov(
         spent = lost if aweights is None else lost * xp.sum(weights * given[-1]) / total
         scaled, freedom = data * weights, xp.maximum(total - spent, 0)
     result = xp.matmul(data, (xp.conj(scaled) if data.dtype.kind == "c" else scaled).T) / freedom
-    return xp.squeeze(result)[()]
+    return xp.squeeze(result)
 
 
 def corrcoef(
@@ -143,8 +160,7 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
     host = to_host(positions, "the length of bincount's result")
     if minlength < 0 or host.min(initial=0) < 0:
         raise ValueError("bincount needs integers and a minlength that are not negative")
-    totals = filled((max(int(host.max(initial=-1)) + 1, minlength),), 0, values)
-    return wrap(indexing.scatter_add(read(totals), read(values), positions, axis=0))
+    return scattered_sums(max(int(host.max(initial=-1)) + 1, minlength), wrap(positions), values)
 
 
 #: Where the quantile `q` lies among `n` sorted values, counting from 0.
@@ -166,25 +182,56 @@ _POSITIONS: dict[str, Callable[[Any, Any], Any]] = {
 _SELECTING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
 
 
+def _weighted_ranks(lines: Array, weights: Array, levels: Array, skips_nan: bool) -> Array:
+    """The first rank in each line at which the share of the weight reaches each level."""
+    complain_if(weights < 0, ValueError("the weights of a quantile cannot be negative"))
+    weights = xp.where(xp.isnan(lines), 0, weights) if skips_nan else weights
+    sums = xp.cumulative_sum(xp.take_along_axis(weights, xp.argsort(lines)), axis=-1, dtype=float)
+    total = sums[..., -1:]
+    is_usable = (total > 0) & xp.isfinite(total)
+    is_void = xp.all(xp.isnan(lines), axis=-1, keepdims=True)
+    complain_if(~(is_usable | is_void), ValueError("the weights must be finite and not all 0"))
+    shares = converted(sums / xp.where(is_usable, total, 1.0), levels.dtype)[..., None, :]
+    ranks = xp.count_nonzero((shares < levels[..., None]) | (shares == 0), axis=-1)
+    return xp.minimum(ranks, lines.shape[-1] - 1)
+
+
 def _quantile(
-    a: ArrayLike, q: ArrayLike, axis: AxisLike, method: str, keepdims: bool, skips_nan: bool
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: AxisLike,
+    method: str,
+    keepdims: bool,
+    skips_nan: bool,
+    weights: ArrayLike | None = None,
 ) -> Array:
-    require("method", method, *_POSITIONS)
-    is_weak = type(q) in (int, float)
+    if method not in _POSITIONS:
+        raise ValueError(f"method must be one of {', '.join(_POSITIONS)}, not {method!r}")
+    if weights is not None and method != "inverted_cdf":
+        raise ValueError(f"weights need method='inverted_cdf', not {method!r}")
+    is_weak = weak_type(q) is not None
     a, q = together(a, q)
+    if a.dtype.kind == "c" and method not in ("lower", "higher"):
+        raise TypeError("quantiles need real numbers")
+    method = "lower" if method == "linear" and q.dtype.kind in "iu" else method
     valid = (q >= 0) & (q <= 1)
     complain_if(~valid, ValueError("quantiles must lie in [0, 1], and percentiles in [0, 100]"))
     shape = (*q.shape, *reduced_shape(a.shape, axes_of(axis, a.ndim), keepdims))
     a = a if method in _SELECTING else inexact(a)
     if not a.size:
-        return filled(shape, math.nan, inexact(a))
+        return filled(shape, math.nan, inexact(a))[()]
     lines = xp.sort(with_axes_last(a, axis))
     count = (
         xp.count_nonzero(~xp.isnan(lines), axis=-1, keepdims=True) if skips_nan else lines.shape[-1]
     )
     last = xp.maximum(count - 1, 0) if isinstance(count, Array) else count - 1
     levels = xp.reshape(xp.where(valid, inexact(q), 0.0), (*(1,) * (lines.ndim - 1), q.size))
-    position = _POSITIONS[method](count, levels)
+    if weights is None:
+        position = _POSITIONS[method](count, levels)
+    else:
+        spread = xp.broadcast_to(_fitted_weights(a, weights, axis), a.shape)
+        unsorted, spread = (with_axes_last(x, axis) for x in (a, spread))
+        position = _weighted_ranks(unsorted, spread, levels, skips_nan)
     position = xp.where(position < 0, 0, xp.where(position > last, last, position))
     below = xp.astype(xp.floor(position), int)
     if method in _SELECTING:
@@ -192,7 +239,7 @@ def _quantile(
     else:
         below = xp.maximum(xp.minimum(below, last - 1), 0)  # So that q = 1 has its slope too.
         low, high = (xp.take_along_axis(lines, k) for k in (below, xp.minimum(below + 1, last)))
-        share = xp.astype(position - below, lines.dtype) if is_weak else position - below
+        share = xp.astype(position - below, lines.dtype if is_weak else levels.dtype)
         result = xp.where(
             share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share)
         )
@@ -209,13 +256,14 @@ def quantile(
     *,
     method: str = "linear",
     keepdims: bool = False,
+    weights: ArrayLike | None = None,
 ) -> Array:
     """The quantiles `q` of the data, by any of NumPy's methods. Differentiable in `q` too.
 
     >>> xp.quantile(xp.asarray([1.0, 2.0, 4.0]), 0.75)
     Array(3., dtype=float64)
     """
-    return _quantile(a, q, axis, method, keepdims, False)
+    return _quantile(a, q, axis, method, keepdims, False, weights)
 
 
 def nanquantile(
@@ -225,13 +273,14 @@ def nanquantile(
     *,
     method: str = "linear",
     keepdims: bool = False,
+    weights: ArrayLike | None = None,
 ) -> Array:
     """As `quantile`, leaving out NaNs.
 
     >>> xp.nanquantile(xp.asarray([1.0, xp.nan, 3.0]), 0.5)
     Array(2., dtype=float64)
     """
-    return _quantile(a, q, axis, method, keepdims, True)
+    return _quantile(a, q, axis, method, keepdims, True, weights)
 
 
 def _fraction(percent: ArrayLike) -> ArrayLike:
@@ -247,13 +296,14 @@ def percentile(
     *,
     method: str = "linear",
     keepdims: bool = False,
+    weights: ArrayLike | None = None,
 ) -> Array:
     """As `quantile`, with `q` in percent.
 
     >>> xp.percentile(xp.asarray([1.0, 2.0, 4.0]), 75)
     Array(3., dtype=float64)
     """
-    return _quantile(a, _fraction(q), axis, method, keepdims, False)
+    return _quantile(a, _fraction(q), axis, method, keepdims, False, weights)
 
 
 def nanpercentile(
@@ -263,13 +313,14 @@ def nanpercentile(
     *,
     method: str = "linear",
     keepdims: bool = False,
+    weights: ArrayLike | None = None,
 ) -> Array:
     """As `percentile`, leaving out NaNs.
 
     >>> xp.nanpercentile(xp.asarray([1.0, xp.nan, 3.0]), 50)
     Array(2., dtype=float64)
     """
-    return _quantile(a, _fraction(q), axis, method, keepdims, True)
+    return _quantile(a, _fraction(q), axis, method, keepdims, True, weights)
 
 
 def median(a: ArrayLike, axis: AxisLike = None, *, keepdims: bool = False) -> Array:

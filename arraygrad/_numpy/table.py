@@ -36,8 +36,9 @@ _LOOK_AT_SHAPES = _named("""
 """)
 _GIVE_NO_FLOATS = _named("""
     argpartition argwhere array2string array_equal array_equiv array_repr array_str
-    flatnonzero lexsort may_share_memory shares_memory
+    flatnonzero lexsort may_share_memory min_scalar_type shares_memory
 """)
+WITHOUT_FLOATS = _LOOK_AT_SHAPES | _GIVE_NO_FLOATS
 #: These write into their first argument.
 WRITERS = _named("copyto fill_diagonal place put put_along_axis putmask")
 

@@ -9,7 +9,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arraygrad import special
-from arraygrad._api._arguments import AxisLike, DTypeLike, as_array, axes_of, one_axis
+from arraygrad._api._arguments import (
+    AxisLike,
+    DTypeLike,
+    as_array,
+    axes_of,
+    integers,
+    one_axis,
+    only_axis,
+)
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import read
@@ -17,18 +25,22 @@ from arraygrad._array.operands import is_operand
 from arraygrad._core.value import PYTHON_SCALARS
 from arraygrad._numpy import fallback, reductions, table
 from arraygrad._numpy._common import (
-    UnsupportedOptionError,
     along,
     constant,
     converted,
     filled,
     flat,
+    inputs_for,
+    is_column_major,
+    lenient_axis,
+    memory_order,
     on_host,
-    require,
     together,
     with_axes_last,
 )
+from arraygrad._numpy.errors import raise_as_numpy_would
 from arraygrad._numpy.outputs import store
+from arraygrad._numpy.shapes import contiguous
 from arraygrad._ops import indexing
 
 Function: TypeAlias = Callable[..., Any]
@@ -58,7 +70,7 @@ def _is_scipys(ufunc: np.ufunc) -> bool:
     return getattr(sys.modules.get("scipy.special._ufuncs"), ufunc.__name__, None) is ufunc
 
 
-def _function_for(ufunc: np.ufunc) -> Function | None:
+def function_for(ufunc: np.ufunc) -> Function | None:
     if ufunc not in _CALLS and _is_scipys(ufunc):
         name = _BEHIND_WRAPPERS.get(ufunc.__name__, ufunc.__name__)
         if name in vars(special):
@@ -68,16 +80,17 @@ def _function_for(ufunc: np.ufunc) -> Function | None:
     return _CALLS.get(ufunc)
 
 
-def _cast_inputs(
-    ufunc: np.ufunc, inputs: Sequence[Any], dtype: DTypeLike, casting: Any
-) -> list[Any]:
-    is_weak = [type(x) in (int, float, complex) for x in inputs]
-    kinds = [type(x) if weak else as_array(x).dtype for x, weak in zip(inputs, is_weak)]
-    signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
-    dtypes = ufunc.resolve_dtypes(
-        (*kinds, *(None,) * ufunc.nout), signature=signature, casting=casting
-    )
-    return [converted(x, wanted) for x, wanted in zip(together(*inputs), dtypes)]
+def _in_place_of_last(
+    ufunc: np.ufunc, operands: list[Any], axes: Sequence[Any], keepdims: bool
+) -> Array:
+    """A generalised ufunc whose core axes are `axes`: those of each operand, then of the result."""
+    if len(axes) not in (3, 2 if ufunc is np.vecdot else 3):
+        raise ValueError(f"{ufunc.__name__} needs axes for each of its operands and its result")
+    *inner, outer = (integers(k) for k in (*axes, -1 if keepdims else ())[:3])
+    moved = (xp.moveaxis(x, k, range(-len(k), 0)) for x, k in zip(together(*operands), inner))
+    result = _CALLS[ufunc](*moved)
+    result = xp.expand_dims(result, axis=-1) if keepdims else result
+    return xp.moveaxis(result, range(-len(outer), 0), outer) if outer else result
 
 
 def _call(
@@ -89,23 +102,38 @@ def _call(
     casting: str = "same_kind",
     order: str = "K",
     subok: bool = True,
+    signature: Any = None,
     axis: int | None = None,
+    axes: Sequence[Any] | None = None,
+    keepdims: bool = False,
 ) -> Any:
-    require("order", order, "K")
-    require("subok", subok, True)
-    if ufunc is not np.vecdot:
-        require("axis", axis, None)
-    operands = list(inputs)
-    if dtype is not None or casting not in ("same_kind", "unsafe"):
-        operands = _cast_inputs(ufunc, inputs, dtype, casting)
+    operands, order = list(inputs), memory_order(order, default="K")
+    if order == "A":
+        order = "CF"[all(is_column_major(x) for x in together(*inputs) if x.ndim > 1)]
+    if dtype is not None:
+        signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+    if signature is not None:
+        operands = inputs_for(ufunc, *inputs, signature=signature, casting=casting)
+    elif casting not in ("same_kind", "unsafe"):
+        operands = inputs_for(ufunc, *inputs, casting=casting)
     if where is not True:  # What is left out must not even warn.
         *arrays, where = together(*operands, where)
         operands = [
             x if type(x) in PYTHON_SCALARS else xp.where(where, array, filled((), 1, array))
             for x, array in zip(operands, arrays)
         ]
-    results = _CALLS[ufunc](*operands, **({} if axis is None else {"axis": axis}))
-    pairs = zip(results if ufunc.nout > 1 else [results], out or [None] * ufunc.nout)
+    if axis is not None or keepdims:
+        if ufunc is not np.vecdot:
+            raise TypeError(f"{ufunc.__name__} takes neither axis nor keepdims")
+        axes = axes or [-1 if axis is None else axis] * (2 + bool(keepdims))
+    if axes is None:
+        results = _CALLS[ufunc](*operands)
+    else:
+        results = _in_place_of_last(ufunc, operands, axes, keepdims)
+    results = results if ufunc.nout > 1 else [results]
+    if order != "K":
+        results = [contiguous(result, order) for result in results]
+    pairs = zip(results, out or [None] * ufunc.nout)
     name, fits = f"numpy.{ufunc.__name__}", ufunc.signature is None
     stored = [
         store(target, result, name, where, casting, broadcast=fits) for result, target in pairs
@@ -142,30 +170,38 @@ def _reduce(
     where: ArrayLike = True,
 ) -> Array:
     a = _in_dtype_of_result(ufunc, array, dtype)
-    axis = axis if a.ndim else None
+    axis = lenient_axis(a, axis)
     if ufunc in _REDUCTIONS:
         result = _REDUCTIONS[ufunc](a, axis, keepdims=keepdims, where=where, **(
             {"initial": initial} if a.dtype.kind != "b" else {}
         ))  # fmt: skip
         is_pending = initial is not None and a.dtype.kind == "b"
         return converted(_CALLS[ufunc](result, initial) if is_pending else result, a.dtype)
-    require("where", where, True)
     axes, lines = axes_of(axis, a.ndim), with_axes_last(a, axis)
     if len(axes) > 1 and ufunc not in _ASSOCIATIVE:
         raise ValueError(f"the order matters to {ufunc.__name__}, so it reduces at most one axis")
-    if initial is None and (not lines.shape[-1] or ufunc is np.hypot):
+    if initial is None and (not lines.shape[-1] or ufunc is np.hypot or where is not True):
         initial = ufunc.identity
         if initial is None:
-            raise ValueError(f"{ufunc.__name__} has no identity, so an empty axis needs `initial`")
+            raise ValueError(f"{ufunc.__name__} has no identity, so `initial` is needed here")
     if initial is not None:
         lines = xp.concat([filled((*lines.shape[:-1], 1), initial, a), lines], axis=-1)
-    result = _folded(ufunc, lines)
+    if where is True:
+        result = _folded(ufunc, lines)
+    else:
+        counts = with_axes_last(xp.broadcast_to(together(a, where)[1], a.shape), axis)
+        result, *terms = xp.unstack(lines, axis=-1)
+        for term, is_counted in zip(terms, xp.unstack(counts, axis=-1)):
+            combined = _call(ufunc, result, term, where=is_counted)
+            result = xp.where(is_counted, xp.astype(combined, a.dtype), result)
     return xp.expand_dims(result, axes) if keepdims else result
 
 
 def _accumulate(ufunc: np.ufunc, array: ArrayLike, axis: int = 0, dtype: DTypeLike = None) -> Array:
     a = _in_dtype_of_result(ufunc, array, dtype)
-    axis, combine = one_axis(axis, a.ndim), _CALLS[ufunc]
+    if not a.ndim:
+        raise TypeError("accumulate needs an array with at least one axis")
+    axis, combine = only_axis(axis, a.ndim, "accumulate"), _CALLS[ufunc]
     if ufunc in _RUNNING:
         return _RUNNING[ufunc](a, axis=axis, dtype=a.dtype)
     if ufunc not in _ASSOCIATIVE and a.size:
@@ -221,7 +257,6 @@ _METHODS: dict[str, Function] = {
     "reduceat": _reduceat,
     "at": _at,
 }
-_UNSUPPORTED_KEYWORDS = ("signature", "axes")
 
 
 def _apply(
@@ -229,9 +264,6 @@ def _apply(
 ) -> Any:
     kwargs = {key: value for key, value in kwargs.items() if value is not fallback.NO_VALUE}
     is_call = method in ("__call__", "outer")
-    for keyword in (*_UNSUPPORTED_KEYWORDS, *(["keepdims"] if is_call else [])):
-        if keyword in kwargs:
-            raise UnsupportedOptionError(f"{keyword}=")
     if is_call or "out" not in kwargs:
         return _METHODS[method](ufunc, *inputs, **kwargs)
     (out,) = kwargs.pop("out")
@@ -253,17 +285,17 @@ def array_ufunc(
     name = f"{'scipy.special' if _is_scipys(ufunc) else 'numpy'}.{ufunc.__name__}"
     name += "" if method == "__call__" else f".{method}"
     run = getattr(ufunc, method)
-    if _function_for(ufunc) is None:
+    if function_for(ufunc) is None:
         return fallback.run_on_constants(run, name, inputs, kwargs, self)
     if method == "at" and type(inputs[0]) is not Array:
         return fallback.write_constants(run, name, inputs, kwargs, self)
     inputs = tuple(x if is_operand(x) or method == "at" else np.asarray(x) for x in inputs)
     try:
         return _apply(ufunc, method, name, inputs, kwargs)
-    except UnsupportedOptionError as error:
-        name = f"{name} with {error.option}"
-    except TypeError as error:
-        if not _is_scipys(ufunc):
+    except (TypeError, ValueError, IndexError) as error:
+        if not (_is_scipys(ufunc) and isinstance(error, TypeError)):
+            if method != "at":
+                raise_as_numpy_would(error, run, inputs, kwargs)
             raise
-        name = f"{name} ({error})"  # SciPy may take what our version does not.
+        name = f"{name} with these arguments"  # SciPy may take what our version does not.
     return fallback.run_on_constants(run, name, inputs, kwargs, self)

@@ -17,7 +17,7 @@ from arraygrad._array.steps import Step, Strided, row_major_strides
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Shape, Value
 from arraygrad._numpy._common import constant, filled, flat, layout, ranks, read_only, together
-from arraygrad._numpy.joining import pad
+from arraygrad._numpy.padding import pad
 from arraygrad._numpy.shapes import atleast_1d
 from arraygrad._ops import indexing, joining, shapes
 
@@ -89,6 +89,7 @@ def as_strided(
     strides: Sequence[int] | None = None,
     *,
     writeable: bool = True,
+    check_bounds: bool | None = None,  # They are always checked.
 ) -> Array:
     """A view with any shape and strides. These count bytes, as ``x.strides`` does.
 

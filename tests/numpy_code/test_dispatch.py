@@ -1,5 +1,6 @@
 """What happens where NumPy code leaves the functions and options that arraygrad has."""
 
+import io
 import math
 
 import numpy as np
@@ -38,12 +39,9 @@ def add_in_place(x):
         (lambda x: np.sum(x, out=np.zeros(())), r"numpy\.sum"),
         (lambda x: math.sin(x[0]), "math module"),
         (lambda x: x.tolist(), r"list\(x\)"),
-        (np.sort_complex, r"numpy\.sort_complex"),
-        (np.spacing, r"numpy\.spacing"),
-        (lambda x: np.histogram(x, "auto"), r"numpy\.histogram with bins='auto'"),
-        (lambda x: np.pad(x, 1, "mean", stat_length=1), r"numpy\.pad with stat_length="),
-        (lambda x: np.quantile(x, 0.5, method="inverted_cdf", weights=[1, 2, 3]), "weights="),
-        (lambda x: np.sin(x, signature="d->d"), r"numpy\.sin with signature="),
+        (lambda x: np.savetxt(io.StringIO(), x), r"numpy\.savetxt"),
+        (lambda x: np.linalg.qr(x[:, None], "raw"), r"numpy\.linalg\.qr with mode='raw'"),
+        (lambda x: np.polymul(x - x[0], x), r"numpy\.polymul with a leading coefficient of 0"),
         (lambda x: x.view(np.int64), "dtype=int64"),
     ],
 )
@@ -61,11 +59,10 @@ def test_a_refusal_names_the_cause_even_if_it_is_swallowed(f, message):
 
 def test_numpy_itself_runs_the_rest_on_constants(xp):
     x = xp.asarray(X)
-    counts, edges = np.histogram(x, "sqrt")
-    assert (type(edges), edges.device) == (ag.Array, x.device)
-    assert_close(counts, [1, 2])
-    assert_close(np.pad(x, 1, "mean", stat_length=1), [0.5, 0.5, -1, 2, 2])
-    assert_close(np.spacing(x), np.spacing(X))
+    reflectors, scales = np.linalg.qr(x[:, None], "raw")
+    assert (type(scales), scales.device) == (ag.Array, x.device)
+    assert_close(reflectors, np.linalg.qr(X[:, None], "raw")[0])
+    assert_close(np.gcd(xp.asarray([12, 9]), 6), [6, 3])
 
 
 def test_constants_can_be_written_into_numpy_arrays():
@@ -82,9 +79,9 @@ def test_a_view_that_numpy_made_of_a_constant_is_still_a_view():
     assert_close(z, [1 + 5j])
 
 
-def test_jit_runs_an_unsupported_function_eagerly():
+def test_jit_runs_eagerly_where_values_decide_a_shape():
     f = ag.jit(lambda x: np.histogram(x, "sqrt")[1])
-    with pytest.warns(ag.JitFallbackWarning, match=r"numpy\.histogram"):
+    with pytest.warns(ag.JitFallbackWarning, match="the number of bins"):
         assert_close(f(X), [-1, 0.5, 2])
     assert_close(f(2 * X), [-2, 1, 4])
 

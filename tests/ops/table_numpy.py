@@ -223,8 +223,30 @@ family(
     (lambda x: (np.compress(x[0] > 0, x, 1), np.extract(x > 0, x), *np.unique(x, True, True)), M),
     (lambda s: np.sort(np.linalg.eigvals(s + s.T)), S),
     (lambda p: (np.polymul(p, p[:2]), np.sort(abs(np.roots(p))), np.trim_zeros(np.pad(p, 2))), U),
-    (lambda x, y: np.union1d(x, y), M, U),
+    (lambda x, y: (np.union1d(x, y), np.setxor1d(x, x[0]), np.setdiff1d(x, x[1]), np.intersect1d(x, x[0])), M, U),
+    (lambda p, q: (*np.polydiv(p, q), np.trim_zeros(np.pad(p, 2), "b"), np.histogram(p, "sturges")[1]), V, U),
     static=False,
+)
+family(
+    "keywords",
+    (lambda x, m: (np.nanmax(x, 1, initial=0.1, where=m), np.nanprod(x, initial=2, where=m)), M, MASK),
+    (lambda x, c: (np.nanvar(x, 1, mean=c[:, :1], correction=1), np.nanstd(x, where=[True, False, True])), M, N),
+    (lambda x, m: (np.logaddexp.reduce(x, 1, where=m, initial=0), np.clip(x, -1, 1, out=x * 2, where=m)), M, MASK),
+    (lambda x, s: (np.matmul(x.T, s, axes=[(1, 0), (0, 1), (1, 0)]), np.vecdot(x, x, axis=0, keepdims=True)), M, S),
+    (lambda x: (*np.frexp(x), np.sort_complex(x), np.apply_over_axes(np.sum, x, [1, 0])), M),
+    (lambda x: [np.pad(x, ((0, 3), (7, 1)), mode, reflect_type="odd") for mode in ("reflect", "symmetric")], M),
+    (lambda x: [np.pad(x, 1, mode, stat_length=(1, 2)) for mode in ("mean", "maximum")], M),
+    (lambda x: np.pad(x, 1, lambda line, widths, axis, options: assign(line, 0, line[1] * line[2])), M),
+    (lambda x: np.eye(2, 3, like=x, dtype=x.dtype) * np.tri(2, 3, like=x, dtype=x.dtype) * x.T.reshape(2, 3, order="A"), M),
+    (lambda s: (np.poly(s), np.linalg.svd(s, hermitian=True)[0] ** 2), S),
+)
+family(
+    "weights",
+    (lambda x, w: np.quantile(x, [0, 0.3, 1], 1, method="inverted_cdf", weights=w[0]), M, P),
+    (lambda x, y, w: np.histogram2d(x, y, (2, 3), density=True, weights=w), V, W, positives(6)),
+    (lambda x, w: np.histogramdd(x, [2, [-2, 0, 2], 1], weights=w[:5]), X, V),
+    (lambda x, y: (*np.polyfit(x, y, 1, cov=True), np.histogram_bin_edges(x, 3)), V, W),
+    single=False,
 )
 family(
     "linalg",
