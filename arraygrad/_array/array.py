@@ -42,6 +42,7 @@ from arraygrad._devices import registry
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import UnknownLength, shown
 from arraygrad._devices.transfer import is_lent
+from arraygrad._graph.tracing import Traced
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import copy, to_device
@@ -99,9 +100,13 @@ def borrow(raw: Any) -> Array:
 
 def _stays_weak(result: Value, *sources: Any) -> Value:
     """Under jit, arithmetic among Python numbers has to give a Python number's stand-in."""
-    if result.dtype.kind in "fc" and all(
-        type(s) in PYTHON_SCALARS or (type(s) is Array and getattr(peek(s), "weak", False))
-        for s in sources
+    if (
+        type(result) is Traced
+        and result.dtype.kind in "fc"
+        and all(
+            type(s) in PYTHON_SCALARS or (type(s) is Array and getattr(peek(s), "weak", False))
+            for s in sources
+        )
     ):
         return result.as_weak()
     return result

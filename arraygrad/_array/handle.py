@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from arraygrad._array.steps import Gather, Path, Step, extend, has_part, layout_of, shortest
+from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import Mode, current_mode
 from arraygrad._core.value import (
     Buffer,
@@ -38,10 +39,12 @@ _UNCHANGED: Any = object()
 class Handle:
     __slots__ = ("__weakref__", "_link", "_value")
     _link: Any
-    _value: Value
+    #: A value for a root, and None for a view.
+    _value: Any
 
     @classmethod
-    def _of(cls, value: Value, link: Storage | View | None = None) -> Self:
+    def _of(cls, value: Value | None, link: Storage | View | None = None) -> Self:
+        """A root with its value, or a view, which has none."""
         handle = object.__new__(cls)
         handle._value = value
         handle._link = link
@@ -58,7 +61,7 @@ class Storage:
         self.borrowed = borrowed
         self.owned = False
         #: The borrowed raw array, while a tracked value stands in for its contents.
-        self.home: Value = None
+        self.home: Value | None = None
         #: The value of the imperative tape whose numbers are in `home`, and when it was written.
         self.last_write: tuple[Value, int] | None = None
         #: The strides before the first new value. In NumPy a write would not have changed them.
@@ -78,15 +81,15 @@ class View:
         self.root = root
         self.path = path
         self.shape: Shape = path[-1].shape
-        self._cached: tuple[Value, Value] = (None, None)
+        self._cached: tuple[Value, Value] | None = None
 
     def read(self, handle: Handle) -> Value:
         root = current_root(self.root) if displaced else self.root
-        seen, value = self._cached
-        if seen is not root._value:
-            value = read_path(root, self.path)
-            if isinstance(root._value, Tracer):
-                self._cached = root._value, value
+        if self._cached is not None and self._cached[0] is root._value:
+            return self._cached[1]
+        value = read_path(root, self.path)
+        if isinstance(root._value, Tracer):
+            self._cached = root._value, value
         return value
 
 
@@ -210,7 +213,7 @@ def read_path(root: Handle, path: Path, *, detach: bool = False) -> Value:
 
 
 def _is_scalar(value: Value) -> bool:
-    return isinstance(getattr(value, "primal", None), np.generic) and len(value.parts()) == 1
+    return type(value) is Recorded and isinstance(value.primal, np.generic)
 
 
 def suspend(value: Value, mode: Mode | None) -> Value:

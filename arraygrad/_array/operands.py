@@ -1,11 +1,12 @@
 """Turning what users pass into values: conversion, devices and promotion."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from arraygrad._array.handle import Handle, displaced, displacing_root, read
+from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     PYTHON_SCALARS,
@@ -14,9 +15,12 @@ from arraygrad._core.value import (
     DType,
     Tracer,
     Value,
+    ValueLike,
     device_of,
     is_complex,
+    is_python_scalar,
     is_tracked,
+    unbox,
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU, NUMPY
@@ -63,7 +67,10 @@ def raw_value(raw: Any) -> Value:
     return raw if raw.dtype.isnative else raw.astype(raw.dtype.newbyteorder())
 
 
-def operand(x: Any) -> Value:
+_Operand = TypeVar("_Operand", Value, ValueLike)
+
+
+def operand(x: Any) -> ValueLike:
     """The value of `x`. A Python scalar stays one, so that it can take the dtype of others."""
     if isinstance(x, Handle):
         return read(x)
@@ -83,7 +90,7 @@ def operand(x: Any) -> Value:
 def array_operand(x: Any) -> Value:
     """The value of `x`, with a shape and a dtype."""
     value = operand(x)
-    return raw_value(np.asarray(value))[()] if type(value) in PYTHON_SCALARS else value
+    return unbox(raw_value(np.asarray(value)))[()] if is_python_scalar(value) else value
 
 
 def _holds_arrays(nested: Any) -> bool:
@@ -109,7 +116,7 @@ def from_nested(nested: Sequence[Any], dtype: DType | None = None) -> Value:
     return stack(*items, axis=0)
 
 
-def _is_portable(source: Any, value: Value) -> bool:
+def _is_portable(source: Any, value: ValueLike) -> bool:
     """Whether a value on the host is a number or a list, which suits any device."""
     if isinstance(value, np.generic):
         return True
@@ -118,7 +125,7 @@ def _is_portable(source: Any, value: Value) -> bool:
     return isinstance(value, Tracer) and not value.ndim
 
 
-def common_device(sources: Sequence[Any], values: list[Value]) -> Device:
+def common_device(sources: Sequence[Any], values: list[_Operand]) -> Device:
     """The one device of the operands. Numbers and lists among `values` are moved there."""
     devices = [device_of(value) for value in values]
     device = next((d for d in devices if d is not CPU), CPU)
@@ -135,12 +142,8 @@ def common_device(sources: Sequence[Any], values: list[Value]) -> Device:
     return device
 
 
-def _is_weak(value: Value) -> bool:
-    return isinstance(value, Tracer) and value.weak
-
-
-def promotion_kind(value: Value) -> Kind:
-    if not _is_weak(value):
+def promotion_kind(value: ValueLike) -> Kind:
+    if not (isinstance(value, Tracer) and value.weak):
         return kind_of(value)
     return complex if value.dtype.kind == "c" else float
 
@@ -152,9 +155,9 @@ def operands(*sources: Any) -> list[Value]:
     return values
 
 
-def as_dtype(value: Value, dtype: DType, device: Device) -> Value:
+def as_dtype(value: ValueLike, dtype: DType, device: Device) -> Value:
     """An array value or Python scalar as an array of `dtype` on `device`."""
-    if type(value) in PYTHON_SCALARS:
+    if is_python_scalar(value):
         scalar = np.asarray(value, dtype)[()]
         return (
             to_device(scalar, device) if current_trace() is None else full((), value, dtype, device)
@@ -165,9 +168,9 @@ def as_dtype(value: Value, dtype: DType, device: Device) -> Value:
 def promoted(*sources: Any, floating: bool = False) -> list[Value]:
     """Array values on one device with one dtype; with `floating`, not an integer one."""
     values = list(map(operand, sources))
-    first = values[0]
-    if all(getattr(v, "plain", False) and v.dtype is first.dtype for v in values):
-        return values
+    plain = [value for value in values if type(value) is Recorded and value.plain]
+    if len(plain) == len(values) and all(value.dtype is plain[0].dtype for value in plain):
+        return [*plain]
     kinds = list(map(promotion_kind, values))
     device = common_device(sources, values)
     dtype = promote_kinds([*kinds, float] if floating else kinds)
@@ -184,5 +187,5 @@ def apply_elementwise(primitive: Elementwise, *sources: Any) -> Value:
     kinds = tuple(map(promotion_kind, values))
     dtypes = primitive.signature_on(common_device(sources, values), kinds)
     return squares.apply(
-        primitive, [v if type(v) in PYTHON_SCALARS else cast(v, d) for v, d in zip(values, dtypes)]
+        primitive, [v if is_python_scalar(v) else cast(v, d) for v, d in zip(values, dtypes)]
     )

@@ -15,6 +15,7 @@ import numpy as np
 
 from arraygrad._array.handle import Handle, Storage, displaced, orphans
 from arraygrad._autograd.imperative import is_imperative
+from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.value import Tracer, Value, unbox
 from arraygrad._devices.numpy_backend import memory_owner
@@ -71,7 +72,7 @@ class _Orphans:
     """The tracked contents of parts of one block of memory, for as long as its `owner` lives."""
 
     def __init__(self, key: Hashable, owner: Any, hold: Callable[[Handle, Value], None]) -> None:
-        self.values: list[tuple[Any, Value]] = []
+        self.values: list[tuple[Any, Recorded]] = []
         self._key, self._hold = key, hold
         self._owner = weakref.ref(owner, functools.partial(_drop, key))
 

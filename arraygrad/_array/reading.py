@@ -83,7 +83,9 @@ class Readable(Handle):
             details += ", tracked" if is_tracked(value) else ""
             return f"Array(<lazy>, shape={shape_of_handle(self)}, {details})"
         if host is None:
-            level = (value if escaped else read(self)).level.name
+            tracer = value if escaped else read(self)
+            assert isinstance(tracer, Tracer)
+            level = tracer.level.name
             state = f"escaped from {level}" if escaped else f"inside {level}"
             return f"Array(<{state}>, shape={shape_of_handle(self)}, {details})"
         text = np.array2string(host, separator=", ", prefix="Array(")

@@ -149,7 +149,7 @@ class Part(Step):
 
     def write(self, x: Value, value: Value, inplace: bool) -> Value:
         if inplace and type(x) is np.ndarray and not isinstance(value, Tracer):
-            self.read(x)[...] = value
+            (x.imag if self.imaginary else x.real)[...] = value
             return x
         parts = (real(x), value) if self.imaginary else (value, imag(x))
         return _overwrite(x, as_complex(*parts), inplace)
@@ -196,7 +196,7 @@ def _follow(shape: Shape, strides: Sequence[int], path: Path) -> Any:
         elif type(step) is Strided and not ghost.flags.c_contiguous:
             return None
         elif type(step) is not Part:
-            ghost = step.read(ghost)
+            ghost = np.asarray(step.read(ghost))
     return ghost
 
 

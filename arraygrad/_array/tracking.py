@@ -8,7 +8,7 @@ from arraygrad._array.operands import as_dtype, common_device, operand
 from arraygrad._array.outliving import note_backward_pass
 from arraygrad._autograd.batching import Batched, map_batch
 from arraygrad._autograd.hooks import Hook, cotangents_at
-from arraygrad._autograd.imperative import Leaf, is_imperative, is_leaf, new_leaf
+from arraygrad._autograd.imperative import Leaf, is_imperative, new_leaf
 from arraygrad._autograd.segments.recorder import settle
 from arraygrad._autograd.sweep import sweep
 from arraygrad._autograd.tape import Recorded
@@ -45,7 +45,8 @@ def leaf_of(handle: Handle) -> Leaf | None:
     value = peek(handle)
     if (trace := current_trace()) is not None and trace.is_from_outside(locate(handle)[0]):
         trace.refuse("it uses .grad of an array from outside the function")
-    return value.node if is_leaf(value) and locate(handle)[0] is handle else None
+    node = value.node if type(value) is Recorded and locate(handle)[0] is handle else None
+    return node if type(node) is Leaf else None
 
 
 def matching(source: Any, like: Value, role: str) -> Value:
@@ -98,7 +99,7 @@ def _recorded(handle: Handle, caller: str) -> Recorded:
         )
     if type(value) is not Recorded or (caller == "backward" and not is_imperative(value)):
         raise RuntimeError(
-            f"{caller} cannot pass through the running {value.level.name}. Return the value and "
+            f"{caller} cannot pass through the running {next(layers(value)).level.name}. Return the value and "
             "differentiate it outside, or use ag.grad here."
         )
     return value

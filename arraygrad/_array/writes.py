@@ -110,7 +110,7 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
     else:
         owned, storage.owned = storage.owned, False
         _replace(root, _put(old, shortest(old.shape, path), value, owned), owned=True)
-    if storage.last_write is not None:
+    if storage.last_write is not None and storage.home is not None:
         _put_in_place(storage.home, path, stop_gradient(value))
 
 
@@ -176,7 +176,7 @@ def _has_level(value: Value, level: Level) -> bool:
     return getattr(value, "level", None) is level
 
 
-def _settle(reference: Callable[[], Handle | None], level: Level, before: Value) -> None:
+def _settle(reference: Callable[[], Handle | None], level: Level, before: Value | None) -> None:
     """Leave plain contents in an array that outlives the transform that wrote into it."""
     if before is not None and reference() is not None:
         gc.collect()  # Garbage in a cycle must not be taken for such an array.

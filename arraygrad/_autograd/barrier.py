@@ -34,7 +34,7 @@ class PassThrough(Primitive):
 
 class _Barrier(PassThrough):
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         return tangents[: params["count"]]
 

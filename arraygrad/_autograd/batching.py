@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Level, Params, Tracer, Value, stop_gradient
+from arraygrad._core.value import Level, Params, Tracer, Value, ValueLike, stop_gradient
 from arraygrad._ops.fitting import expand
 
 
@@ -44,12 +44,12 @@ class Batch(Level):
     def per_example(self, stacked: Value) -> Value:
         return Batched(self, stacked)
 
-    def owns(self, value: Value) -> bool:
+    def owns(self, value: ValueLike) -> TypeGuard[Batched]:
         return type(value) is Batched and value.level is self
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
         batched = tuple(map(self.owns, args))
-        stacked = [arg.stacked if flag else arg for arg, flag in zip(args, batched)]
+        stacked = [arg.stacked if self.owns(arg) else arg for arg in args]
         out = primitive.batch(stacked, batched, params)
         return tuple(Batched(self, o) for o in out) if primitive.multiple else Batched(self, out)
 

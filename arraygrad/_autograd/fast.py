@@ -8,7 +8,7 @@ transpose.
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from arraygrad._core.cotangents import Handover
 from arraygrad._core.large import LARGE
 from arraygrad._core.pins import COPY_LIMIT
 from arraygrad._core.primitive import Rule
-from arraygrad._core.value import Value
+from arraygrad._core.value import DType, Value, ValueLike
 from arraygrad._ops import elementwise
 from arraygrad._ops.indexing import assign, index
 from arraygrad._ops.kinds import Elementwise, identity
 from arraygrad._ops.shapes import copy
+
+_Plain: TypeAlias = np.ndarray[Any, Any] | np.float64
 
 _new = object.__new__
 _float64 = np.float64
@@ -81,20 +83,19 @@ def unary_recorder(primitive: Elementwise) -> Callable[[Recorded], Recorded | No
     return record
 
 
-def _plain_constant(value: Value, dtype: Any) -> Value:
+def _plain_constant(value: ValueLike, dtype: DType) -> _Plain | None:
     """`value` as it may be saved, if it leaves the dtype alone and is cheap to protect."""
-    kind = type(value)
-    if kind is np.ndarray:
+    if type(value) is np.ndarray:
         return value.copy() if value.dtype is dtype and value.nbytes <= COPY_LIMIT else None
-    return value if kind is _float64 and value.dtype is dtype else None
+    return value if type(value) is _float64 and value.dtype is dtype else None
 
 
-def _may_be_large(a: Value, b: Value) -> bool:
+def _may_be_large(a: Value | _Plain, b: Value) -> bool:
     """`large.may_be_large` for two operands, without its loop."""
     return b.size * (a.size if type(a) is np.ndarray and a.shape != b.shape else 1) >= LARGE
 
 
-def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded | None]:
+def binary_recorder(primitive: Elementwise) -> Callable[[ValueLike, ValueLike], Recorded | None]:
     """For operands of which at least one is `Recorded`."""
     if not _is_simple(primitive):
         return lambda x, y: None
@@ -102,13 +103,14 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
     (left, pick_left), (right, pick_right) = map(_compile, primitive.partials)
     square = unary_recorder(elementwise.square) if primitive is elementwise.multiply else None
 
-    def record(x: Value, y: Value) -> Recorded | None:
+    def record(x: ValueLike, y: ValueLike) -> Recorded | None:
         if type(x) is not Recorded:
-            if not (y.plain and y.level.alive):
+            if type(y) is not Recorded or not (y.plain and y.level.alive):
                 return None
             if type(x) is not float and type(x) is not int:
-                if (x := _plain_constant(x, y.dtype)) is None or _may_be_large(x, y.primal):
+                if (kept := _plain_constant(x, y.dtype)) is None or _may_be_large(kept, y.primal):
                     return None
+                x = kept
             elif y.shape and y.primal.size >= LARGE:
                 return None
             out = run(x, y.primal)
@@ -128,8 +130,9 @@ def binary_recorder(primitive: Elementwise) -> Callable[[Value, Value], Recorded
             edges = (y.node, right, pick_right(values)), (x.node, left, pick_left(values))
             return _recorded(level, out, edges)
         if type(y) is not float and type(y) is not int:
-            if (y := _plain_constant(y, x.dtype)) is None or _may_be_large(y, x.primal):
+            if (kept := _plain_constant(y, x.dtype)) is None or _may_be_large(kept, x.primal):
                 return None
+            y = kept
         elif x.shape and x.primal.size >= LARGE:
             return None
         out = run(x.primal, y)
@@ -163,7 +166,7 @@ def _element_rules(position: int) -> tuple[Callable[[Value], Value], Callable[[V
     return pick, lambda g: handover
 
 
-def _is_scalar_like(value: Value, other: Recorded) -> bool:
+def _is_scalar_like(value: ValueLike, other: Recorded) -> TypeGuard[Recorded]:
     return (
         type(value) is Recorded
         and value.plain
@@ -175,9 +178,12 @@ def _is_scalar_like(value: Value, other: Recorded) -> bool:
 
 def record_element_write(x: Recorded, position: int, value: Value) -> Recorded | None:
     """``x[position] = value``, in the memory of a vector that nothing else refers to."""
-    if not (x.plain and len(x.shape) == 1 and x.level.alive and _is_scalar_like(value, x)):
+    vector = x.primal
+    if not (x.plain and type(vector) is np.ndarray and vector.ndim == 1 and x.level.alive):
         return None
-    x.primal[position] = value.primal
+    if not _is_scalar_like(value, x):
+        return None
+    vector[position] = value.primal
     pick, rest = _element_rules(position % x.shape[0])
     return _recorded(x.level, x.primal, ((value.node, pick, ()), (x.node, rest, ())))
 
@@ -187,9 +193,10 @@ def record_vector(items: Sequence[Value]) -> Recorded | None:
     first = items[0]
     if type(first) is not Recorded or not first.level.alive:
         return None
-    edges = []
+    edges, primals = [], []
     for position, item in enumerate(items):
         if not _is_scalar_like(item, first):
             return None
         edges.append((item.node, _element_rules(position)[0], ()))
-    return _recorded(first.level, np.array([item.primal for item in items]), edges)
+        primals.append(item.primal)
+    return _recorded(first.level, np.array(primals), edges)

@@ -31,13 +31,13 @@ class Dual(Tracer):
 class Forward(Level):
     differentiates = True
 
-    def split(self, value: Value) -> tuple[Value, Value]:
+    def split(self, value: Value) -> tuple[Value, Value | None]:
         """The primal and the tangent, which is None for a constant."""
         if type(value) is Dual and value.level is self:
             return value.primal, value.tangent
         return value, None
 
-    def join(self, primal: Value, tangent: Value) -> Value:
+    def join(self, primal: Value, tangent: Value | None) -> Value:
         return primal if tangent is None or not is_inexact(primal) else Dual(self, primal, tangent)
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
@@ -57,9 +57,9 @@ class Forward(Level):
 def push_forward(
     function: Callable[..., Sequence[Value]],
     primals: Sequence[Value],
-    tangents: Sequence[Value],
+    tangents: Sequence[Value | None],
     name: str = "jvp",
-) -> tuple[list[Value], list[Value]]:
+) -> tuple[list[Value], list[Value | None]]:
     """The results of `function` and their tangents. None stands for a zero tangent."""
     with Forward(name) as level:
         pairs = list(map(level.split, function(*map(level.join, primals, tangents))))

@@ -1,9 +1,9 @@
 """The levels behind ``requires_grad``. They are tapes like any other, but nobody calls them."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from arraygrad._autograd.tape import Recorded, Tape, TapeNode
-from arraygrad._core.value import Value, innermost_level
+from arraygrad._core.value import Value, ValueLike, innermost_level
 
 
 class ImperativeTape(Tape):
@@ -31,11 +31,11 @@ def new_leaf(primal: Value) -> Recorded:
     return Recorded(tape, primal, node, private=False)
 
 
-def is_imperative(value: Value) -> bool:
+def is_imperative(value: ValueLike) -> TypeGuard[Recorded]:
     return type(value) is Recorded and type(value.level) is ImperativeTape
 
 
-def is_leaf(value: Value) -> bool:
+def is_leaf(value: Value) -> TypeGuard[Recorded]:
     return type(value) is Recorded and type(value.node) is Leaf
 
 

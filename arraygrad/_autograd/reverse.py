@@ -22,7 +22,9 @@ class Pullback:
         self._outputs = outputs
         self._inputs = inputs
 
-    def __call__(self, cotangents: Sequence[Value], *, retain: bool = True) -> list[Value]:
+    def __call__(
+        self, cotangents: Sequence[Value | None], *, retain: bool = True
+    ) -> list[Value | None]:
         seeds = [
             (node, cotangent)
             for node, cotangent in zip(self._outputs, cotangents)
@@ -42,6 +44,6 @@ def linearize(
     with Tape(name) if isinstance(name, str) else name as tape:
         inputs = [_enter(tape, primal) for primal in primals]
         results = function(*inputs)
-    nodes = [r.node if type(r) is Recorded and r.level is tape else None for r in results]
-    outputs = [r if node is None else r.primal for r, node in zip(results, nodes)]
+    nodes = [r.node if tape.owns(r) else None for r in results]
+    outputs = list(map(tape.primal, results))
     return outputs, Pullback(nodes, [tracer.node for tracer in inputs])

@@ -32,7 +32,7 @@ class _Sweep:
         self.pending: dict[int, list[Any]] = {}
         self.heap: list[int] = []
 
-    def _start(self, node: TapeNode, value: Value, owned: bool) -> list[Any]:
+    def _start(self, node: TapeNode, value: Value | list[Value | None], owned: bool) -> list[Any]:
         entry = self.pending[node.key] = [node, value, owned]
         heappush(self.heap, node.key)
         return entry

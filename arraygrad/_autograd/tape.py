@@ -9,7 +9,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from arraygrad._autograd.profile import hold
 from arraygrad._core.mode import Mode, current_mode
 from arraygrad._core.pins import Pin, protect
 from arraygrad._core.primitive import OUTPUT, Primitive, Rule
-from arraygrad._core.value import Buffer, DType, Level, Params, Tracer, Value, is_inexact
+from arraygrad._core.value import Buffer, DType, Level, Params, Tracer, Value, ValueLike, is_inexact
 from arraygrad._ops.kinds import Elementwise, identity
 
 #: A parent, the function from this node's cotangent to the parent's (None to pass it on
@@ -27,6 +27,8 @@ Edge: TypeAlias = tuple["TapeNode", Any, tuple[Any, ...]]
 
 # Keys fall, so a heap of them yields each node after everything that was computed from it.
 next_key = itertools.count(-1, -1).__next__
+
+_Maybe = TypeVar("_Maybe", bound=Value | None)
 
 PLAIN_TYPES = frozenset({np.ndarray, np.float64, np.float32})
 
@@ -120,6 +122,10 @@ def projection(results: TapeNode, position: int, count: int) -> Sequence[Edge]:
     return ((results, functools.partial(Component, position, count), ()),)
 
 
+def is_private(value: Value) -> bool:
+    return type(value) is Recorded and value.private
+
+
 def safe_to_save(value: Value, primal: Value) -> Value | Pin:
     """What to save for the contents of `value`, which are `primal`."""
     return primal if type(value) is Recorded and value.private else protect(primal)
@@ -133,10 +139,10 @@ class Tape(Level):
     def leaf(self, primal: Value, private: bool = False) -> Recorded:
         return Recorded(self, primal, TapeNode((), primal.shape, primal.dtype), private)
 
-    def owns(self, value: Value) -> bool:
+    def owns(self, value: ValueLike | None) -> TypeGuard[Recorded]:
         return type(value) is Recorded and value.level is self
 
-    def primal(self, value: Value) -> Value:
+    def primal(self, value: _Maybe) -> _Maybe | Value:
         return value.primal if self.owns(value) else value
 
     def process(
@@ -155,7 +161,7 @@ class Tape(Level):
             out = primitive(*primals, **params)
         if not (any(map(is_inexact, out)) if primitive.multiple else out.dtype.kind in "fc"):
             return out
-        private = not primitive.is_view or args[0].private or isinstance(out, np.generic)
+        private = not primitive.is_view or is_private(args[0]) or isinstance(out, np.generic)
         edges = self._edges(primitive, args, primals, out, params, parents)
         if not edges:
             return out
@@ -170,7 +176,7 @@ class Tape(Level):
         name: str,
         args: Sequence[Value],
         out: Sequence[Value],
-        pull: Callable[..., Sequence[Value]],
+        pull: Callable[..., Sequence[Value | None]],
         saved: Sequence[Any],
     ) -> tuple[Value, ...]:
         """`out`, which nothing else refers to, as the results of an operation on `args`.

@@ -108,7 +108,7 @@ class LinearTape(Tape):
     record = process
 
 
-def optional_tape(value: Value) -> LinearTape | None:
+def optional_tape(value: Value | None) -> LinearTape | None:
     """The optional `LinearTape` that tracks `value`, if any."""
     levels = (layer.level for layer in layers(value))
     return next((t for t in levels if type(t) is LinearTape and t.optional), None)

@@ -11,7 +11,7 @@ from arraygrad._autograd.reverse import linearize
 from arraygrad._compiler.executors import executor_for
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, Rule
-from arraygrad._core.value import Params, Spec, Value, innermost_level
+from arraygrad._core.value import Params, Slopes, Spec, Value, innermost_level
 from arraygrad._devices.base import Device
 from arraygrad._graph.graph import Graph
 from arraygrad._graph.replay import Replay
@@ -20,11 +20,11 @@ from arraygrad._graph.tracing import trace_values
 _MAX_DERIVED = 16
 
 
-def _present(values: Sequence[Value]) -> list[Value]:
+def _present(values: Slopes) -> list[Value]:
     return [value for value in values if value is not None]
 
 
-def _spread(values: Sequence[Value], present: Sequence[bool]) -> list[Value]:
+def _spread(values: Slopes, present: Sequence[bool]) -> list[Value | None]:
     remaining = iter(values)
     return [next(remaining) if flag else None for flag in present]
 
@@ -57,7 +57,7 @@ class Program:
 
     def derive(
         self, key: Hashable, function: Callable[..., Any], values: list[Value]
-    ) -> list[Value]:
+    ) -> list[Value | None]:
         """``function(*values)``, compiled once for each `key`. Results may be None."""
         with self._lock:
             derived = self._derived.get(key)
@@ -84,7 +84,7 @@ def _pull_back(
     given = tuple(cotangent is not None for cotangent in g)
     count = len(rest)
 
-    def backward(*values: Value) -> list[Value]:
+    def backward(*values: Value) -> Slopes:
         def forward(*tracked: Value) -> list[Value]:
             pairs = zip(_spread(tracked, wanted), values)
             return program.replay(*(value if t is None else t for t, value in pairs))
@@ -106,13 +106,13 @@ class _Call(Primitive):
         return [node.device for node in params["program"].graph.outputs]
 
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         program = params["program"]
         given = tuple(tangent is not None for tangent in tangents)
         count = len(args)
 
-        def forward(*values: Value) -> list[Value]:
+        def forward(*values: Value) -> Slopes:
             return push_forward(program.replay, values[:count], _spread(values[count:], given))[1]
 
         return program.derive(("jvp", given), forward, [*args, *_present(tangents)])

@@ -13,6 +13,7 @@ from arraygrad._core.value import (
     Params,
     Spec,
     Value,
+    ValueLike,
     shape_of,
 )
 from arraygrad._devices.base import Device
@@ -112,7 +113,8 @@ class Primitive:
     def __reduce__(self) -> tuple[Any, ...]:
         return _primitive_named, (self.name,)
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
+        """Operands are values. Those of an elementwise primitive may be Python scalars too."""
         top = None
         for arg in args:
             if isinstance(arg, Boxed) and (top is None or arg.level.rank > top.rank):
@@ -142,7 +144,7 @@ class Primitive:
         return [device] * count
 
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         """The tangent of `out`. None stands for zero, among `tangents` and as the result."""
         raise self.not_differentiable()

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,9 +21,10 @@ from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import EscapedValueError
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from arraygrad._core.primitive import Primitive
 
-Value: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
 Params: TypeAlias = dict[str, Any]
@@ -39,6 +40,64 @@ innermost_level: ContextVar[Level | None] = ContextVar("innermost_level", defaul
 
 # Transforms take even ranks. The rank above each belongs to an imperative tape begun inside it.
 next_rank = itertools.count(2, 2).__next__
+
+
+class Shaped(Protocol):
+    """A value or a stand-in for one, such as a `Spec` or a node of a graph."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> DType: ...
+
+
+class Placed(Shaped, Protocol):
+    """A stand-in that also knows its device. Shape inference gets these."""
+
+    @property
+    def device(self) -> Device: ...
+
+
+class _Arithmetic(Shaped, Protocol):
+    """What a NumPy array or scalar, a `Buffer` and a `Tracer` have in common."""
+
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    def __add__(self, other: Any, /) -> Value: ...
+    def __radd__(self, other: Any, /) -> Value: ...
+    def __sub__(self, other: Any, /) -> Value: ...
+    def __rsub__(self, other: Any, /) -> Value: ...
+    def __mul__(self, other: Any, /) -> Value: ...
+    def __rmul__(self, other: Any, /) -> Value: ...
+    def __truediv__(self, other: Any, /) -> Value: ...
+    def __rtruediv__(self, other: Any, /) -> Value: ...
+    def __and__(self, other: Any, /) -> Value: ...
+    def __rand__(self, other: Any, /) -> Value: ...
+    def __or__(self, other: Any, /) -> Value: ...
+    def __ror__(self, other: Any, /) -> Value: ...
+    # NumPy's stubs do not let its booleans be negated, so they cannot pass for values.
+    def __lt__(self, other: Any, /) -> Any: ...
+    def __le__(self, other: Any, /) -> Any: ...
+    def __gt__(self, other: Any, /) -> Any: ...
+    def __ge__(self, other: Any, /) -> Any: ...
+    def __eq__(self, other: object, /) -> Any: ...
+    def __ne__(self, other: object, /) -> Any: ...
+    def __neg__(self) -> Value: ...
+    def __invert__(self) -> Value: ...
+
+
+#: NumPy's stubs give an array of a known dtype only some of the operators, so it is named too.
+Value: TypeAlias = _Arithmetic | np.ndarray[Any, Any]
+Scalar: TypeAlias = bool | int | float | complex
+#: A value, or a Python scalar, which takes the dtype of the values beside it.
+ValueLike: TypeAlias = Value | Scalar
+
+
+#: The tangents or cotangents of several values. None is zero.
+Slopes: TypeAlias = Sequence[Value | None]
+_Given = TypeVar("_Given", bound=ValueLike)
 
 
 class Spec(NamedTuple):
@@ -107,11 +166,11 @@ def running_levels() -> Iterator[Level]:
         level = level._token.old_value
 
 
-def _operator(name: str) -> Callable[[Value, Value], Value]:
+def _operator(name: str) -> Callable[[Any, Any], Any]:
     return lambda x, y: PRIMITIVES[name](x, y)
 
 
-def _reflected(name: str) -> Callable[[Value, Value], Value]:
+def _reflected(name: str) -> Callable[[Any, Any], Any]:
     return lambda x, y: PRIMITIVES[name](y, x)
 
 
@@ -218,32 +277,36 @@ def box(raw: Any, device: Device) -> Value:
     return raw if device is CPU else Buffer(raw, device)
 
 
-def unbox(value: Value) -> Any:
+def unbox(value: ValueLike) -> Any:
     """The raw array of a value that is no tracer."""
     return value.raw if type(value) is Buffer else value
 
 
-def device_of(value: Value) -> Device:
+def device_of(value: ValueLike) -> Device:
     return value.device if isinstance(value, Boxed) else CPU
 
 
-def shape_of(value: Value) -> Shape:
+def shape_of(value: ValueLike) -> Shape:
     return getattr(value, "shape", ())
 
 
-def is_inexact(value: Value) -> bool:
+def is_python_scalar(value: object) -> TypeIs[Scalar]:
+    return type(value) in PYTHON_SCALARS
+
+
+def is_inexact(value: Shaped) -> bool:
     return value.dtype.kind in "fc"
 
 
-def is_complex(value: Value) -> bool:
-    return type(value) is complex or (type(value) not in PYTHON_SCALARS and value.dtype.kind == "c")
+def is_complex(value: ValueLike) -> bool:
+    return type(value) is complex if is_python_scalar(value) else value.dtype.kind == "c"
 
 
 def real_dtype(dtype: DType) -> DType:
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
 
 
-def layers(value: Value) -> Iterator[Tracer]:
+def layers(value: ValueLike | None) -> Iterator[Tracer]:
     """The tracers around the primal of `value`, from the outside in."""
     while isinstance(value, Tracer):
         if not value.level.alive:
@@ -253,11 +316,11 @@ def layers(value: Value) -> Iterator[Tracer]:
         value = parts[0] if parts else None
 
 
-def is_tracked(value: Value) -> bool:
+def is_tracked(value: ValueLike) -> bool:
     return any(layer.level.differentiates for layer in layers(value))
 
 
-def stop_gradient(value: Value) -> Value:
+def stop_gradient(value: _Given) -> _Given | Value:
     if not isinstance(value, Tracer):
         return value
     if not value.level.alive:
@@ -274,7 +337,7 @@ def concrete(value: Value, purpose: str) -> Value:
     return value
 
 
-def is_pending(value: Value) -> bool:
+def is_pending(value: ValueLike) -> bool:
     """Whether `value` is a lazy array whose contents only computing it can tell."""
     if type(value) is not Buffer:
         return False
@@ -282,12 +345,12 @@ def is_pending(value: Value) -> bool:
     return backend.lazy and backend.contents(value.raw) is None
 
 
-def refuse_if_pending(value: Value, purpose: str) -> None:
+def refuse_if_pending(value: ValueLike, purpose: str) -> None:
     if is_pending(value):
         raise NotImplementedError(
-            f"{purpose} needs the contents of a lazy {value.device} array, and arraygrad computes "
-            "nothing unasked. If it fits in memory, compute it with x.to_device('cpu'), which is "
-            "differentiable."
+            f"{purpose} needs the contents of a lazy {device_of(value)} array, and arraygrad "
+            "computes nothing unasked. If it fits in memory, compute it with x.to_device('cpu'), "
+            "which is differentiable."
         )
 
 

@@ -11,7 +11,7 @@ from arraygrad._ops.fitting import full
 from arraygrad._ops.shapes import copy
 
 
-def evaluate(node: Node, args: Sequence[Value], **extra: Any) -> Any:
+def evaluate(node: Node, args: Sequence[Any], **extra: Any) -> Any:
     """The result of one node, given the values of its operands."""
     if node.name == LITERAL:
         return node.params["value"]

@@ -11,14 +11,15 @@ from arraygrad._core.mode import changed_mode
 from arraygrad._core.pins import copy_buffer, map_buffers
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
-    PYTHON_SCALARS,
     Level,
     Params,
+    Scalar,
     Shape,
     Spec,
     Tracer,
     Value,
     device_of,
+    is_python_scalar,
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import has_unknown
@@ -155,15 +156,16 @@ class GraphLevel(Level):
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
         if "inplace" in params:  # The executor works out for itself which writes are in place.
             params = {name: value for name, value in params.items() if name != "inplace"}
-        operands = []
+        operands: list[Node | Scalar] = []
         device, dynamic = CPU, primitive.impure
         for arg in args:
-            if type(arg) not in PYTHON_SCALARS:
-                arg = arg if type(arg) is Traced and arg.level is self else self.lift(arg)
-                dynamic = dynamic or arg.dynamic
-                arg = arg.node
-                device = device if arg.device is CPU else arg.device
-            operands.append(arg)
+            if is_python_scalar(arg):
+                operands.append(arg)
+                continue
+            traced = arg if type(arg) is Traced and arg.level is self else self.lift(arg)
+            dynamic = dynamic or traced.dynamic
+            device = device if traced.node.device is CPU else traced.node.device
+            operands.append(traced.node)
         result = primitive.infer(*operands, **params)
         device = primitive.result_device(device, params)
         if not primitive.multiple:

@@ -11,7 +11,9 @@ from arraygrad._core.value import (
     PYTHON_SCALARS,
     DType,
     Value,
+    ValueLike,
     is_complex,
+    is_python_scalar,
     is_tracked,
     real_dtype,
 )
@@ -242,9 +244,9 @@ def _share_of_radius(side: Value, other: Value, radius: Value) -> Value:
     return _direction(side, other) if is_tracked(side) else side / nonzero_or_one(radius)
 
 
-def power(x: Value, y: Value) -> Value:
+def power(x: ValueLike, y: ValueLike) -> Value:
     """``x ** y``, with NumPy's short cut for squares."""
-    if type(y) in (int, float) and y == 2 and type(x) not in PYTHON_SCALARS:
+    if type(y) in (int, float) and y == 2 and not is_python_scalar(x):
         if x.dtype.kind in "fc":
             return square(x)
     return pow(x, y)

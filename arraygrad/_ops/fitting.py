@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Sequence
 
 from arraygrad._core.mode import current_trace, observers, reproducible
 from arraygrad._core.value import (
@@ -10,6 +9,7 @@ from arraygrad._core.value import (
     DType,
     Params,
     Shape,
+    Slopes,
     Value,
     device_of,
 )
@@ -54,7 +54,12 @@ def unbroadcast(value: Value, shape: Shape) -> Value:
     return value if value.shape == shape else PRIMITIVES["reshape"](value, shape=shape)
 
 
-def total(terms: Sequence[Value]) -> Value:
-    """The sum of the terms that are not None; None if all are."""
+def total(terms: Slopes) -> Value:
+    """The sum of the terms that are not None, of which there is at least one."""
+    return functools.reduce(operator.add, [term for term in terms if term is not None])
+
+
+def optional_total(terms: Slopes) -> Value | None:
+    """The sum of the terms, where None is zero."""
     present = [term for term in terms if term is not None]
     return functools.reduce(operator.add, present) if present else None

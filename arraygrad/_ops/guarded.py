@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core import large
-from arraygrad._core.value import Boxed, Value
+from arraygrad._core.value import Boxed, Value, ValueLike
 from arraygrad._devices.base import Backend
 from arraygrad._ops.kinds import Elementwise, floating
 
@@ -93,7 +93,7 @@ mutual: Elementwise = Elementwise(
 )
 
 
-def scale(t: Value, slope: Value) -> Value:
+def scale(t: Value, slope: ValueLike) -> Value:
     """``t * slope``, and zero wherever `t` is zero."""
     kind = type(slope)
     if type(t) is _float64:
@@ -113,6 +113,6 @@ def scale(t: Value, slope: Value) -> Value:
     return _apply(np.multiply, t, slope)
 
 
-def unscale(t: Value, divisor: Value) -> Value:
+def unscale(t: Value, divisor: ValueLike) -> Value:
     """``t / divisor``, and zero wherever `t` is zero."""
     return _unscale(t, divisor)

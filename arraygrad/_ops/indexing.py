@@ -69,7 +69,8 @@ def flipped(x: Value, axis: int) -> Value:
 
 def _copy_of_slice(g: Value, *, key: Key) -> Value:
     part = index(g, key=key)
-    return part if isinstance(part, np.generic) else copy(part)
+    is_scalar = isinstance(part, np.generic)
+    return part if is_scalar else copy(part)
 
 
 def _numpy_assign(x: Any, value: Any, *, key: Key, inplace: bool = False) -> Any:
@@ -237,8 +238,9 @@ def _surviving_cotangent(g: Value, rest: Sequence[Value], axis: int, checked: bo
     count = rest[0].size
     if count < 2:
         return picked
-    positions, size = 0, 1
-    for indices, length in zip(rest, g.shape[axis:]):
+    size = g.shape[axis]
+    positions = remainder(rest[0], size)
+    for indices, length in zip(rest[1:], g.shape[axis + 1 :]):
         positions, size = remainder(indices, length) + positions * length, size * length
     last = last_occurrence(reshaped(positions, (count,)), size=size)
     survives = last == constant(np.arange(count), like=g)

@@ -11,21 +11,22 @@ from arraygrad._core.large import with_kernels
 from arraygrad._core.primitive import Function, Primitive, Rule
 from arraygrad._core.value import (
     PRIMITIVES,
-    PYTHON_SCALARS,
     Buffer,
     DType,
     Params,
     Shape,
     Spec,
     Value,
+    ValueLike,
     device_of,
+    is_python_scalar,
     shape_of,
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.batch_axes import batch_all, batch_broadcasting
-from arraygrad._ops.fitting import cast, expand, full, total
+from arraygrad._ops.fitting import cast, expand, full, optional_total
 
 #: A dtype, or the type of a Python scalar.
 Kind: TypeAlias = DType | type
@@ -39,11 +40,10 @@ NO_DERIVATIVE: Any = object()
 _TAKE_BOOLEANS = ("logical_", "bitwise_", "equal", "not_equal", "where")
 
 
-def kind_of(value: Value) -> Kind:
-    kind = type(value)
-    if kind is bool:
-        return np.dtype(bool)
-    return kind if kind in PYTHON_SCALARS else value.dtype
+def kind_of(value: ValueLike) -> Kind:
+    if is_python_scalar(value):
+        return np.dtype(bool) if type(value) is bool else type(value)
+    return value.dtype
 
 
 def promote_kinds(kinds: Sequence[Kind]) -> DType:
@@ -146,7 +146,7 @@ class Elementwise(Primitive):
         return cast(super().run_on(device, operands, params), result)
 
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         terms = []
         for position, tangent in enumerate(tangents):
@@ -155,7 +155,7 @@ class Elementwise(Primitive):
                 if rule is NO_DERIVATIVE:
                     raise self.not_differentiable()
                 terms.append(rule and rule(tangent, args, out, params))
-        result = total(terms)
+        result = optional_total(terms)
         return None if result is None else expand(cast(result, out.dtype), out.shape)
 
     def pullback(self, position: int, args: Sequence[Value], params: Params) -> Rule | None:
@@ -195,7 +195,7 @@ class Linear(Primitive):
         self.is_view = is_view
 
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         count = len(args if callable(self._transposes) else self._transposes)
         device = next(device_of(t) for t in tangents if t is not None)
@@ -243,7 +243,7 @@ class General(Primitive):
         self._batch = batch
 
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         if self._jvp is None:
             raise self.not_differentiable()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Buffer, Value
+from arraygrad._core.value import Value
 from arraygrad._devices.lengths import ChunkedShape
 from arraygrad._ops.kinds import Linear
 from arraygrad._ops.shapes import reshape
@@ -42,7 +42,7 @@ decompress: Linear = Linear(
 distinct = Primitive("distinct", lambda x: np.unique(x, equal_nan=False), infer=NotImplemented)
 
 
-def merged_axes(x: Value, mask: Buffer, axis: int) -> tuple[Value, Value]:
+def merged_axes(x: Value, mask: Value, axis: int) -> tuple[Value, Value]:
     """`x` with the axes under `mask` merged into one, and `mask` as a vector chunked like that."""
     if mask.ndim > 1:
         x = reshape(x, shape=(*x.shape[:axis], mask.size, *x.shape[axis + mask.ndim :]))

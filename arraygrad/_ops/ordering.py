@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Primitive, like_first
-from arraygrad._core.value import Spec, Value, concrete, device_of, stop_gradient
+from arraygrad._core.value import Placed, Spec, Value, concrete, device_of, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.elementwise import isnan, minimum, where
@@ -28,7 +28,7 @@ def _comparable(backend: Backend, raw: Any) -> Any:
 
 
 def _position_of(name: str) -> General:
-    def infer(x: Value, *, axis: int) -> Spec:
+    def infer(x: Placed, *, axis: int) -> Spec:
         return Spec((*x.shape[:axis], *x.shape[axis + 1 :]), index_dtype(x.device))
 
     primitive: General = General(

@@ -18,6 +18,7 @@ from arraygrad._core.value import (
     Shape,
     Spec,
     Value,
+    ValueLike,
     box,
     next_rank,
     running_levels,
@@ -121,7 +122,7 @@ def _draw(*, stream: Stream, law: Law) -> Value:
     return value
 
 
-def _restart(*, stream: Stream, seed: Any) -> Value:
+def _restart(*, stream: Stream, seed: Any) -> np.bool:
     stream.restart(seed)
     if (trace := current_trace()) is not None:
         trace.process(restart, (), {"stream": stream, "seed": seed})
@@ -133,7 +134,7 @@ class _Effect(Primitive):
 
     impure = True
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
         # Not through an observer, which would step aside and so miss `reproducible`.
         return self.numpy(**params)
 

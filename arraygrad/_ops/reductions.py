@@ -7,7 +7,7 @@ import numpy as np
 
 from arraygrad._core.cotangents import Patch
 from arraygrad._core.primitive import Function
-from arraygrad._core.value import Boxed, DType, Shape, Spec, Value
+from arraygrad._core.value import Boxed, DType, Shape, Shaped, Spec, Value, ValueLike, unbox
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import greater, less, where
 from arraygrad._ops.fitting import cast, expand, unbroadcast
@@ -45,7 +45,7 @@ def reduction(
         result = getattr(backend.xp, function)(x, axis=axes, keepdims=keepdims)
         return result if result.dtype == x.dtype else backend.xp.astype(result, x.dtype)
 
-    def infer(x: Value, *, axes: Axes, keepdims: bool) -> Spec:
+    def infer(x: Shaped, *, axes: Axes, keepdims: bool) -> Spec:
         if name in ("max", "min") and not math.prod(x.shape[axis] for axis in axes):
             raise ValueError(f"cannot take the {name} over an axis of length 0")
         return Spec(reduced_shape(x.shape, axes, keepdims), x.dtype)
@@ -102,12 +102,12 @@ sum: General = reduction(
 
 def _add_where(total: Value, addend: Value, mask: Value) -> Value:
     if type(total) is np.ndarray and not isinstance(addend, Boxed):
-        return np.add(total, addend, out=total, where=mask)
+        return np.add(total, unbox(addend), out=total, where=unbox(mask))
     return total + where(mask, addend, 0.0)
 
 
 def _extremum(name: str, ufunc: np.ufunc, loses: Function) -> General:
-    def winners(x: Value, out: Value, axes: Axes) -> tuple[Value, Value]:
+    def winners(x: Value, out: Value, axes: Axes) -> tuple[Value, ValueLike]:
         """Which entries attain the extremum, and how many share it."""
         attains = ~loses(x, with_reduced_axes(out, x.shape, axes))
         if type(attains) is np.ndarray and np.count_nonzero(attains) == out.size:
@@ -118,7 +118,7 @@ def _extremum(name: str, ufunc: np.ufunc, loses: Function) -> General:
         attains, count = winners(x, out, axes)
         return reshaped(sum(where(attains, t, 0.0), axes=axes, keepdims=True) / count, out.shape)
 
-    def vjp(g: Value, x: Value, out: Value, *, axes: Axes) -> Value:
+    def vjp(g: Value, x: Value, out: Value, *, axes: Axes) -> Value | Patch:
         attains, count = winners(x, out, axes)
         share = with_reduced_axes(g, x.shape, axes) / count
         if type(count) is float and x.size >= 16 * out.size + 4096:

@@ -1,13 +1,23 @@
 """Primitives that create, rearrange, copy, convert and move arrays."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, like_first
-from arraygrad._core.value import DType, Params, Shape, Spec, Value, box, device_of, unbox
+from arraygrad._core.value import (
+    DType,
+    Params,
+    Shape,
+    Spec,
+    Value,
+    ValueLike,
+    box,
+    device_of,
+    unbox,
+)
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._devices.transfer import moved
@@ -153,7 +163,10 @@ transfer: Linear = _Transfer(
 )
 
 
-def to_device(x: Value, device: Device) -> Value:
+_Moved = TypeVar("_Moved", bound=ValueLike)
+
+
+def to_device(x: _Moved, device: Device) -> _Moved | Value:
     source = device_of(x)
     return x if source is device else transfer(x, source=source, target=device)
 

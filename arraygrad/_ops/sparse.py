@@ -67,7 +67,7 @@ class _Product(Primitive):
         )
 
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         (values, x, rows, cols), (dv, dx, _, _) = args, tangents
         height, guards = params["height"], params["guards"]

@@ -8,7 +8,14 @@ root of, and where it is zero its square is that polynomial.
 import weakref
 from collections.abc import Callable, Sequence
 
-from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, is_complex, layers
+from arraygrad._core.value import (
+    Tracer,
+    Value,
+    ValueLike,
+    is_complex,
+    is_python_scalar,
+    layers,
+)
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops import reductions
 from arraygrad._ops.fitting import total
@@ -35,7 +42,7 @@ def as_root(root: Value, polynomial: Callable[[], Value]) -> Value:
 
 
 def as_norm(
-    norm: Value, x: Value, axes: reductions.Axes, keepdims: bool, count: Value = 1
+    norm: Value, x: Value, axes: reductions.Axes, keepdims: bool, count: ValueLike = 1
 ) -> Value:
     """`norm`, whose square is the sum of the squares of `x` over `count`."""
     return as_root(
@@ -43,17 +50,17 @@ def as_norm(
     )
 
 
-def _is_square(primitive: Elementwise, args: Sequence[Value]) -> bool:
+def _is_square(primitive: Elementwise, args: Sequence[ValueLike]) -> bool:
     if primitive is ops.pow:
         return type(args[1]) in (int, float) and args[1] == 2
     return primitive is ops.square or (primitive is ops.multiply and args[0] is args[1])
 
 
-def apply(primitive: Elementwise, args: Sequence[Value]) -> Value:
+def apply(primitive: Elementwise, args: Sequence[ValueLike]) -> Value:
     """``primitive(*args)`` for a user's call, which may take a root or square one."""
     result = primitive(*args)
     if (primitive is ops.abs or primitive is ops.hypot) and isinstance(result, Tracer):
-        sides = [arg for arg in args if type(arg) not in PYTHON_SCALARS]
+        sides = [arg for arg in args if not is_python_scalar(arg)]
         return as_root(result, lambda: total(list(map(squared_modulus, sides))))
     if _polynomials and id(args[0]) in _polynomials and _is_square(primitive, args):
         return ops.where(args[0] == 0, _polynomials[id(args[0])](), result)

@@ -9,7 +9,7 @@ import numpy as np
 
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
-from arraygrad._core.value import Level, Value, computed, is_inexact
+from arraygrad._core.value import Level, Slopes, Value, computed, is_inexact
 from arraygrad._ops.fitting import zeros_like
 from arraygrad._ops.shapes import constant
 from arraygrad._transforms.boundary import FlatFunction, Function
@@ -31,7 +31,7 @@ def _random_like(value: Value, rng: np.random.Generator) -> Value:
     return constant(np.asarray(draw, value.dtype), like=value)
 
 
-def _filled(values: Sequence[Value], like: Sequence[Value]) -> list[Value]:
+def _filled(values: Slopes, like: Sequence[Value]) -> list[Value]:
     return [zeros_like(other) if value is None else value for value, other in zip(values, like)]
 
 

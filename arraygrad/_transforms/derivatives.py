@@ -22,7 +22,7 @@ from arraygrad._transforms.boundary import (
 )
 
 
-def _gradients(cotangents: Sequence[Value], primals: Sequence[Value]) -> list[Value]:
+def _gradients(cotangents: Sequence[Value | None], primals: Sequence[Value]) -> list[Value]:
     pairs = zip(cotangents, primals)
     return [laid_out_like(zeros_like(p) if c is None else conjugate(c), p) for c, p in pairs]
 
@@ -111,8 +111,8 @@ def jvp(
     flat.raw = flat.raw and not holds_array(tangents)
     leaves = trees.leaves_like(tuple(tangents), trees.flatten(tuple(primals))[1], "tangents")
     directions = [own_copy(matching(t, p, "tangent")) for t, p in zip(leaves, flat.primals)]
-    outputs, slopes = push_forward(flat, flat.primals, directions)
-    slopes = [zeros_like(o) if s is None else s for s, o in zip(slopes[: flat.count], outputs)]
+    outputs, found = push_forward(flat, flat.primals, directions)
+    slopes = [zeros_like(o) if s is None else s for s, o in zip(found[: flat.count], outputs)]
     return flat.result(outputs), flat.result(slopes), *([flat.aux(outputs)] if has_aux else [])
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from arraygrad._core.value import (
     DType,
     Shape,
+    Slopes,
     Value,
     device_of,
 )
@@ -15,6 +16,10 @@ from arraygrad._devices.base import Device
 from arraygrad._ops.fitting import full
 
 Flat: TypeAlias = Callable[..., Sequence[Value]]
+
+
+_Old = TypeVar("_Old")
+_New = TypeVar("_New")
 
 
 class Like(NamedTuple):
@@ -31,19 +36,21 @@ def zeros(like: Any) -> Value:
     return full(like.shape, 0, like.dtype, like.device)
 
 
-def filled(values: Sequence[Value], like: Sequence[Any]) -> list[Value]:
+def filled(values: Slopes, like: Sequence[Any]) -> list[Value]:
     """`values` with zeros in place of None."""
     return [zeros(spec) if value is None else value for value, spec in zip(values, like)]
 
 
-def replaced(values: Sequence[Value], positions: Iterable[int], new: Iterable[Value]) -> list[Any]:
-    result = list(values)
+def replaced(
+    values: Sequence[_Old], positions: Iterable[int], new: Iterable[_New]
+) -> list[_Old | _New]:
+    result: list[_Old | _New] = list(values)
     for position, value in zip(positions, new):
         result[position] = value
     return result
 
 
-def present(values: Sequence[Value]) -> list[int]:
+def present(values: Slopes) -> list[int]:
     return [position for position, value in enumerate(values) if value is not None]
 
 

@@ -12,7 +12,7 @@ from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.transposing import LinearTape
-from arraygrad._core.value import Value, device_of, is_complex, is_inexact, real_dtype
+from arraygrad._core.value import Slopes, Value, device_of, is_complex, is_inexact, real_dtype
 from arraygrad._errors import GradientLostError, NotDifferentiableError
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.fitting import cast, full, zeros_like
@@ -21,9 +21,9 @@ from arraygrad._ops.shapes import constant, move_axis, reshaped
 from arraygrad._transforms.boundary import Argnums, FlatFunction, Function, Transformed, own_copy
 
 #: A linear map between lists of values in which None is zero.
-_Map: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
+_Map: TypeAlias = Callable[[Slopes], Slopes]
 #: ``blocks[i][j]`` is the derivative of result i in argument j, as a matrix, or None for zero.
-_Blocks: TypeAlias = list[list[Value]]
+_Blocks: TypeAlias = list[list[Value | None]]
 
 
 def _images(apply: _Map, sources: Sequence[Value], turn: complex) -> _Blocks:
@@ -58,7 +58,7 @@ def _images(apply: _Map, sources: Sequence[Value], turn: complex) -> _Blocks:
     ]
 
 
-def _rows(image: Value, source: Value, start: int) -> Value:
+def _rows(image: Value | None, source: Value, start: int) -> Value | None:
     if image is None or not is_inexact(source):
         return None
     size = source.size
@@ -110,7 +110,7 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Argnums, mode: str) 
     blocks = None
     if mode == "forward":
 
-        def push(tangents: Sequence[Value]) -> list[Value]:
+        def push(tangents: Slopes) -> Slopes:
             outputs[:], slopes = push_forward(flat, primals, tangents, "jacobian")
             return slopes
 
@@ -131,7 +131,7 @@ def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Argnums, mode: str) 
     return flat.structure.unflatten(rows)
 
 
-def _block(matrix: Value, out: Value, primal: Value) -> Value:
+def _block(matrix: Value | None, out: Value, primal: Value) -> Value:
     shape = (*out.shape, *primal.shape)
     dtype = primal.dtype
     if is_complex(out):

@@ -9,7 +9,7 @@ import numpy as np
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import peek
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Tracer, Value, concrete
+from arraygrad._core.value import Tracer, Value, ValueLike, concrete
 from arraygrad._graph.graph import Graph
 from arraygrad._transforms.jit.guards import Survey
 from arraygrad._transforms.jit.surroundings import Surroundings
@@ -83,6 +83,6 @@ def closes_over_tracers(roots: Sequence[Any]) -> bool:
     return any(isinstance(value, Tracer) and value.level.alive for value in values)
 
 
-def is_plain(value: Value) -> bool:
+def is_plain(value: ValueLike) -> bool:
     """Whether nothing but a back end or a trace stands behind `value`."""
     return not (isinstance(value, Tracer) and value.parts())

@@ -121,7 +121,7 @@ class Log:
         self.holding: Any = None
         self._open_segment = open_segment
 
-    def __call__(self, cotangents: Sequence[Value]) -> list[Value]:
+    def __call__(self, cotangents: Sequence[Value | None]) -> list[Value | None]:
         """The cotangents of the tracked sources, given those of the outputs."""
         pending = {slot: g for slot, g in zip(self.output_slots, cotangents) if g is not None}
         run = _Backward(self, pending)
@@ -180,8 +180,8 @@ class _Backward:
         with Tape("a recomputation") as tape, ExitStack() as stack:
             values = self._start(state, start, stop)
             for key in self._tracked_inputs(start, stop):
-                values[key] = tape.leaf(values[key], private=True)
-                leaves[values[key].node] = key
+                values[key] = leaf = tape.leaf(values[key], private=True)
+                leaves[leaf.node] = key
             self._record(tape, values, start, stop, seeds, stack)
             values.clear()
         owned = set()
@@ -223,8 +223,8 @@ class _Backward:
                 recorder = nested[0][0] if nested else tape
                 values[position] = self._evaluate(position, values, start, recorder)
                 g = self.cotangents.pop(position, None)
-                if tape.owns(values[position]):
-                    node = values[position].node
+                if tape.owns(value := values[position]):
+                    node = value.node
                     if g is not None:
                         seeds.append((node, g))
                     if position in log.hooks:
@@ -239,7 +239,7 @@ class _Backward:
             if type(operand) is int and self._log.last_use[position - operand] == position:
                 values.pop(position - operand, None)
 
-    def _evaluate(self, position: int, values: dict[Any, Value], start: int, recorder: Any) -> Any:
+    def _evaluate(self, position: int, values: dict[Any, Any], start: int, recorder: Any) -> Any:
         log = self._log
         operation, operands, params, line = log.code[position]
         if operation is REMAKE:

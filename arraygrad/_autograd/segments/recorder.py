@@ -140,7 +140,7 @@ class Recorder(Observer):
         if origin is None:
             stored = safe_to_save(value, self.tape.primal(value))
             origin = SegmentInput(stored, self.tape.owns(value), self._step)
-            if origin.is_tracked:
+            if self.tape.owns(value):
                 self._log.tracked_sources.append(origin)
                 self._parents.append(value.node)
             self._origins.add(value, origin)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from arraygrad._core import keys
-from arraygrad._core.value import Value, is_complex, stop_gradient
+from arraygrad._core.value import Slopes, Value, ValueLike, is_complex, stop_gradient
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conjugate, isfinite, isnan, where
 from arraygrad._ops.fitting import cast
@@ -16,7 +16,7 @@ def adjoint(x: Value) -> Value:
     return transposed(conjugate(x))
 
 
-def conjugates(values: tuple[Value, ...]) -> list[Value]:
+def conjugates(values: Slopes) -> list[Value | None]:
     return [None if value is None else conjugate(value) for value in values]
 
 
@@ -112,7 +112,7 @@ def skew_part(x: Value) -> Value:
     return (x - adjoint(x)) * 0.5
 
 
-def differs(t: Value, other: Value = 0) -> Value:
+def differs(t: Value, other: ValueLike = 0) -> Value:
     """Where a tangent or cotangent is not `other`, for flags. The rule stays linear in it."""
     return stop_gradient(t) != stop_gradient(other)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
-from arraygrad._core.value import Spec, Value
+from arraygrad._core.value import Slopes, Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops import reductions
@@ -150,7 +150,7 @@ def _slope_jvp(t: tuple[Value, Value], x: Value, y: Value) -> Value:
 # Derivatives of a scalar are symmetric in their directions, so each rule is its own transpose.
 
 
-def _slope_vjp(g: Value, x: Value, y: Value, *, wanted: tuple[bool, ...]) -> tuple[Value, Value]:
+def _slope_vjp(g: Value, x: Value, y: Value, *, wanted: tuple[bool, ...]) -> Slopes:
     return _curvature(x, y, g) if wanted[0] else None, cofactor_slope(x, g) if wanted[1] else None
 
 

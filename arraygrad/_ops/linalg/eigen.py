@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core.value import DType, Spec, Value, is_complex, real_dtype
+from arraygrad._core.value import DType, Slopes, Spec, Value, is_complex, real_dtype
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conj, conjugate, real
@@ -75,10 +75,10 @@ def _eigh_jvp(t: Value, out: Pair) -> Pair:
     return diagonal_of(inner), report(dv, gaps.ties & differs(inner), message=_REPEATED)
 
 
-def _eigh_vjp(g: Pair, out: Pair) -> Value:
+def _eigh_vjp(g: Slopes, out: Pair) -> Value | None:
     (gw, gv), (w, v) = conjugates(g), out
     if gv is None:
-        return fold_onto_lower(_value_cotangent(adjoint(v), gw, v))
+        return None if gw is None else fold_onto_lower(_value_cotangent(adjoint(v), gw, v))
     gaps = Gaps(w, resolution(w))
     reached = gaps.reached(gw, gv)
     if is_complex(v):
@@ -155,7 +155,7 @@ def _unless_defective(result: Value, condition: Value, used: Value) -> Value:
     return report(result, ~sound & used, message=_DEFECTIVE)
 
 
-def _eig_jvp(t: Value, out: Pair) -> Pair:
+def _eig_jvp(t: Value, out: Pair) -> Slopes:
     w, v = out
     if not t.size:
         return None, None
@@ -169,7 +169,7 @@ def _eig_jvp(t: Value, out: Pair) -> Pair:
     return diagonal_of(inner), report(dv, gaps.ties & differs(inner), message=_REPEATED)
 
 
-def _eig_vjp(g: Pair, out: Pair) -> Value:
+def _eig_vjp(g: Slopes, out: Pair) -> Value | None:
     (gw, gv), (w, v) = conjugates(g), out
     if not v.size:
         return None
@@ -208,7 +208,7 @@ def _numpy_eigvals(a: Any, *, paired: bool) -> Any:
     return np.linalg.eigvals(a).astype(_complex(a.dtype), copy=False)
 
 
-def _eigvals_jvp(t: Value, x: Value) -> Value:
+def _eigvals_jvp(t: Value, x: Value) -> Value | None:
     if not t.size:
         return None
     v = eig(x)[1]

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
-from arraygrad._core.value import Spec, Value, is_complex, real_dtype
+from arraygrad._core.value import Slopes, Spec, Value, is_complex, real_dtype
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import device_checks
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import imag
-from arraygrad._ops.fitting import total
+from arraygrad._ops.fitting import optional_total, total
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import General
 from arraygrad._ops.linalg import native, shared_factors
@@ -67,7 +67,9 @@ def _solve_jvp(t: tuple[Value, Value], x: Value, out: Value) -> Value:
     return _solve_again(x, total([None if t[0] is None else -postmultiply(t[0], out), t[1]]))
 
 
-def _solve_vjp(g: Value, x: Value, out: Value, *, wanted: tuple[bool, ...]) -> tuple[Value, Value]:
+def _solve_vjp(
+    g: Value, x: Value, out: Value, *, wanted: tuple[bool, ...]
+) -> tuple[Value | None, Value]:
     rhs = _solve_again(transposed(x), g)
     return postmultiply(-rhs, transposed(out)) if wanted[0] else None, rhs
 
@@ -83,15 +85,15 @@ solve: General = General(
 )
 
 
-def _slogdet_jvp(t: Value, x: Value, out: tuple[Value, Value]) -> tuple[Value, Value]:
+def _slogdet_jvp(t: Value, x: Value, out: tuple[Value, Value]) -> tuple[Value | None, Value]:
     slopes = scale(t, transposed(inv(x, tolerant=True)))
     trace = reductions.sum(slopes, axes=(x.ndim - 2, x.ndim - 1), keepdims=False)
     return scale(1j * imag(trace), out[0]) if is_complex(x) else None, trace
 
 
-def _slogdet_vjp(g: tuple[Value, Value], x: Value, out: tuple[Value, Value]) -> Value:
-    turns = g[0] is not None and is_complex(x)
-    weight = total([1j * imag(scale(g[0], out[0])) if turns else None, g[1]])
+def _slogdet_vjp(g: Slopes, x: Value, out: tuple[Value, Value]) -> Value | None:
+    turn = 1j * imag(scale(g[0], out[0])) if g[0] is not None and is_complex(x) else None
+    weight = optional_total([turn, g[1]])
     if weight is None:
         return None
     return scale(per_matrix(weight), transposed(inv(x, tolerant=True)))

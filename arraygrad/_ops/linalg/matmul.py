@@ -68,7 +68,7 @@ class _Matmul(Primitive):
     )
 
     def jvp(
-        self, tangents: Sequence[Value], args: Sequence[Value], out: Any, params: Params
+        self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
     ) -> Any:
         (a, b), (da, db), guards = args, tangents, params["guards"]
         return total([

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core.value import Spec, Value, device_of, real_dtype
+from arraygrad._core.value import Slopes, Spec, Value, device_of, real_dtype
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.fitting import full, zeros_like
 from arraygrad._ops.joining import concat
@@ -72,7 +72,7 @@ class _Complement:
         return sandwich(self.normal, turn, self.z) - sandwich(self.extra, adjoint(g), self.leading)
 
 
-def _qr_jvp(t: Value, out: Pair) -> Pair:
+def _qr_jvp(t: Value, out: Pair) -> Slopes:
     (q, r), (m, n) = out, t.shape[-2:]
     if not t.size:
         return None, None
@@ -90,7 +90,7 @@ def _qr_jvp(t: Value, out: Pair) -> Pair:
     )
 
 
-def _qr_vjp(g: Pair, out: Pair) -> Value:
+def _qr_vjp(g: Slopes, out: Pair) -> Value | None:
     q, r = out
     m, n = q.shape[-2], r.shape[-1]
     if not r.size:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core.value import Spec, Value, is_complex, real_dtype, stop_gradient
+from arraygrad._core.value import Slopes, Spec, Value, is_complex, real_dtype, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conjugate, where
@@ -105,24 +105,22 @@ class _Tall:
             du = concat(du, -sandwich(u, adjoint(du), self.extra), axis=du.ndim - 1)
         return report(du, lost, message=_REPEATED), diagonal_of(inner), dv
 
-    def _without_extra(self, gu: Value) -> tuple[Value, Value]:
+    def _without_extra(self, gu: Value, extra: Value) -> tuple[Value, Value]:
         """The gradient of the leading columns of `u`, and where the extra ones are used."""
         beyond = columns(gu, self.count, None)
-        gu = columns(gu, None, self.count) - sandwich(self.extra, adjoint(beyond), self.u)
-        turning = elementwise.abs(
-            stop_gradient(skew_part(premultiply(adjoint(self.extra), beyond)))
-        )
+        gu = columns(gu, None, self.count) - sandwich(extra, adjoint(beyond), self.u)
+        turning = elementwise.abs(stop_gradient(skew_part(premultiply(adjoint(extra), beyond))))
         depends = turning > magnitude(beyond) * math.sqrt(epsilon(beyond))
         used = reductions.any(differs(beyond), axes=(gu.ndim - 2, gu.ndim - 1), keepdims=True)
         return report(gu, depends, message=_ARBITRARY), used
 
-    def pull(self, gu: Value, gs: Value, gv: Value) -> Value:
+    def pull(self, gu: Value | None, gs: Value | None, gv: Value | None) -> Value:
         u, v = self.u, self.v
         gu = zeros_like(u) if gu is None else gu
         gv = zeros_like(v) if gv is None else gv
         used = any_in_column(differs(gv))
-        if gu.shape != u.shape:
-            gu, extra_used = self._without_extra(gu)
+        if self.extra is not None and gu.shape != u.shape:
+            gu, extra_used = self._without_extra(gu, self.extra)
             used = used | extra_used
         lost = self.gaps.reached(gs, gu, gv)
         if self.has_complement or is_complex(v):
@@ -157,9 +155,9 @@ def _svd_jvp(t: Value, out: Triple) -> Triple:
     return du, ds, adjoint(dv)
 
 
-def _svd_vjp(g: Triple, out: Triple) -> Value:
+def _svd_vjp(g: Slopes, out: Triple) -> Value | None:
     (gu, gs, gvh), (u, s, vh) = conjugates(g), out
-    if gu is None and gvh is None:
+    if gu is None and gvh is None and gs is not None:
         count = s.shape[-1]
         weighted = scale(as_row(cast(gs, u.dtype)), columns(u, None, count))
         return conjugate(postmultiply(weighted, rows(vh, None, count)))

@@ -109,7 +109,7 @@ class Gaps:
         """`t` over the gaps, with zeros inside ties and on the diagonal."""
         return divide_unless(self._dropped, t, self._gaps)
 
-    def reached(self, value_cotangent: Value, *vector_cotangents: Value) -> Value:
+    def reached(self, value_cotangent: Value | None, *vector_cotangents: Value | None) -> Value:
         """Where the dropped terms may matter, given that some vectors have a cotangent.
 
         Unequal cotangents of tied values count: in ``(v * log(w)) @ v.mT`` at the identity, they

@@ -81,7 +81,7 @@ def _solve_jvp(t: tuple[Value, Value], x: Value, out: Value, *, lower: bool) -> 
 
 def _solve_vjp(
     g: Value, x: Value, out: Value, *, lower: bool, wanted: tuple[bool, ...]
-) -> tuple[Value, Value]:
+) -> tuple[Value | None, Value]:
     rhs = left_divide(transposed(x), g, lower=not lower)
     if not wanted[0]:
         return None, rhs

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Function
-from arraygrad._core.value import Buffer, DType, Spec
+from arraygrad._core.value import Buffer, DType, Spec, Value, device_of, unbox
 from arraygrad._devices.base import Backend, Device
 from arraygrad._ops.hosting import is_on_host, is_staged, through_host
 from arraygrad._ops.kinds import Elementwise, Kind, Signature, floating
@@ -93,13 +93,13 @@ def _picked(results: Any, part: int | None) -> Any:
     return results if part is None else results[part]
 
 
-def library_value(name: str, *args: Buffer, part: int | None = None, **params: Any) -> Buffer:
+def library_value(name: str, *args: Value, part: int | None = None, **params: Any) -> Buffer:
     """What the back end's own library gives, for a composite that widens its domain."""
-    device = args[0].device
+    device = device_of(args[0])
     native = _from_library(device._backend.name, name)
     if native is None:
         raise _lacking(name, device)
-    return Buffer(_picked(native(*(arg.raw for arg in args), **params), part), device)
+    return Buffer(_picked(native(*map(unbox, args), **params), part), device)
 
 
 def _lacking(name: str, device: Device) -> NotImplementedError:

@@ -17,7 +17,7 @@ _FIRST = tuple(float(math.prod(range(1, 2 * k + 2, 2))) for k in range(38))
 _SECOND = tuple((2 * k + 2) * c for k, c in enumerate(_FIRST))
 
 
-def _is_far(size: Value, sigma: Value) -> Value:
+def _is_far(size: Value, sigma: Value | float) -> Value:
     """Where the differential equation cancels, and the asymptotic series has converged."""
     return size > (9.0 if is_double(size) else 6.3) * sigma
 
@@ -26,7 +26,7 @@ def _tail(ratio: Value, coefficients: Coefficients) -> Value:
     return polynomial(ratio, coefficients if is_double(ratio) else coefficients[:18])
 
 
-def _profile_slope(z: Value, sigma: Value, order: int) -> Value:
+def _profile_slope(z: Value, sigma: Value | float, order: int) -> Value:
     """A derivative in `z` of ``wofz(z / (sigma * sqrt(2))) / (sigma * sqrt(2 * pi))``."""
     width, height = sigma * sigma, _ROOT_HALF / (_ROOT_PI * sigma)
     is_far = _is_far(ew.abs(z), sigma) & (ew.imag(z) >= -sigma) & (sigma >= 0)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from arraygrad._core.value import Boxed, Value, is_complex
+from arraygrad._core.value import Boxed, Value, ValueLike, is_complex, unbox
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import exp, log, log1p, where
 from arraygrad._ops.guarded import scale
@@ -88,7 +88,7 @@ def _gap_by_terms(x: Value, step: Value, order: int) -> Value:
         return ew.expm1(-power * growth) * ew.pow(base, -float(power))
 
     # The recurrence carries x to where the asymptotic series holds. Each term is differenced.
-    gap = 0.0
+    gap: ValueLike = 0.0
     for k in range(STIRLING_FROM):
         if order:
             gap = gap + math.factorial(order) * change(order + 1, x + k, log1p(step / (x + k)))
@@ -111,7 +111,7 @@ def _polygamma_gap(x: Value, step: Value, *, order: int) -> Value:
         return where(cancels, _gap_by_terms(x, step, order), plain)
     gap = np.asarray(plain)
     if cancels.any():  # On the host, only those entries pay for the long way.
-        x, step = np.broadcast_arrays(x, step)
+        x, step = np.broadcast_arrays(unbox(x), unbox(step))
         gap[cancels] = _gap_by_terms(x[cancels], step[cancels], order)
     return gap
 
@@ -134,7 +134,7 @@ def stirling_rest(x: Value) -> Value:
     return polynomial(1 / (x * x), _STIRLING) / x
 
 
-def gammaln_gap(x: Value, step: Value) -> Value:
+def gammaln_gap(x: Value, step: ValueLike) -> Value:
     """``gammaln(x + step) - gammaln(x)``, without cancellation for large `x`."""
     end = x + step
     far = (x - 0.5) * log1p(step / x) + step * (log(end) - 1)

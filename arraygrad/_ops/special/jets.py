@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._core.value import Value, to_host
+from arraygrad._core.value import Value, is_python_scalar, to_host
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops import reductions
 
 #: The powers of the two variables.
 Orders: TypeAlias = tuple[int, int]
+#: A coefficient: a value, or a Python float where it is the same for all elements.
+Term: TypeAlias = Value | float
 _CONSTANT = (0, 0)
 #: Near the mean a fraction takes about ``10 * a ** (1 / 3)`` steps for a shape parameter `a`.
 _MAX_STEPS = 50_000
@@ -25,7 +29,7 @@ class Jet:
     __slots__ = ("orders", "terms")
     __array_ufunc__ = None
 
-    def __init__(self, terms: dict[Orders, Value], orders: Orders) -> None:
+    def __init__(self, terms: dict[Orders, Term], orders: Orders) -> None:
         self.terms = terms
         self.orders = orders
 
@@ -36,7 +40,12 @@ class Jet:
 
     @property
     def value(self) -> Value:
-        return self.terms[_CONSTANT]
+        return self._varying(_CONSTANT)
+
+    def _varying(self, powers: Orders) -> Value:
+        term = self.terms[powers]
+        assert not is_python_scalar(term)
+        return term
 
     @property
     def degree(self) -> int:
@@ -44,7 +53,7 @@ class Jet:
 
     def derivative(self) -> Value:
         """The derivative of the highest orders."""
-        return self.terms[self.orders] * float(math.prod(map(math.factorial, self.orders)))
+        return self._varying(self.orders) * float(math.prod(map(math.factorial, self.orders)))
 
     def change(self) -> Jet:
         """Without the constant term."""
@@ -65,7 +74,7 @@ class Jet:
     def __mul__(self, other: Any) -> Jet:
         if type(other) is not Jet:
             return Jet({k: term * other for k, term in self.terms.items()}, self.orders)
-        terms: dict[Orders, Value] = {}
+        terms: dict[Orders, Term] = {}
         rows, columns = self.orders
         for (i, j), left in self.terms.items():
             for (m, n), right in other.terms.items():
@@ -74,7 +83,7 @@ class Jet:
                     terms[k] = terms[k] + left * right if k in terms else left * right
         return Jet(terms, self.orders)
 
-    def series(self, coefficients: Sequence[Value]) -> Jet:
+    def series(self, coefficients: Sequence[Term]) -> Jet:
         """The sum of ``coefficients[k] * self.change() ** (k + 1)``."""
         change = self.change()
         result = change * coefficients[-1]
@@ -91,7 +100,7 @@ class Jet:
         signs = [(-1.0) ** (k + 1) for k in range(self.degree)]
         return (self.change() * inverse).series(signs) * inverse + inverse
 
-    def log(self, logarithm: Value) -> Jet:
+    def log(self, logarithm: Term) -> Jet:
         """The logarithm, given that of the value, which callers know to more digits."""
         return self.relative().series([(-1) ** k / (k + 1) for k in range(self.degree)]) + logarithm
 
@@ -101,7 +110,7 @@ class Jet:
 
 
 def choose(condition: Value, a: Jet, b: Jet) -> Jet:
-    def pick(x: Value, y: Value) -> Value:
+    def pick(x: Term, y: Term) -> Value:
         return (
             ew.where(condition, x, y) if type(x) is not float else ew.where(condition, x + zero, y)
         )
@@ -129,9 +138,8 @@ def continued_fraction(head: Jet, step: Callable[[int], tuple[Jet, Jet]]) -> Jet
         increment = -(carried * ratio * increment)
         total = total + increment
         if m % 4 == 0:
-            moving: Value = False
-            for k, term in increment.terms.items():
-                moving = (ew.abs(term) > tolerance * ew.abs(total.terms[k])) | moving
+            sizes = [(ew.abs(t), ew.abs(total.terms[k])) for k, t in increment.terms.items()]
+            moving = functools.reduce(operator.or_, (a > tolerance * b for a, b in sizes))
             anywhere = reductions.any(moving, axes=tuple(range(moving.ndim)), keepdims=False)
             if not to_host(anywhere, "summing a continued fraction"):
                 return total

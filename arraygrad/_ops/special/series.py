@@ -15,7 +15,7 @@ Coefficients = tuple[float, ...]
 
 def _horner(x: Value, *, coefficients: Coefficients) -> Value:
     *lower, top = (*coefficients, 0.0, 0.0)[: max(len(coefficients), 2)]
-    result = top
+    result = top * x + lower.pop()
     for coefficient in reversed(lower):
         result = result * x + coefficient
     return result

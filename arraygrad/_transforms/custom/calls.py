@@ -13,12 +13,14 @@ from arraygrad._array.operands import array_operand, as_dtype, is_array, operand
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     PYTHON_SCALARS,
+    Slopes,
     Value,
     device_of,
     is_inexact,
     is_tracked,
     shape_of,
     stop_gradient,
+    unbox,
 )
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.elementwise import conjugate
@@ -102,7 +104,7 @@ class CustomCall(Rules):
             )
         return result
 
-    def _fitted(self, leaf: Any, like: Like, rule: str, role: str) -> Value:
+    def _fitted(self, leaf: Any, like: Like, rule: str, role: str) -> Value | None:
         """A tangent or cotangent that a rule returned, as a value like `like`."""
         if leaf is None or not is_inexact(like):
             return None
@@ -151,7 +153,7 @@ class JvpCall(CustomCall):
     rule: Function
 
     def push(
-        self, values: Sequence[Value], tangents: Sequence[Value]
+        self, values: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[Sequence[Value], Sequence[Value]]:
         count = len(values)
         # A number is a constant, and anything else has no tangent.
@@ -203,7 +205,7 @@ class _Forward:
 
 
 def _is_unchanged(lent: Value, given: Value) -> bool:
-    return lent is given or (type(lent) is np.ndarray and np.array_equal(lent, given))
+    return lent is given or (type(lent) is np.ndarray and np.array_equal(lent, unbox(given)))
 
 
 class VjpCall(CustomCall):
@@ -258,10 +260,10 @@ class VjpCall(CustomCall):
         return call_foreign(f"the rules of {self.name}", both, [*g, *values], self._like)
 
     def _backward(self, layout: Layout) -> Backward:
-        def backward(g: Sequence[Value], saved: Sequence[Value]) -> Sequence[Value]:
+        def backward(g: Sequence[Value], saved: Sequence[Value]) -> Slopes:
             count = len(g)
 
-            def run(*values: Value) -> list[Value]:
+            def run(*values: Value) -> Slopes:
                 cotangent = self.structure.unflatten([lend(conjugate(v)) for v in values[:count]])
                 result = self.bwd(layout.rebuild(list(map(lend, values[count:]))), cotangent)
                 return self._cotangents(result)
@@ -276,7 +278,7 @@ class VjpCall(CustomCall):
 
         return backward
 
-    def _cotangents(self, result: Any) -> list[Value]:
+    def _cotangents(self, result: Any) -> Slopes:
         rule, count = "backward rule", len(self.roles)
         if not isinstance(result, tuple | list) or len(result) != count:
             raise TypeError(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -69,7 +69,10 @@ def call_foreign(
     return foreign(*values, call=Opaque(name, function, like))
 
 
-def attempt(function: Flat, values: Sequence[Value]) -> Sequence[Value] | None:
+_Results = TypeVar("_Results")
+
+
+def attempt(function: Callable[..., _Results], values: Sequence[Value]) -> _Results | None:
     """``function(*values)``, or None if it tried to take real numbers out of a transform."""
     if not any(isinstance(value, Tracer) for value in values):
         return function(*values)

@@ -13,7 +13,7 @@ from arraygrad._array.operands import array_operand
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Tracer, Value, is_inexact, stop_gradient
+from arraygrad._core.value import Slopes, Tracer, Value, is_inexact, stop_gradient
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._graph.replay import Replay
 from arraygrad._transforms import trees
@@ -85,7 +85,7 @@ class _Root(Rules):
     def forward(
         self, values: Sequence[Value], wanted: Sequence[int]
     ) -> tuple[Sequence[Value], Sequence[Value], Backward]:
-        def backward(g: Sequence[Value], point: Sequence[Value]) -> list[Value]:
+        def backward(g: Sequence[Value], point: Sequence[Value]) -> Slopes:
             def residual(*params: Value) -> Sequence[Value]:
                 return self._residual(*replaced(point, wanted, params))
 
@@ -97,7 +97,7 @@ class _Root(Rules):
         return point[: self._count], point, backward
 
     def push(
-        self, values: Sequence[Value], tangents: Sequence[Value]
+        self, values: Sequence[Value], tangents: Sequence[Value | None]
     ) -> tuple[Sequence[Value], Sequence[Value]]:
         point = self._point(values)
         solution = point[: self._count]

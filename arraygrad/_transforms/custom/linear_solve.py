@@ -10,7 +10,7 @@ from arraygrad._autograd.batching import map_batch
 from arraygrad._core.value import Value, real_dtype, to_host
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.shapes import to_device
-from arraygrad._transforms.flat import Flat, Like
+from arraygrad._transforms.flat import Flat, Like, likes
 
 Vector: TypeAlias = np.ndarray[Any, Any]
 
@@ -115,7 +115,7 @@ def solve(apply: Flat, b: Sequence[Value], like: Sequence[Like], name: str) -> l
     scale = float(np.max(np.abs(rhs), initial=0.0))
     if not scale:
         return unpacked(rhs, like)
-    eps = max(float(np.finfo(spec.dtype).eps) for spec in (*like, *b))
+    eps = max(float(np.finfo(spec.dtype).eps) for spec in (*like, *likes(b)))
 
     def multiply(vector: Vector) -> Vector:
         return packed(apply(*unpacked(vector, like)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +17,11 @@ from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     Params,
+    Slopes,
     Spec,
     Tracer,
     Value,
+    ValueLike,
     device_of,
     is_inexact,
 )
@@ -30,7 +32,7 @@ from arraygrad._errors import (
     NotDifferentiableError,
 )
 from arraygrad._ops.batch_axes import batch_all, batch_size
-from arraygrad._ops.fitting import full, total
+from arraygrad._ops.fitting import full, optional_total
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.shapes import copy
@@ -72,7 +74,7 @@ class Opaque:
             "it there. Pass that array as an argument."
         )
 
-    def _derived(self, function: Flat, like: Sequence[Like]) -> Opaque:
+    def _derived(self, function: Callable[..., Slopes], like: Sequence[Like]) -> Opaque:
         def guarded(*values: Value) -> list[Value]:
             try:
                 return filled(function(*values), like)
@@ -86,15 +88,15 @@ class Opaque:
         return Opaque(f"the derivative of {self.name}", guarded, like)
 
     def pull(
-        self, args: Sequence[Value], wanted: Sequence[int], g: Sequence[Value], linear: bool = False
-    ) -> list[Value]:
+        self, args: Sequence[Value], wanted: Sequence[int], g: Slopes, linear: bool = False
+    ) -> Slopes:
         """The cotangent of each of `args`, from another call that differentiates the function.
 
         If it is `linear` in those at `wanted`, there is no need to see into it.
         """
         count, given, outputs = len(args), present(g), len(g)
 
-        def backward(*values: Value) -> list[Value]:
+        def backward(*values: Value) -> Slopes:
             def forward(*tracked: Value) -> Sequence[Value]:
                 return self.function(*replaced(values[:count], wanted, tracked))
 
@@ -111,10 +113,12 @@ class Opaque:
         call = self._derived(backward, likes(picked(args, wanted)))
         return replaced([None] * count, wanted, foreign(*args, *picked(g, given), call=call))
 
-    def push(self, args: Sequence[Value], tangents: Sequence[Value], out: Any) -> Sequence[Value]:
+    def push(
+        self, args: Sequence[Value], tangents: Sequence[Value | None], out: Any
+    ) -> Sequence[Value]:
         count, given = len(args), present(tangents)
 
-        def forward(*values: Value) -> list[Value]:
+        def forward(*values: Value) -> Slopes:
             directions = replaced([None] * count, given, values[count:])
             return push_forward(self.function, values[:count], directions, self.name)[1]
 
@@ -147,7 +151,7 @@ class _Foreign(Primitive):
     foreign = True
     has_own_rules = True
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
         trace = current_trace()
         if trace is not None and not any(isinstance(arg, Tracer) for arg in args):
             return trace.process(self, args, params)  # Run now, it would be traced after all.
@@ -203,7 +207,7 @@ class _WithRule(PassThrough):
         primals = list(map(tape.primal, args))
         wanted = [position for position, arg in enumerate(args[count:]) if tape.owns(arg)]
 
-        def pull(g: Sequence[Value], *kept: Value) -> list[Value]:
+        def pull(g: Slopes, *kept: Value) -> Slopes:
             return [*g, *(call.pull(kept, wanted, g) if wanted else ())]
 
         saved = list(map(safe_to_save, args[count:], primals[count:])) if wanted else []
@@ -213,10 +217,10 @@ class _WithRule(PassThrough):
         count = params["count"]
         primals, tangents = zip(*map(level.split, args))
         out = self(*primals, **params)
-        slopes: Sequence[Value] = tangents[:count]
+        slopes: Slopes = tangents[:count]
         if present(tangents[count:]):
             pushed = params["call"].push(primals[count:], tangents[count:], out)
-            slopes = list(map(total, zip(slopes, pushed)))
+            slopes = list(map(optional_total, zip(slopes, pushed)))
         return tuple(map(level.join, out, slopes))
 
     def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
@@ -229,7 +233,7 @@ _with_rule = _WithRule("with_rule")
 
 
 def with_rule(
-    name: str, function: Flat, args: Sequence[Value], results: Sequence[Value]
+    name: str, function: Flat, args: Sequence[ValueLike], results: Sequence[Value]
 ) -> Sequence[Value]:
     """`results` of a running trace, with the derivative that `function` has at `args`."""
     if not any(map(is_inexact, args)) or not any(map(is_inexact, results)):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arraygrad._core.value import Value, real_dtype
+from arraygrad._core.value import Slopes, Value, real_dtype
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops import reductions
 from arraygrad._ops.fitting import cast, total
@@ -16,9 +16,7 @@ from arraygrad._transforms.flat import Flat, Like, present, replaced, zeros
 MAX_PROBES = 4096
 
 
-def pull_by_probing(
-    name: str, linear: Flat, like: Sequence[Like], g: Sequence[Value]
-) -> list[Value]:
+def pull_by_probing(name: str, linear: Flat, like: Sequence[Like], g: Slopes) -> Slopes:
     """The cotangents of the arguments of `linear`, given those of its results."""
     sizes = [int(np.prod(spec.shape)) for spec in like]
     if sum(sizes) > MAX_PROBES:
@@ -38,7 +36,7 @@ def pull_by_probing(
         sums = (reductions.sum(p, axes=tuple(range(p.ndim)), keepdims=False) for p in products)
         return cast(total([cast(term, real_dtype(spec.dtype)) for term in sums]), spec.dtype)
 
-    def cotangent(position: int) -> Value:
+    def cotangent(position: int) -> Value | None:
         elements = [response(position, k, 1) for k in range(sizes[position])]
         if like[position].dtype.kind == "c":
             elements = [e - 1j * response(position, k, 1j) for k, e in enumerate(elements)]

@@ -17,8 +17,10 @@ from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     Level,
     Params,
+    Slopes,
     Tracer,
     Value,
+    ValueLike,
     device_of,
     is_inexact,
     is_tracked,
@@ -28,15 +30,15 @@ from arraygrad._core.value import (
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops.batch_axes import batch_all
-from arraygrad._ops.fitting import full, total
+from arraygrad._ops.fitting import full, optional_total
 from arraygrad._transforms.boundary import own_copy
 from arraygrad._transforms.custom.foreign import example_of
 from arraygrad._transforms.custom.opaque import with_rule
-from arraygrad._transforms.flat import Flat, Like, filled, likes, picked, present, replaced, zeros
+from arraygrad._transforms.flat import Like, filled, likes, picked, present, replaced, zeros
 from arraygrad._transforms.staging import InnerTrace, closes_over_tracers
 
 #: From the cotangents of the results and the saved values to those of the arguments.
-Backward: TypeAlias = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
+Backward: TypeAlias = Callable[[Sequence[Value], Sequence[Value]], Slopes]
 
 
 class Rules:
@@ -61,7 +63,7 @@ class Rules:
         results: list[Value] = []
         blank = [None] * len(values)
 
-        def pushed(*tangents: Value) -> list[Value]:
+        def pushed(*tangents: Value) -> Slopes:
             results[:], slopes = self.push(values, replaced(blank, wanted, tangents))
             return [*slopes, *results]
 
@@ -70,8 +72,8 @@ class Rules:
         return outputs, (), lambda g, saved: replaced(blank, wanted, pull(g))
 
     def push(
-        self, values: Sequence[Value], tangents: Sequence[Value]
-    ) -> tuple[Sequence[Value], Sequence[Value]]:
+        self, values: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> tuple[Sequence[Value], Slopes]:
         """The results and their tangents."""
         wanted = present(tangents)
         results, saved, backward = self.forward(values, wanted)
@@ -88,8 +90,8 @@ class Rules:
 
 
 def _transposed(
-    tape: LinearTape, linear: Flat, like: Sequence[Like], extras: list[Value]
-) -> tuple[list[Value], Callable[[Sequence[Value]], Sequence[Value]]]:
+    tape: LinearTape, linear: Callable[..., Slopes], like: Sequence[Like], extras: list[Value]
+) -> tuple[list[Value], Callable[[Slopes], Slopes]]:
     """The transpose of a linear function. It also returns `extras`, after its proper results."""
     spots: list[int] = []
     hidden: list[int] = []
@@ -100,8 +102,8 @@ def _transposed(
         results = linear(*inputs)
         count = len(results) - len(extras)
         spots[:] = present(results[:count])
-        hidden[:] = [k for k in spots if getattr(results[k], "level", None) is not tape]
-        return [*picked(results, spots), *results[count:]]
+        hidden[:] = [k for k in spots if not tape.owns(results[k])]
+        return picked(results, [*spots, *range(count, len(results))])
 
     outputs, pullback = linearize(traced, list(map(zeros, like)), tape)
     on_host = [value for value in outputs[: len(spots)] if device_of(value) is CPU]
@@ -125,18 +127,17 @@ def _is_nonzero(value: Value) -> bool:
     return bool((np.abs(to_host(value, "a rule")) > 0).any())
 
 
-def _mapped(function: Flat, stacked: Sequence[Value], name: str) -> list[Value]:
-    """`function` over the first axis. Arguments and results may be None."""
+def _mapped(function: Callable[..., Slopes], stacked: Slopes, name: str) -> list[Any]:
+    """`function` over the first axis. Arguments and results may be None, in any place."""
     given, blank = present(stacked), [None] * len(stacked)
-    pattern: list[Value] = []
+    found: list[Value | None] = []
 
     def example(*values: Value) -> list[Value]:
-        results = function(*replaced(blank, given, values))
-        pattern[:] = [None if result is None else ... for result in results]
-        return picked(results, present(results))
+        found[:] = function(*replaced(blank, given, values))
+        return picked(found, present(found))
 
     results = map_batch(example, picked(stacked, given), [True] * len(given), name)
-    return replaced(pattern, present(pattern), results)
+    return replaced(found, present(found), results)
 
 
 class _Batched(Rules):
@@ -165,15 +166,15 @@ class _Batched(Rules):
         outputs = _mapped(example, values, "vmap")
         count, backward = found
 
-        def backward_all(g: Sequence[Value], saved: Sequence[Value]) -> list[Value]:
+        def backward_all(g: Sequence[Value], saved: Sequence[Value]) -> Slopes:
             return _mapped(lambda *v: backward(v[:count], v[count:]), [*g, *saved], "vmap")
 
         return outputs[:count], outputs[count:], backward_all
 
     def push(
-        self, values: Sequence[Value], tangents: Sequence[Value]
-    ) -> tuple[Sequence[Value], Sequence[Value]]:
-        def example(*each: Value) -> list[Value]:
+        self, values: Sequence[Value], tangents: Sequence[Value | None]
+    ) -> tuple[Sequence[Value], Slopes]:
+        def example(*each: Value) -> Slopes:
             results, slopes = self._inner.push(each[: len(values)], each[len(values) :])
             return [*results, *slopes]
 
@@ -195,7 +196,9 @@ def _revived(level: Level) -> Iterator[None]:
 
 
 def _is_well_nested(value: Value) -> bool:
-    inner = [p for p in value.parts() if isinstance(p, Tracer)] if isinstance(value, Tracer) else []
+    if not isinstance(value, Tracer):
+        return True
+    inner = [part for part in value.parts() if isinstance(part, Tracer)]
     return all(part.level.rank < value.level.rank and _is_well_nested(part) for part in inner)
 
 
@@ -204,7 +207,7 @@ class _Custom(Primitive):
 
     has_own_rules = True
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
         rules = params["rules"]
         if any(map(is_tracked, args)):
             results = super().__call__(*args, rules=rules)
@@ -220,7 +223,7 @@ class _Custom(Primitive):
             trace.refuse(f"{rules.name} closes over a tracked array (pass it as an argument)")
         return self.in_graph(rules, args, rules.primal(*map(stop_gradient, args)))
 
-    def in_graph(self, rules: Rules, args: Sequence[Value], results: Sequence[Value]) -> Any:
+    def in_graph(self, rules: Rules, args: Sequence[ValueLike], results: Sequence[Value]) -> Any:
         """`results`, which are constants to `args`, with `rules` for a later derivative."""
         return tuple(with_rule(rules.name, lambda *v: self(*v, rules=rules), args, results))
 
@@ -235,7 +238,7 @@ class _Custom(Primitive):
         results, saved, backward = params["rules"].forward(list(map(tape.primal, args)), wanted)
         like = likes(results)
 
-        def pull(g: Sequence[Value], *kept: Value) -> list[Value]:
+        def pull(g: Slopes, *kept: Value) -> Slopes:
             with _revived(tape):
                 found = list(map(tape.primal, backward(filled(g, like), kept)))
             for outer in filter(None, map(optional_tape, g)):
@@ -250,7 +253,7 @@ class _Custom(Primitive):
     def in_forward_mode(self, level: Any, args: Sequence[Value], params: Params) -> Any:
         results, slopes = params["rules"].push(*zip(*map(level.split, args)))
         return tuple(
-            level.join(own_copy(primal), total([captured, level.split(slope)[0]]))
+            level.join(own_copy(primal), optional_total([captured, level.split(slope)[0]]))
             for (primal, captured), slope in zip(map(level.split, results), slopes)
         )
 

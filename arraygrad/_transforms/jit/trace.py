@@ -27,7 +27,15 @@ from arraygrad._array.steps import Gather, Path, layout_of
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.pins import copy_buffer, is_small
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Boxed, Params, Tracer, Value, device_of, is_tracked, unbox
+from arraygrad._core.value import (
+    Boxed,
+    Params,
+    Tracer,
+    Value,
+    device_of,
+    is_tracked,
+    unbox,
+)
 from arraygrad._graph.graph import LITERAL, Graph, Node
 from arraygrad._graph.tracing import GraphLevel, Traced
 from arraygrad._transforms import trees

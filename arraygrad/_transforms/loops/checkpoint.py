@@ -15,7 +15,7 @@ from arraygrad._autograd.tape import Tape
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Params, Spec, Value, layers, running_levels
+from arraygrad._core.value import Params, Spec, Value, ValueLike, layers, running_levels
 from arraygrad._devices.base import Device
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, Transformed, pass_through, result_value
@@ -23,11 +23,13 @@ from arraygrad._transforms.jit.eager import plain
 from arraygrad._transforms.staging import is_plain, stage
 
 
-def _tapes_of(values: Iterable[Value]) -> list[Tape]:
+def _tapes_of(values: Iterable[ValueLike]) -> list[Tape]:
     return [x.level for value in values for x in layers(value) if isinstance(x.level, Tape)]
 
 
-def segment_for(values: Iterable[Value], **options: Any) -> AbstractContextManager[Recorder] | None:
+def segment_for(
+    values: Iterable[ValueLike], **options: Any
+) -> AbstractContextManager[Recorder] | None:
     """A segment of the innermost tape that `values`, or else a closure, may belong to.
 
     None if the only tapes are outside the running trace, and will meet its graph later.
@@ -55,7 +57,7 @@ def as_given(result: Any, *, raw: bool) -> Any:
 class _Checkpoint(Primitive):
     """A checkpointed call in a graph. It dissolves when a transform reaches it."""
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
         if all(map(is_plain, args)):
             return super().__call__(*args, **params)
         segment = segment_for(args, min_bytes=params["min_bytes"]) if _tapes_of(args) else None

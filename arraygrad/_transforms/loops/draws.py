@@ -6,7 +6,7 @@ from typing import Any
 
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Params, Spec, Value
+from arraygrad._core.value import Params, Spec, Value, ValueLike
 from arraygrad._devices.base import Device
 from arraygrad._graph.graph import INPUT, Graph, Node
 from arraygrad._graph.replay import evaluate
@@ -46,7 +46,7 @@ class _DrawAhead(Primitive):
     def result_devices(self, device: Device, count: int, params: Params) -> Sequence[Device]:
         return [node.device for node in params["effects"]]
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
         if (trace := current_trace()) is None:
             return _run(**params)
         effects = params["effects"]

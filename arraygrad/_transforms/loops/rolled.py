@@ -19,13 +19,13 @@ from arraygrad._autograd.tape import safe_to_save
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Params, Spec, Value, is_inexact
+from arraygrad._core.value import Params, Slopes, Spec, Value, ValueLike, is_inexact
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import STOP, Graph, Node
 from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.batch_axes import batch_size
-from arraygrad._ops.fitting import expand, total
+from arraygrad._ops.fitting import expand, optional_total
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.shapes import move_axis
@@ -172,7 +172,7 @@ def _adjoint(loop: Loop, active: Sequence[int], seeded: Sequence[int]) -> Loop:
             lambda *tracked: body.replay(*replaced(inputs, active, tracked)), picked(inputs, active)
         )[1]
         found = pullback(replaced([None] * len(graph.outputs), seeded, seeds), retain=False)
-        found[:summed] = map(total, zip(sums, found))
+        found[:summed] = map(optional_total, zip(sums, found))
         return filled(found, picked(graph.inputs, active))
 
     like = [
@@ -199,7 +199,7 @@ class _Rolled(_OfLoop):
         super().__init__(name, _run, infer=_infer, multiple=True)
         self.foreign, self.impure = foreign, impure
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
         loop = params["loop"]
         if self.impure and (not all(map(is_plain, args)) or is_drawn_per_example(loop.body.graph)):
             graph, draws = drawn_ahead(loop.body.graph, loop.length)
@@ -220,7 +220,7 @@ class _Rolled(_OfLoop):
         if not loop.checkpoints:
             saved[loop.constants : loop.constants + loop.carries] = results[count:]
 
-        def pull(given: Sequence[Value], *kept: Value) -> list[Value]:
+        def pull(given: Slopes, *kept: Value) -> Slopes:
             g = replaced([None] * count, moving, given)
             seeded = [k for k in moving if k < loop.carries or g[k] is not None]
             seeds = filled(picked(g, seeded), picked(outputs, seeded))
@@ -249,8 +249,9 @@ class _Rolled(_OfLoop):
 
         def step(*values: Value) -> list[Value]:
             given = dict(zip(inputs, values))
-            both = [[given.get((k, d)) for k in range(len(args))] for d in (0, 1)]
-            found = push_forward(loop.body.replay, both[0], both[1])
+            primals = [given[k, 0] for k in range(len(args))]
+            tangents = [given.get((k, 1)) for k in range(len(args))]
+            found = push_forward(loop.body.replay, primals, tangents)
             return filled([found[d][k] for k, d in outputs], [graph.outputs[k] for k, _ in outputs])
 
         like = [graph.inputs[k] for k, _ in inputs]
@@ -328,7 +329,7 @@ class _ReverseScan(_OfLoop):
 
     foreign = True
 
-    def __call__(self, *args: Value, **params: Any) -> Any:
+    def __call__(self, *args: ValueLike, **params: Any) -> Any:
         if all(map(is_plain, args)):
             return super().__call__(*args, **params)
         loop, primal = params["loop"], params["primal"]

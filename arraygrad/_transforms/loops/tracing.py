@@ -11,7 +11,7 @@ from arraygrad._array.operands import array_operand, is_array, raw_value
 from arraygrad._array.writes import write
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Value, is_pending, to_host
+from arraygrad._core.value import Value, is_pending, to_host, unbox
 from arraygrad._graph.graph import LITERAL, Graph, Node
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
@@ -39,7 +39,7 @@ def _is_weak(value: Value) -> bool:
 
 def _identity(value: Value) -> Hashable:
     """Equal for equal contents. A lazy array's name stands for them."""
-    return value.raw.name if is_pending(value) else to_host(value, "scan").tobytes()
+    return unbox(value).name if is_pending(value) else to_host(value, "scan").tobytes()
 
 
 def _outline(staged: Staged) -> list[Hashable]:
