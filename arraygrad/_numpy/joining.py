@@ -1,4 +1,4 @@
-"""Joining, splitting, and adding or removing elements."""
+"""Joining, splitting, padding, and adding or removing elements."""
 
 import itertools
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from arraygrad._numpy._common import (
     weak_type,
     weakly_together,
 )
+from arraygrad._numpy.padding import padded
 from arraygrad._numpy.shapes import atleast_1d, atleast_2d, atleast_3d, copy
 
 
@@ -224,6 +225,19 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     return xp.take(xp.concat([arr, values], axis=None), constant(positions, arr))
 
 
+def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
+    """A copy with ``(before, after)`` more elements along each axis.
+
+    The modes, with their options, are constant (`constant_values`), linear_ramp (`end_values`),
+    reflect and symmetric (`reflect_type`), maximum, minimum, mean and median (`stat_length`), edge,
+    wrap and empty. A function as `mode` gets each padded line to write into.
+
+    >>> xp.pad(xp.asarray([1, 2, 3]), (1, 2), mode="reflect")
+    Array([2, 1, 2, 3, 2, 1], dtype=int64)
+    """
+    return padded(array, pad_width, mode, options)
+
+
 class JoiningFunctions:
     append = staticmethod(append)
     array_split = staticmethod(array_split)
@@ -236,6 +250,7 @@ class JoiningFunctions:
     hsplit = staticmethod(hsplit)
     hstack = staticmethod(hstack)
     insert = staticmethod(insert)
+    pad = staticmethod(pad)
     split = staticmethod(split)
     stack = staticmethod(stack)
     vsplit = staticmethod(vsplit)

@@ -1,4 +1,4 @@
-"""Padding, in all of NumPy's modes."""
+"""The borders that ``pad`` adds, in each of NumPy's modes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -76,24 +76,15 @@ def _level(mode: str, x: Array, axis: int, part: slice) -> Array:
 
 
 def _padded_by(function: Callable[..., Any], x: Array, pad_width: Any, options: Any) -> Array:
-    padded = pad(x, pad_width)
+    result = padded(x, pad_width, "constant", {})
     for axis, widths in enumerate(_pad_widths(pad_width, x.ndim).tolist()):
-        lines = xp.moveaxis(padded, axis, -1)
+        lines = xp.moveaxis(result, axis, -1)
         for index in np.ndindex(lines.shape[:-1]):
             function(lines[(*index, ...)], tuple(widths), axis, options)
-    return padded
+    return result
 
 
-def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: Any) -> Array:
-    """A copy with ``(before, after)`` more elements along each axis.
-
-    The modes, with their options, are constant (`constant_values`), linear_ramp (`end_values`),
-    reflect and symmetric (`reflect_type`), maximum, minimum, mean and median (`stat_length`), edge,
-    wrap and empty. A function as `mode` gets each padded line to write into.
-
-    >>> xp.pad(xp.asarray([1, 2, 3]), (1, 2), mode="reflect")
-    Array([2, 1, 2, 3, 2, 1], dtype=int64)
-    """
+def padded(array: ArrayLike, pad_width: Any, mode: Any, options: dict[str, Any]) -> Array:
     x = source = viewable(array)
     if callable(mode):
         return _padded_by(mode, x, pad_width, options)
@@ -143,7 +134,3 @@ def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **options: Any
             [p for p in (borders[0], x, borders[1]) if p is x or p.shape[axis]], axis=axis
         )
     return copy(x) if x is source else x
-
-
-class PaddingFunctions:
-    pad = staticmethod(pad)

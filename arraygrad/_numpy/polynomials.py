@@ -19,7 +19,7 @@ from arraygrad._numpy._common import (
     on_host,
     together,
 )
-from arraygrad._numpy.padding import pad
+from arraygrad._numpy.joining import pad
 from arraygrad._numpy.shapes import atleast_1d
 from arraygrad._numpy.windows import convolve
 

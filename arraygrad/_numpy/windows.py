@@ -17,7 +17,7 @@ from arraygrad._array.steps import Step, Strided, row_major_strides
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Shape, Value
 from arraygrad._numpy._common import constant, filled, flat, layout, ranks, read_only, together
-from arraygrad._numpy.padding import pad
+from arraygrad._numpy.joining import pad
 from arraygrad._numpy.shapes import atleast_1d
 from arraygrad._ops import indexing, joining, shapes
 
