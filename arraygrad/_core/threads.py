@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from arraygrad._core.cpu_limits import allowed_threads
+
 _chosen: int | None = None
 _alone: ContextVar[bool] = ContextVar("single_threaded", default=False)
 _VARIABLE = "ARRAYGRAD_NUM_THREADS"
@@ -24,7 +26,8 @@ def single_threaded() -> Iterator[None]:
 def set_num_threads(count: int | None) -> None:
     """Set how many CPU threads arraygrad uses, apart from BLAS. Results do not depend on it.
 
-    None restores the default: ``ARRAYGRAD_NUM_THREADS``, else the cores that the process may use.
+    None restores the default: ``ARRAYGRAD_NUM_THREADS``, else as many as the cores, the CPU quota,
+    ``OMP_NUM_THREADS`` and threadpoolctl allow.
 
     >>> ag.set_num_threads(1)
     >>> ag.get_num_threads()
@@ -51,4 +54,4 @@ def get_num_threads() -> int:
         if not (setting.isdecimal() and 1 <= int(setting) <= 1024):
             raise ValueError(f"{_VARIABLE} must be a number from 1 to 1024, not {setting!r}")
         return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return allowed_threads()
