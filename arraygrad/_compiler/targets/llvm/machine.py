@@ -1,19 +1,34 @@
-"""Compiling LLVM text for a processor. Importing this module imports llvmlite."""
+"""Compiling LLVM text for a processor. Importing this module imports llvmlite.
+
+llvmlite has a lock of its own, which a child must not inherit taken, so calls of it hold `no_fork`.
+"""
 
 from __future__ import annotations
 
+import collections
+import ctypes
+import dataclasses
 import functools
-import os
-import threading
-from collections import OrderedDict
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
-
+from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._compiler.targets.llvm.emitter import NAME, Routine, emit
+from arraygrad._core.forking import no_fork
 
-_MAX_CACHED = 2048
+try:
+    import llvmlite.binding as llvm
+except (ImportError, OSError) as error:
+    raise NoMachineCodeError(f"llvmlite does not load ({error})") from error
+
+#: So many of the latest routines are kept even if no program uses them any more.
+_MAX_RECENT = 256
+#: LLVM does not report a symbol that it cannot find. It then fills in no address, nor this one.
+_WITNESS = """
+declare ptr @malloc(i64)
+@linked = global ptr @malloc
+"""
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
@@ -37,11 +52,16 @@ class Processor(NamedTuple):
 
 @functools.cache
 def host() -> Processor:
-    try:
-        features = llvm.get_host_cpu_features().flatten()
-    except RuntimeError:  # LLVM cannot list them on every system; the name implies the main ones.
-        features = ""
-    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    with no_fork:
+        try:
+            features = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:  # LLVM cannot list them everywhere; the name implies the main ones.
+            features = ""
+        return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+#: A machine that has generated code holds large tables, so one generates all of it.
+_generator = functools.cache(Processor.target_machine)
 
 
 def module_text(routines: Iterable[Routine], processor: Processor) -> str:
@@ -54,58 +74,83 @@ def module_text(routines: Iterable[Routine], processor: Processor) -> str:
     return "\n".join(items)
 
 
-def optimized(text: str, processor: Processor, context: Any) -> Any:
-    """The parsed module. The emitter has vectorised and hoisted, so a few cheap passes suffice."""
-    machine = processor.target_machine()
-    module = llvm.parse_assembly(text, context)
-    module.triple = processor.triple
-    module.data_layout = str(machine.target_data)
-    module.verify()
-    passes = llvm.create_new_module_pass_manager()
+@functools.cache
+def _passes() -> Any:
+    """The emitter has vectorised and hoisted, so a few cheap ones suffice."""
+    passes = llvm.create_new_module_pass_manager()  # llvmlite never frees one.
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.add_sroa_pass()
     passes.add_new_gvn_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return passes
+
+
+def optimized(text: str, processor: Processor, context: Any) -> Any:
+    """The parsed module."""
+    machine = _generator(processor)
+    module = llvm.parse_assembly(text, context)
+    module.triple = processor.triple
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
     return module
 
 
+def _object_code(text: str, processor: Processor) -> tuple[bytes, list[str]]:
+    """The object file, and the functions of the C library that the text calls."""
+    with llvm.create_context() as context, optimized(text, processor, context) as module:
+        declared = [function.name for function in module.functions if function.is_declaration]
+        called = [name for name in declared if not name.startswith("llvm.")]
+        return _generator(processor).emit_object(module), called
+
+
+def _close(engine: Any) -> None:
+    with no_fork:
+        engine.close()
+
+
 class Library:
-    """Machine code, which lives as long as this object."""
+    """Machine code, which lives as long as this object. The caller holds `no_fork`."""
 
     def __init__(self, text: str, processor: Processor) -> None:
-        self._context = llvm.create_context()
-        module = optimized(text, processor, self._context)
-        self._engine = llvm.create_mcjit_compiler(module, processor.target_machine())
+        try:
+            llvm.check_jit_execution()
+        except OSError as error:
+            raise NoMachineCodeError("the system lets no memory be made executable") from error
+        code, called = _object_code(text + _WITNESS, processor)
+        empty = llvm.parse_assembly(f'target triple = "{processor.triple}"')
+        self._engine = llvm.create_mcjit_compiler(empty, processor.target_machine())
+        # Threads may still be inside this code while the interpreter shuts down.
+        weakref.finalize(self, _close, self._engine).atexit = False
+        for name in called:  # Windows exports some, such as hypotf, only with an underscore.
+            if not llvm.address_of_symbol(name) and (found := llvm.address_of_symbol(f"_{name}")):
+                llvm.add_symbol(name, found)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
+        if not ctypes.c_void_p.from_address(self._engine.get_global_value_address("linked")):
+            missing = ", ".join(name for name in called if not llvm.address_of_symbol(name))
+            raise NoMachineCodeError(f"the C library lacks {missing or 'a function that it needs'}")
 
     def address(self, name: str) -> int:
         return self._engine.get_function_address(name)
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.close()  # Its module has to go before the context.
 
-
-class MachineCode(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class MachineCode:
     address: int
     library: Library
 
 
-_functions: OrderedDict[tuple[Routine, Processor], MachineCode] = OrderedDict()
-_lock = threading.RLock()
-
-if hasattr(os, "register_at_fork"):  # A child must not inherit a compilation that is half done.
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+_in_use: weakref.WeakValueDictionary[tuple[Routine, Processor], MachineCode]
+_in_use = weakref.WeakValueDictionary()
+_recent: collections.deque[MachineCode] = collections.deque(maxlen=_MAX_RECENT)
 
 
 def compile_routines(routines: Sequence[Routine], processor: Processor) -> list[MachineCode]:
-    """The machine code of distinct routines. Recently used ones are not compiled again."""
-    with _lock:
-        found = [_functions.get((routine, processor)) for routine in routines]
+    """The machine code of distinct routines. Those in use, or used lately, are not made again."""
+    with no_fork:
+        found = [_in_use.get((routine, processor)) for routine in routines]
         missing = [routine for routine, function in zip(routines, found) if function is None]
         new: Iterator[MachineCode] = iter(())
         if missing:
@@ -113,8 +158,6 @@ def compile_routines(routines: Sequence[Routine], processor: Processor) -> list[
             new = (MachineCode(library.address(f"stage{k}"), library) for k in range(len(missing)))
         functions = [function or next(new) for function in found]
         for routine, function in zip(routines, functions):
-            _functions[routine, processor] = function
-            _functions.move_to_end((routine, processor))
-        while len(_functions) > _MAX_CACHED:
-            _functions.popitem(last=False)
+            _in_use[routine, processor] = function
+        _recent.extend(functions)
         return functions
