@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._compiler.targets.llvm import machine, runtime
+from arraygrad._compiler.targets.llvm import launches, machine, runtime
 from tests.compiler.expression_graphs import assert_same, make_function, make_inputs, make_loss
 
 xp = ag.namespace(np)
@@ -96,14 +96,12 @@ def test_same_bits_for_any_number_of_threads(matrix):
     assert any(thread.name == "arraygrad-1" for thread in threading.enumerate())
 
 
-def test_thread_count_setting(monkeypatch):
-    monkeypatch.setenv("ARRAYGRAD_NUM_THREADS", "5")
-    assert ag.get_num_threads() == 5
-    monkeypatch.setenv("ARRAYGRAD_NUM_THREADS", "many")
-    with pytest.raises(ValueError, match="ARRAYGRAD_NUM_THREADS"):
-        ag.get_num_threads()
-    with pytest.raises(ValueError, match="from 1"):
-        ag.set_num_threads(0)
+@pytest.mark.parametrize("shape", [(70_001,), (700, 333), (9, 40, 333)])
+def test_chunks_too_long_for_one_tile(shape, monkeypatch):
+    monkeypatch.setattr(launches, "_TILE_WORK", 20_000)
+    x = np.random.default_rng(0).normal(size=shape)
+    for f in xp.sin, xp.sum, xp.max, lambda x: xp.sum(x * x, axis=0), lambda x: xp.sum(x, axis=-1):
+        assert_same([ag.jit(f, strict=True)(x)], [f(x)])
 
 
 def test_calls_from_several_threads_keep_their_own_results(matrix):

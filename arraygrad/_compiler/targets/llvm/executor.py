@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -12,14 +13,22 @@ from arraygrad._compiler.fusion.ir import Kernel, LibraryCall, Operand, Plan
 from arraygrad._compiler.fusion.layout import Arena, last_uses
 from arraygrad._compiler.targets.llvm import machine
 from arraygrad._compiler.targets.llvm.emitter import Routine
-from arraygrad._compiler.targets.llvm.launches import CpuLaunch, launches_of
+from arraygrad._compiler.targets.llvm.interruption import (
+    LONG_WORK,
+    MUST_FINISH,
+    RUNNING,
+    Interruptible,
+)
+from arraygrad._compiler.targets.llvm.launches import CpuLaunch, launches_of, work_of
 from arraygrad._compiler.targets.llvm.runtime import LINGER, MAX_POINTERS, runtime
 from arraygrad._compiler.targets.llvm.workspace import (
     ARENA,
+    STOP,
     Slots,
     Workspace,
     allocator,
     checked,
+    free_arenas,
     return_arena,
     take_arena,
 )
@@ -91,11 +100,15 @@ class NativeProgram:
             if b.kind == "output"
         ]
         self._steps = self._make_steps(plan, launches)
-        self._template: Slots = [None] * (len(workspace.slots) + 1)
+        self._template = workspace.empty_slots()
+        self._template[STOP] = RUNNING
         for buffer, slot in workspace.slots.items():
             if buffer.kind == "literal":
                 self._template[slot] = checked(buffer.node.params["value"], buffer, True)
         del self._workspace
+        if self._arena_bytes or self._scratch_bytes:
+            # Programs share the spare arenas. Those that remain make anew what they need.
+            weakref.finalize(self, free_arenas)
 
     def _place(self, plan: Plan) -> dict[Kernel, list[CpuLaunch]]:
         """Work out the launches, and give each temporary an offset in the arena."""
@@ -122,17 +135,20 @@ class NativeProgram:
         """The steps, each with the slots that are free after it."""
         last = last_uses(plan.steps) | dict.fromkeys(plan.outputs, -1)
         steps = []
-        pending: list[CpuLaunch] = []
+        pending: list[Kernel] = []
         done: list[int] = []
         for position, (step, following) in enumerate(zip(plan.steps, [*plan.steps[1:], None])):
             dead = [b for b in step.buffers() if b.kind == "result" and last[b] == position]
             done += map(self._workspace.slot, dead)
             if isinstance(step, Kernel):
-                pending += launches[step]
+                pending.append(step)
                 if isinstance(following, Kernel):
                     continue
                 # BLAS has threads of its own, which ours should not keep from the cores.
-                steps.append((self._native_step(pending, 0 if following else LINGER), done))
+                linger = 0 if following else LINGER
+                run = self._native_step([part for k in pending for part in launches[k]], linger)
+                is_long = sum(map(work_of, pending)) >= LONG_WORK
+                steps.append((Interruptible(run) if is_long else run, done))
             else:
                 steps.append((_call_step(step, self._workspace), done))
             pending, done = [], []
@@ -162,7 +178,8 @@ class NativeProgram:
 
     def _native_step(self, launches: Sequence[CpuLaunch], linger: int) -> _Step:
         table = self._table(launches)
-        pointer = table.ctypes.data_as(ctypes.c_void_p)  # It keeps the table alive.
+        pointer: Any = table.ctypes.data_as(ctypes.c_void_p)  # It keeps the table alive.
+        pointer.code = self._functions  # An interrupted step may outlive the program.
         run, wake = runtime().run, runtime().wake
         most = max(launch.chunks for launch in launches)
 
@@ -179,7 +196,10 @@ class NativeProgram:
         for (slot, buffer, dense), value in zip(self._inputs, inputs, strict=True):
             slots[slot] = checked(value, buffer, dense)
         for slot, allocate in self._fresh:
-            slots[slot] = allocate() if out is None else out
+            if out is None:
+                slots[slot] = allocate()
+            else:
+                slots[slot], slots[STOP] = out, MUST_FINISH
         threads = get_num_threads() if self._is_parallel else 1
         if nbytes := self._arena_bytes + threads * self._scratch_bytes:
             slots[ARENA] = take_arena(nbytes)

@@ -26,6 +26,8 @@ _MAX_CHUNKS = 128
 _PARTIAL_BYTES = 1 << 20
 #: What the stages of one tile touch together should stay in the second-level cache.
 _TILE_BYTES = 128 * 1024
+#: Ctrl-C is noticed between tiles, so one has no more work than this unless it is a single row.
+_TILE_WORK = 100_000_000
 _HOT_ITERATIONS = 2048
 
 
@@ -81,10 +83,14 @@ def _rounded_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def work_of(kernel: Kernel) -> int:
+    """In additions of one number."""
+    return sum(math.prod(s.space) * sum(cost_of(i.op) for i in s.body) for s in kernel.stages)
+
+
 def _partition(kernel: Kernel) -> tuple[int, int]:
     """The rows of a chunk and of a tile."""
-    rows = kernel.rows
-    work = sum(math.prod(s.space) * sum(cost_of(i.op) for i in s.body) for s in kernel.stages)
+    rows, work = kernel.rows, work_of(kernel)
     chunks = min(work // _CHUNK_WORK, _MAX_CHUNKS)
     along_rows, across_rows = set(), set()
     for stage in kernel.stages:
@@ -105,10 +111,12 @@ def _partition(kernel: Kernel) -> tuple[int, int]:
     # Where the rows are the vector loop, a piece should hold whole vectors.
     multiple = 16 if rows >= 256 and any(len(stage.space) == 1 for stage in kernel.stages) else 1
     chunk_rows = _rounded_up(-(-rows // max(chunks - chunks % 2, 1)), multiple)
-    if len(kernel.stages) == 1:
+    tile_rows = max(_TILE_WORK * rows // max(work, 1), 1)
+    if len(kernel.stages) > 1:
+        row_bytes = sum(buffer.nbytes for buffer in along_rows) / rows
+        tile_rows = min(tile_rows, max(int(_TILE_BYTES / max(row_bytes, 1)), 1))
+    elif tile_rows >= chunk_rows:
         return chunk_rows, chunk_rows
-    row_bytes = sum(buffer.nbytes for buffer in along_rows) / rows
-    tile_rows = max(int(_TILE_BYTES / max(row_bytes, 1)), 1)
     if tile_rows >= 16:
         tile_rows -= tile_rows % 16
     return chunk_rows, min(tile_rows, chunk_rows)

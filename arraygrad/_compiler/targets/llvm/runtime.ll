@@ -6,6 +6,7 @@
 ; pointer: slot, then bytes: offset, per thread, per row of the tile's start, per chunk
 ;
 ; A slot is a position in a Python list of NumPy arrays, of which only the data pointer is read.
+; Once the byte in slot STOP_SLOT is set, no further stage starts.
 ; The ticket holds the next chunk in bits 0-15, the end in bits 16-31 and the thread count above.
 
 @ticket = global i64 0, align 128
@@ -42,6 +43,7 @@ define ptr @items_of(ptr %list) alwaysinline nounwind {
 define internal void @run_chunk(ptr %kernel, ptr %items, i64 %chunk, i64 %thread) nounwind {
 entry:
   %pointers = alloca [MAX_POINTERS x ptr]
+  %stop = call ptr @data_of(ptr %items, i64 STOP_SLOT)
   %words = call i64 @field(ptr %kernel, i64 0)
   %rows = call i64 @field(ptr %kernel, i64 2)
   %chunk_rows = call i64 @field(ptr %kernel, i64 3)
@@ -61,7 +63,9 @@ stage:
   %record = phi ptr [%stages, %tile], [%following, %launch]
   %count = call i64 @field(ptr %record, i64 2)
   %first_pointer = getelementptr i64, ptr %record, i64 3
-  br label %pointer
+  %flag = load atomic i8, ptr %stop monotonic, align 1
+  %stopped = icmp ne i8 %flag, 0
+  br i1 %stopped, label %done, label %pointer
 pointer:
   %k = phi i64 [0, %stage], [%next_k, %pointer]
   %this = phi ptr [%first_pointer, %stage], [%following, %pointer]

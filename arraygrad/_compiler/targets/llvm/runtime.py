@@ -15,7 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._compiler.targets.llvm import machine
+from arraygrad._compiler.targets.llvm.workspace import STOP
+from arraygrad._core.forking import no_fork
 
 MAX_POINTERS = 4096
 #: About 200 microseconds: enough to bridge the gap between calls in a loop.
@@ -33,6 +36,7 @@ def driver_text(triple: str) -> str:
         "OBJECT_HEADER": object.__basicsize__,
         "LIST_ITEMS": object.__basicsize__ + ctypes.sizeof(ctypes.c_ssize_t),
         "MAX_POINTERS": MAX_POINTERS,
+        "STOP_SLOT": STOP,
     }
     text = resources.files(__package__).joinpath("runtime.ll").read_text()
     for name, value in settings.items():
@@ -44,11 +48,10 @@ class Runtime:
     def __init__(self) -> None:
         processor = machine.host()
         self._library = machine.Library(driver_text(processor.triple), processor)
-        # Workers may still be inside this code while the interpreter shuts down.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._library))
         #: ``run(table, id(slots), threads, linger)``. It releases the GIL.
         self.run = self._function("run", None, _POINTER, _POINTER, _INT, _INT)
         self._work = self._function("work", None, _INT)
+        self._reset = self._function("reset", None)  # A new child should not wait for llvmlite.
         self._alarms: list[threading.Lock] = []
         self._hiring = threading.Lock()
         self._check_layouts()
@@ -62,10 +65,10 @@ class Runtime:
         arrays = [np.zeros(1), np.zeros(1)]
         items = self._function("items_of", _POINTER, _POINTER)(id(arrays))
         if self._function("data_of", _POINTER, _POINTER, _INT)(items, 1) != arrays[1].ctypes.data:
-            raise RuntimeError("jit needs CPython's and NumPy's usual object layout")
+            raise NoMachineCodeError("lists or arrays do not have CPython's and NumPy's layout")
 
     def _forget_workers(self) -> None:
-        self._function("reset", None)()
+        self._reset()
         self._alarms = []
         self._hiring = threading.Lock()
 
@@ -79,6 +82,8 @@ class Runtime:
             with self._hiring, contextlib.suppress(RuntimeError):  # The system may refuse threads.
                 while (thread := len(self._alarms) + 1) < threads:
                     alarm = threading.Lock()
+                    # If Ctrl-C keeps it out of the list, its number is given again: it must sleep.
+                    alarm.acquire()
                     name = f"arraygrad-{thread}"
                     threading.Thread(None, self._serve, name, (alarm, thread), daemon=True).start()
                     self._alarms.append(alarm)
@@ -88,14 +93,11 @@ class Runtime:
                     alarm.release()
 
 
-_creating = threading.Lock()
-
-
 @functools.cache
 def _runtime() -> Runtime:
     return Runtime()
 
 
 def runtime() -> Runtime:
-    with _creating:
+    with no_fork:
         return _runtime()

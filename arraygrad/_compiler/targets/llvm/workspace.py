@@ -10,6 +10,9 @@ from arraygrad._compiler.fusion.layout import ALIGNMENT
 
 #: The slot of the arena, which holds the temporaries and then each thread's scratch.
 ARENA = 0
+#: The slot of the byte that tells the driver to stop.
+STOP = 1
+_RESERVED_SLOTS = 2
 #: Arenas up to this size are kept for later calls, since fresh pages are slow.
 _MAX_KEPT_BYTES = 256 << 20
 _MAX_KEPT_ARENAS = 8
@@ -37,6 +40,10 @@ def take_arena(nbytes: int) -> Any:
 def return_arena(arena: Any) -> None:
     if len(arena) <= _MAX_KEPT_BYTES and len(_spare_arenas) < _MAX_KEPT_ARENAS:
         _spare_arenas.append(arena)
+
+
+def free_arenas() -> None:
+    _spare_arenas.clear()
 
 
 def allocator(buffer: Allocation, align: bool) -> Callable[[], Any]:
@@ -69,7 +76,10 @@ class Workspace:
         self.dense: set[Allocation] = set()
 
     def slot(self, buffer: Allocation) -> int:
-        return self.slots.setdefault(buffer, len(self.slots) + 1)
+        return self.slots.setdefault(buffer, len(self.slots) + _RESERVED_SLOTS)
+
+    def empty_slots(self) -> Slots:
+        return [None] * (len(self.slots) + _RESERVED_SLOTS)
 
     def reader(self, operand: Any) -> Callable[[Slots], Any]:
         """The function that finds an operand of a call."""
