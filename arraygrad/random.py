@@ -17,13 +17,13 @@ from arraygrad._array.array import Array, ArrayLike, new_array, wrap
 from arraygrad._array.operands import array_operand, as_dtype, is_array, operand
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
-    PYTHON_SCALARS,
     Shape,
     Tracer,
     Value,
     device_of,
     is_complex,
     is_pending,
+    is_python_scalar,
     shape_of,
     stop_gradient,
     to_host,
@@ -147,7 +147,7 @@ class Generator:
         if is_complex(value):
             raise TypeError("the parameters of a distribution must be real")
         dtype = dtype_on(float, self._device)
-        if type(value) in PYTHON_SCALARS:
+        if is_python_scalar(value):
             return dtype.type(value)
         return as_dtype(self._local(value), dtype, self._device)
 

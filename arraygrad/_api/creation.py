@@ -9,7 +9,7 @@ from arraygrad._api._arguments import DeviceLike, DTypeLike, as_array, as_shape,
 from arraygrad._array import tracking
 from arraygrad._array.array import Array, ArrayLike, borrow, new_array
 from arraygrad._array.operands import array_operand, as_dtype, from_nested, is_array, operand
-from arraygrad._core.value import PYTHON_SCALARS, Shape, Tracer
+from arraygrad._core.value import Shape, Tracer, is_python_scalar
 from arraygrad._devices import registry
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.lengths import broadcast_lengths
@@ -51,7 +51,7 @@ class CreationFunctions:
             source = as_array(obj)
         elif isinstance(obj, list | tuple | range):
             source = new_array(from_nested(obj, None if dtype is None else dtype_on(dtype, CPU)))
-        elif type(obj) in PYTHON_SCALARS or isinstance(obj, np.generic):
+        elif is_python_scalar(obj) or isinstance(obj, np.generic):
             source = new_array(np.array(obj, None if dtype is None else dtype_on(dtype, CPU)))
         else:
             source, shared = borrow(np.asarray(obj)), True
@@ -90,9 +90,9 @@ class CreationFunctions:
     def _filled(self, shape: Shape, fill: ArrayLike, dtype: DTypeLike, device: Device) -> Array:
         value = operand(fill)
         if dtype is None:
-            dtype = np.result_type(value) if type(value) in PYTHON_SCALARS else value.dtype
+            dtype = np.result_type(value) if is_python_scalar(value) else value.dtype
         dtype = dtype_on(dtype, device)
-        if type(value) in PYTHON_SCALARS:
+        if is_python_scalar(value):
             np.asarray(value, dtype)  # An integer that does not fit raises now, under jit too.
             return new_array(kinds.full(shape, value, dtype, device))
         if broadcast_lengths(value.shape, shape) != shape:

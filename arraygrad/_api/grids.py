@@ -10,7 +10,13 @@ from arraygrad._api.creation import CreationFunctions
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand, is_array, operand, operands, promoted
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import PYTHON_SCALARS, Boxed, device_of, is_tracked, to_host
+from arraygrad._core.value import (
+    Boxed,
+    device_of,
+    is_python_scalar,
+    is_tracked,
+    to_host,
+)
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.elementwise import floor, greater_equal, less_equal, where, with_slope_of
@@ -51,7 +57,7 @@ class GridFunctions(CreationFunctions):
         target = self._device_for(device, start, stop, step)
         first, last, stride = map(operand, (start, stop, step))
         numbers: list[Any] = [
-            v if type(v) in PYTHON_SCALARS else to_host(v, "the length of arange")[()]
+            v if is_python_scalar(v) else to_host(v, "the length of arange")[()]
             for v in (first, last, stride)
         ]
         if numbers[2] == 0:
@@ -89,7 +95,8 @@ class GridFunctions(CreationFunctions):
         wanted = None if dtype is None else dtype_on(dtype, target)
         ends = [operand(start), operand(stop)]
         if not any(isinstance(end, Boxed) for end in ends):
-            host = np.linspace(ends[0], ends[1], count, endpoint, dtype=wanted)
+            low, high = (end if is_python_scalar(end) else np.asarray(end) for end in ends)
+            host = np.linspace(low, high, count, endpoint, dtype=wanted)
             return wrap(to_device(host, target))
         first, last = (to_device(end, target) for end in promoted(start, stop, floating=True))
         ranks = iota(count, target, max(first.ndim, last.ndim))

@@ -120,7 +120,7 @@ def unique_values(x: ArrayLike, /) -> Array:
         return wrap(distinct(flattened(value)))
     if isinstance(value, Boxed):
         return unique_all(x).values
-    return wrap(np.unique(value, equal_nan=False))
+    return wrap(np.unique(np.asarray(value), equal_nan=False))
 
 
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
@@ -132,7 +132,7 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
     pair = promoted(widened_if_needed(x1, x2), widened_if_needed(x2, x1))
     entries, known = stop_gradient(pair[0]), flattened(stop_gradient(pair[1]))
     if not isinstance(entries, Boxed) and not isinstance(known, Boxed):
-        return wrap(np.isin(entries, known, invert=invert))
+        return wrap(np.isin(np.asarray(entries), np.asarray(known), invert=invert))
     if known.size <= _FEW or known.dtype.kind == "c":
         matches = reshaped(entries, (*entries.shape, 1)) == known
         found = reductions.any(matches, axes=(entries.ndim,), keepdims=False)

@@ -104,7 +104,7 @@ def _for_averaging(x: ArrayLike) -> tuple[Value, DType]:
     return cast(value, np.dtype(np.float32) if dtype.itemsize < 4 else dtype), dtype
 
 
-def _count(value: Value, axes: reductions.Axes) -> Value:
+def _count(value: Value, axes: reductions.Axes) -> Value | float:
     """How many entries a reduction merges: a float, or a lazy array if their number is unknown."""
     shape = tuple(value.shape[k] for k in axes)
     if not has_unknown(shape):
@@ -117,9 +117,9 @@ def _mean(value: Value, axes: reductions.Axes, keepdims: bool) -> Value:
     return reductions.sum(value, axes=axes, keepdims=bool(keepdims)) / _count(value, axes)
 
 
-def _freedom(value: Value, axes: reductions.Axes, correction: float) -> Value:
+def _freedom(value: Value, axes: reductions.Axes, correction: float) -> Value | float:
     freedom = _count(value, axes) - float(correction)
-    if type(freedom) is float:
+    if isinstance(freedom, float):
         return freedom if freedom > 0 else math.nan
     freedom = cast(freedom, real_dtype(value.dtype))
     return ops.where(freedom > 0, freedom, math.nan)
@@ -166,7 +166,7 @@ def std(
         value = value - index(stop_gradient(value), key=keys.normalize(first, value.shape))
     deviation, freedom = value - _mean(value, axes, True), _freedom(value, axes, correction)
     norm = euclidean_norm(deviation, axes=axes, keepdims=bool(keepdims))
-    root = math.sqrt(freedom) if type(freedom) is float else ops.sqrt(freedom)
+    root = math.sqrt(freedom) if isinstance(freedom, float) else ops.sqrt(freedom)
     spread = as_norm(norm / root, deviation, axes, bool(keepdims), freedom)
     return wrap(cast(spread, real_dtype(dtype)))
 

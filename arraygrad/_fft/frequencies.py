@@ -17,7 +17,7 @@ from arraygrad._api._arguments import (
 from arraygrad._api.manipulation import roll
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand, as_dtype, operand
-from arraygrad._core.value import PYTHON_SCALARS, Value
+from arraygrad._core.value import Value, is_python_scalar
 from arraygrad._devices import registry
 from arraygrad._ops.shapes import copy, to_device
 
@@ -31,7 +31,7 @@ def _frequencies(n: int, d: ArrayLike, dtype: DTypeLike, device: DeviceLike, hal
         raise ValueError(f"frequencies need a real floating dtype, not {wanted}")
     bins = np.arange(n // 2 + 1) if half else (np.arange(n) + n // 2) % n - n // 2
     spacing = operand(d)
-    if type(spacing) in PYTHON_SCALARS:
+    if is_python_scalar(spacing):
         return to_device((bins * (1 / (n * spacing))).astype(wanted), target)
     spacing = as_dtype(to_device(spacing, target), wanted, target)
     return to_device(bins.astype(wanted), target) * (1 / (n * spacing))

@@ -1,25 +1,29 @@
 """Checking and broadcasting stacks of matrices."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from arraygrad._array.array import ArrayLike
 from arraygrad._array.operands import promoted
-from arraygrad._core.value import Value
+from arraygrad._core.value import Shaped, Value
 from arraygrad._ops.fitting import expand
 from arraygrad._ops.linalg.algebra import as_column
 from arraygrad._ops.shapes import reshaped
 
+_Matrices = TypeVar("_Matrices", bound=Shaped)
 
-def check_matrices(value: Value) -> Value:
-    if value.ndim < 2:
+
+def check_matrices(value: _Matrices) -> _Matrices:
+    if len(value.shape) < 2:
         raise np.linalg.LinAlgError(
             f"expected a matrix or a stack of them, not an array of shape {value.shape}"
         )
     return value
 
 
-def check_square(value: Value) -> Value:
-    if value.ndim < 2 or value.shape[-1] != value.shape[-2]:
+def check_square(value: _Matrices) -> _Matrices:
+    if len(value.shape) < 2 or value.shape[-1] != value.shape[-2]:
         raise np.linalg.LinAlgError(
             f"expected square matrices, not an array of shape {value.shape}"
         )

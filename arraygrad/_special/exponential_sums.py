@@ -8,12 +8,12 @@ import numpy as np
 from arraygrad._api._arguments import AxisLike, axes_of
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import promoted
-from arraygrad._core.value import Value, stop_gradient
+from arraygrad._core.value import Value, device_of, stop_gradient
 from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import where
-from arraygrad._ops.fitting import cast, expand
+from arraygrad._ops.fitting import cast, expand, full
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.reductions import Axes, reduced_shape
 from arraygrad._ops.shapes import reshaped
@@ -27,7 +27,7 @@ def _sum(x: Value, axes: Axes) -> Value:
 def _shift(x: Value, axes: Axes) -> Value:
     """The largest real part, or 0 if that is not finite. No result depends on it."""
     if not x.size:
-        return 0.0
+        return full((), 0, x.dtype, device_of(x))
     x = stop_gradient(x)
     largest = reductions.max(ew.real(x) if x.dtype.kind == "c" else x, axes=axes, keepdims=True)
     return cast(where(ew.isfinite(largest), largest, 0.0), x.dtype)
@@ -71,11 +71,12 @@ def logsumexp(
         if not weights and not return_sign:
             shift = _shift(x, axes)
             return finish(_log_of_sum(x - shift, axes) + shift)
-        shift, rest = _weighted(x, weights[0] if weights else 1.0, axes)
+        factors = weights[0] if weights else full((), 1, x.dtype, device_of(x))
+        shift, rest = _weighted(x, factors, axes)
         if not return_sign:
             return finish(ew.log(rest) + shift)
         size = ew.log(ew.abs(rest))
-        return finish(size + (cast(shift, size.dtype) if x.size else 0.0)), finish(ew.sign(rest))
+        return finish(size + cast(shift, size.dtype)), finish(ew.sign(rest))
 
 
 def softmax(x: ArrayLike, axis: AxisLike = None) -> Array:

@@ -9,7 +9,7 @@ from arraygrad._array.array import Array, ArrayLike
 from arraygrad._array.export import exported
 from arraygrad._array.operands import array_operand, is_array
 from arraygrad._core.primitive import Function
-from arraygrad._core.value import Value, device_of, to_host
+from arraygrad._core.value import Value, ValueLike, device_of, to_host
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import full
 from arraygrad._ops.kinds import broadcast_shapes
@@ -48,11 +48,11 @@ def _by_recurrence(step: Function, n: ArrayLike, *args: ArrayLike) -> Array:
     return complex_function(evaluate, *args)
 
 
-def _gegenbauer_step(k: int, p: Value, q: Value, alpha: Value, x: Value) -> Value:
+def _gegenbauer_step(k: int, p: Value, q: Value, alpha: ValueLike, x: Value) -> Value:
     return (2 * (k + alpha) * x * p - (k - 1 + 2 * alpha) * q) / (k + 1)
 
 
-def _laguerre_step(k: int, p: Value, q: Value, alpha: Value, x: Value) -> Value:
+def _laguerre_step(k: int, p: Value, q: Value, alpha: ValueLike, x: Value) -> Value:
     return ((2 * k + 1 + alpha - x) * p - (k + alpha) * q) / (k + 1)
 
 
