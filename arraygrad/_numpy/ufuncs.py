@@ -297,5 +297,5 @@ def array_ufunc(
             if method != "at":
                 raise_as_numpy_would(error, run, inputs, kwargs)
             raise
-        name = f"{name} with these arguments"  # SciPy may take what our version does not.
+        name = f"{name} ({error})"  # SciPy may take what our version does not.
     return fallback.run_on_constants(run, name, inputs, kwargs, self)
