@@ -10,11 +10,11 @@ import sys
 from collections.abc import Callable
 
 import arraygrad as ag
+from arraygrad._devices.registry import namespace_modules
 
 _LIBRARIES = (
     "numpy", "llvmlite", "optree", "opt_einsum", "array-api-compat", "scipy", "scikit-learn",
 )  # fmt: skip
-_BACK_ENDS = ("numpy", "cupy", "jax.numpy", "torch", "dask.array", "array_api_strict")
 _SETTINGS = (
     "ARRAYGRAD_NUM_THREADS", "SCIPY_ARRAY_API", "JAX_ENABLE_X64", "JAX_PLATFORMS",
     "CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENBLAS_CORETYPE",
@@ -89,7 +89,7 @@ def _main() -> None:
     for library in _LIBRARIES:
         _row(library, _version(library))
     print("Back ends")
-    for module in _BACK_ENDS:
+    for module in namespace_modules().values():
         found = importlib.util.find_spec(module.partition(".")[0])
         _row(module, _apart(_back_end, module) if found else "not installed")
     print("Settings")

@@ -7,15 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from arraygrad._devices.registry import namespace_modules
+
 PROJECT = Path(__file__).resolve().parent.parent
 #: The module of each back end.
-BACKENDS = {
-    "numpy": "numpy",
-    "strict": "array_api_strict",
-    "jax": "jax.numpy",
-    "torch": "torch",
-    "dask": "dask.array",
-}
+BACKENDS = {name.removeprefix("array_api_"): module for name, module in namespace_modules().items()}
 _HOW_TO_GET_THE_SUITE = """The official suite is on no package registry. Get it and name its folder:
 
     git clone https://github.com/data-apis/array-api-tests

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from arraygrad._core.primitive import Primitive, Rule
+from arraygrad._core.traits import ARRAY_FUNCTION, Linearity, Memory
 from arraygrad._core.value import Params, Spec, Tracer, Value, device_of
 from arraygrad._devices.base import Device
 from arraygrad._ops.batch_axes import batch_all
@@ -13,8 +14,6 @@ from arraygrad._ops.shapes import copy
 class PassThrough(Primitive):
     """A primitive whose results are its first `count` operands."""
 
-    passes_through = True
-
     def __init__(self, name: str) -> None:
         super().__init__(
             name,
@@ -22,6 +21,7 @@ class PassThrough(Primitive):
             infer=lambda *values, count, **params: tuple(
                 Spec(value.shape, value.dtype) for value in values[:count]
             ),
+            traits=ARRAY_FUNCTION.but(linear=Linearity.ALL, memory=Memory.PASSES_THROUGH),
             multiple=True,
         )
 
@@ -43,11 +43,6 @@ class _Barrier(PassThrough):
 
     def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
         return self(*batch_all(args, batched), **params)
-
-    def jax_lowering(self, run_graph: Any, *raws: Any, count: int, **params: Any) -> Any:
-        import jax
-
-        return jax.lax.optimization_barrier(raws)[:count]
 
 
 barrier = _Barrier("barrier")

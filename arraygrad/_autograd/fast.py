@@ -29,12 +29,12 @@ _new = object.__new__
 _float64 = np.float64
 
 # On NumPy scalars these are five times as fast as the ufuncs.
-_OPERATORS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
+_OPERATORS: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.negative: operator.neg,
 }
 
 
@@ -70,7 +70,7 @@ def _is_simple(primitive: Elementwise) -> bool:
 def unary_recorder(primitive: Elementwise) -> Callable[[Recorded], Recorded | None]:
     if not _is_simple(primitive):
         return lambda x: None
-    run = _OPERATORS.get(primitive.name, primitive.numpy)
+    run = _OPERATORS.get(primitive.numpy, primitive.numpy)
     function, pick = _compile(primitive.partials[0])
 
     def record(x: Recorded) -> Recorded | None:
@@ -99,7 +99,7 @@ def binary_recorder(primitive: Elementwise) -> Callable[[ValueLike, ValueLike], 
     """For operands of which at least one is `Recorded`."""
     if not _is_simple(primitive):
         return lambda x, y: None
-    run = _OPERATORS.get(primitive.name, primitive.numpy)
+    run = _OPERATORS.get(primitive.numpy, primitive.numpy)
     (left, pick_left), (right, pick_right) = map(_compile, primitive.partials)
     square = unary_recorder(elementwise.square) if primitive is elementwise.multiply else None
 

@@ -11,14 +11,13 @@ import numpy as np
 
 from arraygrad._core.mode import Observer, changed_mode, current_mode
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Buffer, Level, Params, Tracer, Value
+from arraygrad._core.value import Boxed, Buffer, Level, Params, Tracer, Value
 from arraygrad._errors import user_line
 from arraygrad._ops.reductions import fit
 
 Line: TypeAlias = tuple[str, int]
 
-#: They move numbers without computing, which is how a program gets rid of missing data.
-_MOVES = frozenset({"assign", "concat", "copy", "gather", "scatter", "stack", "transfer", "where"})
+_VALUE_TYPES: tuple[type, ...] = (Boxed, np.ndarray, np.generic)
 
 
 def _has_nan(value: Any, *, tangents: bool = True) -> bool:
@@ -66,7 +65,7 @@ class NanDetector(Observer):
         if self._depth:
             return self.proceed(primitive, args, params, top)
         out = self._quietly(self.proceed, primitive, args, params, top)
-        if not (primitive.is_view or primitive.name in _MOVES) and _has_nan(out):
+        if not (primitive.is_view or primitive.traits.moves_data) and _has_nan(out):
             name = primitive.describe(params)
             if not _has_nan(out, tangents=False):
                 _raise(f"the forward-mode derivative of {name} produced NaN", self.line())
@@ -84,7 +83,7 @@ class NanDetector(Observer):
         before, self.blamed = self.blamed, line
         try:
             result = g if rule is None else rule(g, *saved)
-            if like is not None and hasattr(result, "shape"):
+            if like is not None and isinstance(result, _VALUE_TYPES):
                 result = fit(result, *like)  # Undoing a broadcast may sum opposite infinities.
         finally:
             self.blamed = before

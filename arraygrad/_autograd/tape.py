@@ -32,10 +32,6 @@ _Maybe = TypeVar("_Maybe", bound=Value | None)
 
 PLAIN_TYPES = frozenset({np.ndarray, np.float64, np.float32})
 
-#: By back end name, what runs an elementwise rule as one kernel: ``(rule, cotangent, *saved)``.
-#: The compiler, a layer above, fills this in.
-RULE_RUNNERS: dict[str, Callable[..., Value]] = {}
-
 
 class TapeNode:
     """A tracked value's place in the graph.
@@ -214,8 +210,8 @@ class Tape(Level):
             if rule.keywords:
                 function = functools.partial(function, **rule.options(primals, params))
             elif type(out) is Buffer and function and isinstance(primitive, Elementwise):
-                if runner := RULE_RUNNERS.get(out.device._backend.name):
-                    function = functools.partial(runner, function)
+                if (backend := out.device._backend).fuses_rules:
+                    function = functools.partial(backend.run_rule, function)
             saved = []
             pinned = False
             for position in rule.positions(len(args)):

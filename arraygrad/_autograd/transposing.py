@@ -7,57 +7,55 @@ values, which makes it the same under jit and vmap.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from arraygrad._autograd.tape import Recorded, Tape, TapeNode
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import PYTHON_SCALARS, Params, Value, layers, running_levels
-from arraygrad._errors import NotDifferentiableError
-from arraygrad._ops.kinds import Elementwise
-
-_SUMS = frozenset({"add", "subtract"})
-_LINEAR = _SUMS | {"where", "positive", "negative", "real", "imag", "conj", "as_complex"}
-#: These give the same answer at zero as anywhere else.
-_GUARDS = frozenset({"isfinite", "isinf", "isnan"})
-_PRODUCTS = frozenset({"multiply", "scale", "mutual", "matmul", "sparse_matmul"})
-_QUOTIENTS = frozenset({"divide", "unscale"})
-_NONLINEAR = frozenset(
-    {"max", "min", "argmax", "argmin", "sort", "argsort", "any", "all", "nonzero"}
-    | {"prod", "cumulative_prod", "euclidean_norm", "det", "inv", "svdvals"}
+from arraygrad._core.traits import Effect, LinearIn, Linearity
+from arraygrad._core.value import (
+    Params,
+    Value,
+    is_python_scalar,
+    layers,
+    running_levels,
 )
+from arraygrad._errors import NotDifferentiableError
+
+if TYPE_CHECKING:
+    from arraygrad._graph.graph import Graph, Node
 
 
-def _is_linear(name: str, primitive: Any, operands: Sequence[Any], flags: Sequence[bool]) -> bool:
-    """False if the operation is surely not linear in the operands that are flagged."""
-    if name in _PRODUCTS:
-        return sum(flags) == 1
-    if name in _QUOTIENTS:
-        return not flags[1]
-    if name in _SUMS:
-        return not any(type(operand) in PYTHON_SCALARS and operand for operand in operands)
-    if isinstance(primitive, Elementwise):
-        return name in _LINEAR or name in _GUARDS
-    return name not in _NONLINEAR
+def _is_linear(primitive: Primitive, operands: Sequence[Any], moving: set[int]) -> bool:
+    """False if the operation is surely not linear in the operands at the positions `moving`."""
+    linear = primitive.traits.linear
+    if isinstance(linear, LinearIn):
+        return any(moving <= group for group in linear.groups)
+    if linear is Linearity.SUM:
+        return not any(is_python_scalar(operand) and operand for operand in operands)
+    return True
 
 
-def _nonlinear_step(graph: Any, flags: Sequence[bool]) -> str | None:
-    reached = {node for node, flag in zip(graph.inputs, flags) if flag}
+def _passes_on(node: Node) -> bool:
+    if node.primitive is None:  # Of these, only what stops gradients is a view.
+        return not node.is_view
+    return node.primitive.traits.linear is not Linearity.GUARD
+
+
+def _nonlinear_step(graph: Graph, inputs: set[int]) -> str | None:
+    reached = graph.reach(inputs, through=_passes_on)
     for node in graph.nodes:
-        flags = [type(o) not in PYTHON_SCALARS and o in reached for o in node.operands]
-        if any(flags) and not _is_linear(node.name, node.primitive, node.operands, flags):
-            return str(node.name)
-        if any(flags) and node.name not in _GUARDS and node.name != "stop_gradient":
-            reached.add(node)
+        moving = {k for k, operand in enumerate(node.operands) if operand in reached}
+        if moving and node.primitive and not _is_linear(node.primitive, node.operands, moving):
+            return node.name
     return None
 
 
-def _names_inside(params: Params) -> Iterator[str]:
-    """The operations of a compiled function or loop, at any depth."""
-    program = params["loop"].body if "loop" in params else params.get("program")
-    for node in program.graph.nodes if program is not None else ():
-        yield node.name
-        yield from _names_inside(node.params)
+def _is_opaque(primitive: Primitive, params: Params) -> bool:
+    inside = [
+        n.primitive for body in primitive.subgraphs(params) for n in body.graph.nested_nodes()
+    ]
+    return any(p and p.traits.linear is Linearity.OPAQUE for p in (primitive, *inside))
 
 
 class LinearTape(Tape):
@@ -95,14 +93,15 @@ class LinearTape(Tape):
     def process(
         self, primitive: Primitive, args: tuple[Value, ...], params: Params, out: Any = None
     ) -> Any:
-        name, flags = primitive.name, list(map(self.owns, args))
-        if not _is_linear(name, primitive, args, flags):
-            raise self.refusal(f"passes that through {name}")
-        if name == "call" and (step := _nonlinear_step(params["program"].graph, flags)):
-            raise self.refusal(f"passes that through {step}")
-        if self.optional and (name == "foreign" or "foreign" in _names_inside(params)):
+        moving = {position for position, arg in enumerate(args) if self.owns(arg)}
+        if moving and not _is_linear(primitive, args, moving):
+            raise self.refusal(f"passes that through {primitive.name}")
+        if primitive.traits.linear is Linearity.OF_BODY:
+            if step := _nonlinear_step(primitive.subgraphs(params)[0].graph, moving):
+                raise self.refusal(f"passes that through {step}")
+        if self.optional and _is_opaque(primitive, params):
             raise self.refusal("runs code that cannot be checked")
-        self.has_reports = self.has_reports or name == "report"
+        self.has_reports = self.has_reports or primitive.traits.effect is Effect.REPORTS
         return self._checked(super().process(primitive, args, params, out))
 
     record = process

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from arraygrad._autograd.tape import RULE_RUNNERS
 from arraygrad._compiler.fusion.ir import Kernel, Plan
 from arraygrad._core.value import Value
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._devices.targets import target_module
 from arraygrad._graph.graph import Graph
 from arraygrad._graph.passes import simplify
 from arraygrad._graph.replay import Replay
@@ -20,54 +20,24 @@ class Description(NamedTuple):
     sources: dict[Kernel, str]
 
 
-def target_of(graph: Graph) -> str:
-    devices = {node.device for node in graph} - {CPU}
-    backends = {device._backend.name for device in devices}
-    if not backends:
-        return "cpu"
-    if backends == {"cupy"} and len(devices) == 1:
-        return "cuda"
-    return backends.pop() if backends in ({"jax"}, {"dask"}) else "replay"
+def target_of(graph: Graph) -> str | None:
+    """The target that the graph's back end asks for. With None, the graph is replayed."""
+    devices = {node.device for node in graph} - {CPU} or {CPU}
+    backend, *others = {device._backend for device in devices}
+    if others or (len(devices) > 1 and not backend.compiles_across_devices):
+        return None
+    return backend.target
 
 
 def executor_for(graph: Graph) -> Callable[..., Sequence[Value]]:
     """A function of the graph's inputs whose results share no memory with anything else."""
-    target = target_of(graph)
-    if target == "cpu":
-        from arraygrad._compiler.targets.llvm import target as llvm
-
-        return llvm.compile_graph(graph)
-    if target == "cuda":
-        from arraygrad._compiler.targets.cuda import target as cuda
-
-        return cuda.compile_graph(graph)
-    if target == "jax":
-        from arraygrad._compiler.targets.jax.executor import jax_executor
-
-        return jax_executor(simplify(graph))
-    if target == "dask":
-        from arraygrad._compiler.targets.dask.executor import dask_executor
-
-        return dask_executor(simplify(graph))
-    return Replay(simplify(graph))
+    if (target := target_of(graph)) is None:
+        return Replay(simplify(graph))
+    return target_module(target).compile_graph(graph)
 
 
-def describe(graph: Graph, target: str) -> Description:
-    if target == "cpu":
-        from arraygrad._compiler.targets.llvm import target as llvm
-
-        return Description(*llvm.describe(graph))
-    if target == "cuda":
-        from arraygrad._compiler.targets.cuda import target as cuda
-
-        return Description(*cuda.describe(graph))
-    return Description(simplify(graph), None, {})
-
-
-def _run_rule_on_cupy(rule: Callable[..., Value], g: Value, *saved: Value) -> Value:
-    from arraygrad._compiler.targets.cuda.rules import run_rule
-
-    return run_rule(rule, g, *saved)
-
-
-RULE_RUNNERS["cupy"] = _run_rule_on_cupy
+def describe(graph: Graph, target: str | None) -> Description:
+    """`target` may also be "cpu", for that of the host."""
+    if (name := CPU._backend.target if target == "cpu" else target) is None:
+        return Description(simplify(graph), None, {})
+    return Description(*target_module(name).describe(graph))

@@ -11,9 +11,10 @@ from arraygrad._autograd.reverse import linearize
 from arraygrad._compiler.executors import executor_for
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, Rule
-from arraygrad._core.value import Params, Slopes, Spec, Value, innermost_level
+from arraygrad._core.traits import ARRAY_FUNCTION, Form, Linearity
+from arraygrad._core.value import Params, Slopes, Spec, Tracer, Value, innermost_level
 from arraygrad._devices.base import Device
-from arraygrad._graph.graph import Graph
+from arraygrad._graph.graph import Graph, Subgraph
 from arraygrad._graph.replay import Replay
 from arraygrad._graph.tracing import trace_values
 
@@ -39,6 +40,9 @@ class Program:
         self._derived: dict[Hashable, tuple[Program, list[bool]]] = {}
         self._lock = threading.Lock()
 
+    def __repr__(self) -> str:
+        return f"<{len(self.graph.nodes)} operations>"
+
     @cached_property
     def run(self) -> Callable[..., Sequence[Value]]:
         """The compiled function, for values that are no tracers."""
@@ -49,7 +53,7 @@ class Program:
         return Replay(self.graph)
 
     def __call__(self, *values: Value) -> Sequence[Value]:
-        traced = any(hasattr(value, "parts") for value in values)
+        traced = any(isinstance(value, Tracer) for value in values)
         # The rules below run the graph again, and an enclosing jit fuses better across it.
         if current_trace() is not None or (self.impure and (traced or innermost_level.get())):
             return self.replay(*values)
@@ -77,9 +81,7 @@ class Program:
         return _spread(derived[0](*values), derived[1])
 
 
-def _pull_back(
-    g: Sequence[Value], *rest: Value, program: Program, wanted: tuple[bool, ...]
-) -> list[Value]:
+def _pull_back(g: Slopes, *rest: Value, program: Program, wanted: tuple[bool, ...]) -> Slopes:
     """The backward pass recomputes the forward one, fused with it, instead of keeping it."""
     given = tuple(cotangent is not None for cotangent in g)
     count = len(rest)
@@ -95,15 +97,22 @@ def _pull_back(
     return program.derive(("vjp", wanted, given), backward, [*rest, *_present(g)])
 
 
-class _Call(Primitive):
-    _joint = Rule(_pull_back)
-    _single = Rule(lambda g, x, *, program: _pull_back(g, x, program=program, wanted=(True,))[0])
+class RunsProgram(Primitive):
+    """A primitive whose operands and results are those of its parameter ``program``."""
+
+    def subgraphs(self, params: Params) -> Sequence[Subgraph]:
+        return [Subgraph(params["program"].graph)]
 
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         return self.numpy(*args, **params)
 
     def result_devices(self, device: Device, count: int, params: Params) -> Sequence[Device]:
         return [node.device for node in params["program"].graph.outputs]
+
+
+class _Call(RunsProgram):
+    _joint = Rule(_pull_back)
+    _single = Rule(lambda g, x, *, program: _pull_back(g, x, program=program, wanted=(True,))[0])
 
     def jvp(
         self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
@@ -134,4 +143,5 @@ _call = _Call(
     lambda *values, program: tuple(program.run(*values)),
     infer=lambda *values, program: tuple(Spec(n.shape, n.dtype) for n in program.graph.outputs),
     multiple=True,
+    traits=ARRAY_FUNCTION.but(linear=Linearity.OF_BODY, form=Form.BODY),
 )

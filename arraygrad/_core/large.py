@@ -5,29 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._devices.numpy_backend import NUMPY
+from arraygrad._devices.targets import target_module
+
 #: From this many elements on, a result repays the cost of calling a kernel.
 LARGE = 1 << 17
-#: The primitives that round exactly, so that a kernel gives the very bits that NumPy does.
-EXACT = frozenset({
-    "add", "subtract", "multiply", "divide", "negative", "square", "sqrt", "where",
-    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
-})  # fmt: skip
 
 
-def _no_kernel(name: str, args: Sequence[Any]) -> Any:
-    return None
+def run_kernel(name: str, args: Sequence[Any]) -> Any:
+    """The result of a primitive that rounds exactly, which is then finite, or None."""
+    return target_module(NUMPY.target, "eager_kernels").run_kernel(name, args)
 
 
-#: The result of an `EXACT` primitive, which is then finite, or None. The compiler sets this.
-run_kernel: Callable[[str, Sequence[Any]], Any] = _no_kernel
-
-
-def _no_update(target: Any, value: Any) -> bool:
-    return False
-
-
-#: Whether a kernel did ``target += value``, without warnings. The compiler sets this.
-add_with_kernel: Callable[[Any, Any], bool] = _no_update
+def add_with_kernel(target: Any, value: Any) -> bool:
+    """Whether a kernel did ``target += value``, without warnings."""
+    return target_module(NUMPY.target, "eager_kernels").add_with_kernel(target, value)
 
 
 def add_cotangent(target: Any, value: Any) -> None:
@@ -45,11 +37,11 @@ def may_be_large(*args: Any) -> bool:
 
 
 def with_kernels(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """The eager implementation of the elementwise primitive `name`."""
+    """The eager implementation of the elementwise primitive `name`, which rounds exactly."""
 
     def run(*args: Any) -> Any:
         if may_be_large(*args) and (result := run_kernel(name, args)) is not None:
             return result
         return function(*args)
 
-    return run if name in EXACT else function
+    return run

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from arraygrad._core.mode import current_observer, observers
+from arraygrad._core.traits import Effect, Memory, Traits
 from arraygrad._core.value import (
     PRIMITIVES,
     Boxed,
@@ -18,6 +19,9 @@ from arraygrad._core.value import (
 )
 from arraygrad._devices.base import Device
 from arraygrad._errors import NotDifferentiableError
+
+if TYPE_CHECKING:
+    from arraygrad._graph.graph import Subgraph
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -68,22 +72,17 @@ class Primitive:
     Parameters
     ----------
     numpy : ``(*operands, **params)`` on NumPy arrays. It never returns an operand itself, and
-        returns a view of one only if `is_view`.
+        returns a view of one only if its traits say so.
     portable : ``(backend, *operands, **params)`` on the raw arrays of any other back end. By
         default, the function of the same name in the back end's namespace.
     infer : ``(*operands, **params) -> Spec``, from shapes and dtypes alone. With `multiple`, all
         three return tuples.
+    traits : what the other layers need to know of it.
 
     Inside the engine a complex cotangent is the conjugate of the user's gradient, which makes
     every reverse rule the plain transpose of the forward one.
     """
 
-    #: Whether the result may share memory with the first operand.
-    is_view = False
-    #: Whether it has effects or fresh results, so that the compiler may not drop or merge calls.
-    impure = False
-    #: Whether it runs code that is not ours, which may keep or change its operands.
-    foreign = False
     #: Whether `on_tape` and `in_forward_mode` make its results, in place of `pullback` and `jvp`.
     has_own_rules = False
 
@@ -93,6 +92,7 @@ class Primitive:
         numpy: Function,
         *,
         infer: Function,
+        traits: Traits,
         portable: Function | None = None,
         multiple: bool = False,
     ) -> None:
@@ -100,6 +100,12 @@ class Primitive:
             raise ValueError(f"the primitive {name} is declared twice")
         PRIMITIVES[name] = self
         self.name = name
+        self.traits = traits
+        # The traits that are asked for on each call.
+        self.is_view = traits.memory is Memory.VIEW
+        self.may_alias = traits.memory is Memory.MAY_ALIAS
+        self.impure = traits.effect is Effect.IMPURE
+        self.foreign = traits.foreign
         self.numpy = numpy
         #: As `numpy`, for eager calls, which may share large arrays among threads.
         self.eager = numpy
@@ -142,6 +148,10 @@ class Primitive:
     def result_devices(self, device: Device, count: int, params: Params) -> Sequence[Device]:
         """With `multiple`, where each result lives, given `result_device`."""
         return [device] * count
+
+    def subgraphs(self, params: Params) -> Sequence[Subgraph]:
+        """The graphs that a call with `params` runs."""
+        return ()
 
     def jvp(
         self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from arraygrad._devices.checks import checks_enabled
+from arraygrad._devices.targets import target_module
 
 if TYPE_CHECKING:
     from arraygrad._core.primitive import Primitive
@@ -29,9 +31,6 @@ _NARROWER = {
     "float128": "float64",
     "complex256": "complex128",
 }
-
-#: The standard lets these return their operand or a view of it, which a primitive must not.
-_MAY_ALIAS = frozenset({"real", "imag", "conj", "positive", "ceil", "floor", "trunc", "round"})
 
 
 class Device:
@@ -74,6 +73,18 @@ class Backend:
     takes_scalars = False
     #: Whether a failed factorisation raises NumPy's LinAlgError, so that its result needs no look.
     raises_linalg_errors = False
+    #: The package of `arraygrad._compiler.targets` that compiles its graphs. None replays them.
+    target: str | None = None
+    #: Whether that takes a graph which touches several of its devices.
+    compiles_across_devices = False
+    #: Whether that has a module ``rules``, which runs an elementwise derivative rule as one kernel.
+    fuses_rules = False
+    #: The module with the library's special functions,
+    special_module: str | None = None
+    #: its names for them where SciPy has others,
+    special_names: ClassVar[dict[str, str]] = {}
+    #: and those that lose digits or part of the domain, and so are the last choice.
+    weak_special_functions: frozenset[str] = frozenset()
 
     def __init__(self, xp: Any, name: str) -> None:
         self.xp = xp
@@ -101,7 +112,7 @@ class Backend:
             out = getattr(self.xp, primitive.name)(*raws, **params)
         else:
             out = function(self, *raws, **params)
-        if primitive.name in _MAY_ALIAS and self.mutable:
+        if primitive.may_alias and self.mutable:
             if self.memory_key(out) == self.memory_key(raws[0]):
                 return self.copy(out)
         return out
@@ -121,6 +132,52 @@ class Backend:
             return tuple(self.from_host(part, device) for part in out)
         out = self.from_host(out, device)
         return self.write_slice(operands[0], (), out) if inplace else out
+
+    def run_rule(self, rule: Callable[..., Any], *values: Any) -> Any:
+        """With `fuses_rules`, ``rule(*values)``."""
+        return target_module(self.target, "rules").run_rule(rule, *values)
+
+    def is_staged(self, raw: Any) -> bool:
+        """Whether the library is compiling, so that `raw` has no contents and nothing can raise."""
+        return False
+
+    def is_on_host(self, device: Device) -> bool:
+        """Whether going through NumPy costs no transfer. If not, there is `random_floats`."""
+        return True
+
+    def call_on_host(
+        self,
+        function: Callable[..., Any],
+        raws: Sequence[Any],
+        device: Device,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+    ) -> Any:
+        """A pure `function` of NumPy arrays, whose result has `shape` and `dtype`, on raw ones."""
+        return self.from_host(function(*map(self.to_host, raws)), device)
+
+    def special_function(self, name: str) -> Callable[..., Any] | None:
+        """The library's own version of what SciPy calls `name`, if it has one."""
+        if self.special_module is None:
+            return None
+        module = importlib.import_module(self.special_module)
+        return getattr(module, self.special_names.get(name, name), None)
+
+    def solve_triangular(self, a: Any, b: Any, *, lower: bool) -> Any | None:
+        """The library's own solution, or None if it has no such solver."""
+        return None
+
+    def random_floats(
+        self,
+        seed: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        device: Device,
+        *,
+        normal: bool,
+    ) -> Any:
+        """Uniform or standard `normal` numbers from the library's own generator."""
+        raise NotImplementedError(f"{self.name} cannot draw random numbers on {device}")
 
     # Dtypes
 

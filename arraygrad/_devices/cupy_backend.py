@@ -104,6 +104,9 @@ class CupyBackend(Backend):
     defers_to_arrays = True
     takes_scalars = True
     raises_linalg_errors = True
+    target = "cuda"
+    fuses_rules = True
+    special_module = "cupyx.scipy.special"
 
     def __init__(self) -> None:
         linalg = patched(
@@ -134,6 +137,23 @@ class CupyBackend(Backend):
 
     def native_dtype(self, dtype: np.dtype[Any]) -> Any:
         return dtype
+
+    def is_on_host(self, device: Device) -> bool:
+        return False
+
+    def random_floats(
+        self,
+        seed: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        device: Device,
+        *,
+        normal: bool,
+    ) -> Any:
+        with device._native:
+            source = cupy.random.default_rng(seed)
+            draw = source.standard_normal if normal else source.random
+            return draw(shape, dtype=self.native_dtype(dtype))
 
     def device_name(self, native: Any) -> str:
         return f"cuda:{native.id}"

@@ -1,9 +1,9 @@
 """JAX, whose arrays are immutable and whose widest dtypes depend on a global switch."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +46,14 @@ class JaxBackend(Backend):
     mutable = False
     defers_to_arrays = True
     takes_scalars = True
+    target = "jax"
+    compiles_across_devices = True
+    special_module = "jax.scipy.special"
+    special_names: ClassVar[dict[str, str]] = {"psi": "digamma"}
+    weak_special_functions = frozenset({
+        "beta", "betaln", "dawsn", "exp1", "expi", "expn", "fresnel", "hyp1f1", "hyp2f1",
+        "log_ndtr", "poch", "sici", "zeta",
+    })  # fmt: skip
 
     def __init__(self) -> None:
         limits = {name: with_complex_limits(jnp, name) for name in _WRONG_AT_LIMITS.split()}
@@ -69,6 +77,40 @@ class JaxBackend(Backend):
         if type(shape) is ShardedShape and device._native in shape.sharding.device_set:
             return jax_sharding.placed(out, shape.sharding)
         return out
+
+    def is_staged(self, raw: Any) -> bool:
+        return isinstance(raw, jax.core.Tracer)
+
+    def is_on_host(self, device: Device) -> bool:
+        return bool(device._native.platform == "cpu")
+
+    def call_on_host(
+        self,
+        function: Callable[..., Any],
+        raws: Sequence[Any],
+        device: Device,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+    ) -> Any:
+        if any(map(self.is_staged, raws)):
+            return jax.pure_callback(function, jax.ShapeDtypeStruct(shape, dtype), *raws)
+        return super().call_on_host(function, raws, device, shape, dtype)
+
+    def solve_triangular(self, a: Any, b: Any, *, lower: bool) -> Any:
+        return jax.lax.linalg.triangular_solve(a, b, left_side=True, lower=lower)
+
+    def random_floats(
+        self,
+        seed: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        device: Device,
+        *,
+        normal: bool,
+    ) -> Any:
+        key = jax.random.fold_in(jax.random.key(seed >> 32), seed & 0xFFFFFFFF)
+        draw = jax.random.normal if normal else jax.random.uniform
+        return draw(jax.device_put(key, self.placement(device)), shape, self.native_dtype(dtype))
 
     def shape_of(self, raw: Any) -> tuple[int, ...]:
         return jax_sharding.shape_of(raw)

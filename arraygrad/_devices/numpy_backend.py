@@ -9,6 +9,7 @@ from arraygrad._devices.base import Backend, Device
 
 
 class NumpyBackend(Backend):
+    target: str = "llvm"
     defers_to_arrays = True
     takes_scalars = True
 

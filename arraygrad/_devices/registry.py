@@ -14,6 +14,8 @@ from arraygrad._devices.numpy_backend import CPU, NUMPY
 class _Adapter(NamedTuple):
     module: str
     class_name: str
+    #: The module that users pass to ``ag.namespace``.
+    namespace: str
     #: The library's name in prose, and how to install it.
     title: str
     installation: str
@@ -21,18 +23,25 @@ class _Adapter(NamedTuple):
 
 #: By the top-level package of the library.
 _ADAPTERS = {
-    "array_api_strict": _Adapter(
-        "strict_backend", "StrictBackend", "array-api-strict", "pip install array-api-strict"
-    ),
     "cupy": _Adapter(
         "cupy_backend",
         "CupyBackend",
+        "cupy",
         "CuPy",
         "pip install cupy-cuda13x (or cupy-cuda12x, for the CUDA version that nvidia-smi shows)",
     ),
-    "dask": _Adapter("dask.backend", "DaskBackend", "Dask", 'pip install "arraygrad[dask]"'),
-    "jax": _Adapter("jax_backend", "JaxBackend", "JAX", "pip install jax"),
-    "torch": _Adapter("torch_backend", "TorchBackend", "PyTorch", "pip install torch"),
+    "jax": _Adapter("jax_backend", "JaxBackend", "jax.numpy", "JAX", "pip install jax"),
+    "torch": _Adapter("torch_backend", "TorchBackend", "torch", "PyTorch", "pip install torch"),
+    "dask": _Adapter(
+        "dask.backend", "DaskBackend", "dask.array", "Dask", 'pip install "arraygrad[dask]"'
+    ),
+    "array_api_strict": _Adapter(
+        "strict_backend",
+        "StrictBackend",
+        "array_api_strict",
+        "array-api-strict",
+        "pip install array-api-strict",
+    ),
 }
 #: Other packages that hold a library's classes, and other first words of its devices' names.
 _OTHER_NAMES = {"jaxlib": "jax", "cuda": "cupy"}
@@ -43,6 +52,11 @@ _REQUIRED = (
 _backends: dict[str, Backend] = {"numpy": NUMPY}
 _by_type: dict[type, Backend | None] = {np.ndarray: NUMPY}
 _lock = threading.RLock()
+
+
+def namespace_modules() -> dict[str, str]:
+    """For NumPy and each library with an adapter, the module that is its namespace."""
+    return {"numpy": "numpy", **{name: adapter.namespace for name, adapter in _ADAPTERS.items()}}
 
 
 def _library(module_name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch
@@ -69,6 +69,13 @@ def _searchsorted(table: Any, queries: Any, /, *, side: str = "left") -> Any:
 
 class TorchBackend(Backend):
     defers_to_arrays = True
+    special_module = "torch.special"
+    special_names: ClassVar[dict[str, str]] = {
+        **{name: f"bessel_{name}" for name in ("j0", "j1", "y0", "y1")},
+        **{name: f"modified_bessel_{name}" for name in ("k0", "k1")},
+        **{f"{name}e": f"scaled_modified_bessel_{name}" for name in ("k0", "k1")},
+    }
+    weak_special_functions = frozenset({"gammainc", "gammaincc", "j0", "j1", "y0", "y1"})
 
     def __init__(self) -> None:
         xp = patched(
@@ -129,6 +136,25 @@ class TorchBackend(Backend):
         gpus = (f"cuda:{index}" for index in range(torch.cuda.device_count()))
         mps = ["mps"] if torch.backends.mps.is_available() else []
         return tuple(map(self.device, ["cpu", *gpus, *mps]))
+
+    def is_on_host(self, device: Device) -> bool:
+        return bool(device._native.type == "cpu")
+
+    def solve_triangular(self, a: Any, b: Any, *, lower: bool) -> Any:
+        return self.xp.linalg.solve_triangular(a, b, upper=not lower)
+
+    def random_floats(
+        self,
+        seed: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        device: Device,
+        *,
+        normal: bool,
+    ) -> Any:
+        generator = torch.Generator(device._native).manual_seed(seed)
+        draw, native = torch.randn if normal else torch.rand, self.native_dtype(dtype)
+        return draw(shape, generator=generator, dtype=native, device=self.placement(device))
 
     def from_host(self, array: Any, device: Device) -> Any:
         return torch.from_numpy(self.staged(array, device)).to(device._native)

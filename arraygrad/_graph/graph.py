@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import PRIMITIVES, DType, Params, Shape
+from arraygrad._core.traits import Form, Memory
+from arraygrad._core.value import PRIMITIVES, DType, Params, Shape, is_inexact
 from arraygrad._devices.base import Device
 
 # The nodes that are not calls of a primitive.
@@ -29,7 +30,7 @@ class Node:
     only through `PROJECT` nodes.
     """
 
-    __slots__ = ("device", "dtype", "name", "operands", "params", "primitive", "shape")
+    __slots__ = ("device", "dtype", "form", "name", "operands", "params", "primitive", "shape")
 
     def __init__(
         self,
@@ -42,6 +43,7 @@ class Node:
     ) -> None:
         self.primitive: Any = None if isinstance(operation, str) else operation
         self.name: str = operation if isinstance(operation, str) else operation.name
+        self.form = Form.OTHER if isinstance(operation, str) else operation.traits.form
         self.operands = operands
         self.params = params
         self.shape = shape
@@ -68,16 +70,61 @@ class Node:
     def is_impure(self) -> bool:
         return self.primitive is not None and self.primitive.impure
 
+    @property
+    def has_several_results(self) -> bool:
+        return self.primitive is not None and self.primitive.multiple
+
+    @property
+    def memory(self) -> Memory | None:
+        return self.primitive and self.primitive.traits.memory
+
+    @property
+    def checks_indices_from(self) -> int | None:
+        return self.primitive and self.primitive.traits.checks_indices_from
+
+    @property
+    def subgraphs(self) -> Sequence[Subgraph]:
+        return () if self.primitive is None else self.primitive.subgraphs(self.params)
+
     def with_operands(self, operands: tuple[Any, ...]) -> Node:
         operation = self.primitive or self.name
         return Node(operation, operands, self.params, self.shape, self.dtype, self.device)
 
 
+class Repetition(NamedTuple):
+    """A loop's body maps constants, carries and slices to the next carries and more slices."""
+
+    constants: int
+    carries: int
+    length: int
+    backwards: bool
+
+
+class Subgraph(NamedTuple):
+    """A graph that a node runs. It reads nothing but its inputs."""
+
+    graph: Graph
+    #: None if it runs once.
+    repetition: Repetition | None = None
+    #: Whether the node's operands and results are its inputs and outputs, in order.
+    takes_operands: bool = True
+
+    @property
+    def feedback(self) -> list[tuple[int, int]]:
+        """The position of each output that the next step gets, and of the input that it becomes."""
+        loop = self.repetition
+        return [] if loop is None else [(k, loop.constants + k) for k in range(loop.carries)]
+
+
+def passes_derivatives(node: Node) -> bool:
+    return node.name != STOP and (is_inexact(node) or node.has_several_results)
+
+
 def _index_check(node: Node) -> tuple[Shape, tuple[Node, ...]] | None:
     """The lengths and the index arrays that a node would refuse to go beyond."""
-    if node.name not in ("gather", "scatter", "scatter_add") or node.params.get("checked"):
+    if (first := node.checks_indices_from) is None or node.params.get("checked"):
         return None
-    indices, axis = node.operands[1 if node.name == "gather" else 2 :], node.params["axis"]
+    indices, axis = node.operands[first:], node.params["axis"]
     return node.operands[0].shape[axis : axis + len(indices)], indices
 
 
@@ -118,6 +165,40 @@ class Graph:
                 needed.update(check[1])
             checked.add(check)
         return Graph(self.inputs, kept[::-1], self.outputs)
+
+    def reach(
+        self,
+        inputs: Iterable[int],
+        *,
+        through: Callable[[Node], bool] = passes_derivatives,
+        feedback: Sequence[tuple[int, int]] = (),
+    ) -> set[Node]:
+        """The nodes that depend on the `inputs` at these positions, by way of nodes `through`.
+
+        By default, those that carry a derivative. `feedback` is that of `Subgraph`. All results of
+        an operation count as depending on all its operands.
+        """
+        reached = {self.inputs[position] for position in inputs}
+        while True:
+            for node in self.nodes:
+                if not reached.isdisjoint(node.sources) and through(node):
+                    reached.add(node)
+            fed = {self.inputs[to] for output, to in feedback if self.outputs[output] in reached}
+            if fed <= reached:
+                return reached
+            reached |= fed
+
+    def differentiable_outputs(self, tracked: Iterable[bool]) -> list[bool]:
+        """For each output, whether it carries a derivative from the inputs that are `tracked`."""
+        reached = self.reach(position for position, flag in enumerate(tracked) if flag)
+        return [node in reached for node in self.outputs]
+
+    def nested_nodes(self) -> Iterator[Node]:
+        """The operations of this graph and of its sub-graphs, at any depth."""
+        for node in self.nodes:
+            yield node
+            for subgraph in node.subgraphs:
+                yield from subgraph.graph.nested_nodes()
 
     def users(self) -> dict[Node, list[Node]]:
         """For each node, the distinct nodes that read it, in program order."""

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from arraygrad._core.traits import Memory
 from arraygrad._graph.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
-from arraygrad._ops.indexing import WRITES
 
 
 @dataclass
@@ -19,7 +19,7 @@ def plan_writes(graph: Graph, users: dict[Node, list[Node]], *, lazy: bool) -> W
     plan = WritePlan(set(), set())
     outputs = set(graph.outputs)
     for node in graph.nodes:
-        if node.primitive not in WRITES:
+        if node.memory is not Memory.WRITES:
             continue
         target = node.operands[0]
         *earlier, last = users[target]

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core import keys
+from arraygrad._core.traits import Form
 from arraygrad._core.value import PRIMITIVES, DType, Shape
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import LITERAL, PROJECT, STOP, Graph, Node
-from arraygrad._ops.kinds import Elementwise
 
 
 def _frozen(thing: Any) -> Any:
@@ -73,7 +73,7 @@ class Builder:
         return known
 
     def _simplified(self, node: Node) -> Node | None:
-        rule = _elementwise if isinstance(node.primitive, Elementwise) else _RULES.get(node.name)
+        rule = _RULES.get(node.form) or _RULES.get(node.name)
         if rule is None:
             return None
         if not node.size and node.name != PROJECT and node.dtype.char not in "gG":
@@ -169,7 +169,8 @@ def _write(build: Builder, node: Node, x: Node, value: Node) -> Node | None:
 
 def _reduction(build: Builder, node: Node, x: Node) -> Node | None:
     if not x.size:
-        return build.full(node.shape, node.name in ("prod", "all"), node.dtype, node.device)
+        starts_from_one = node.primitive.traits.expansion.scalar in ("multiply", "and")
+        return build.full(node.shape, starts_from_one, node.dtype, node.device)
     # A sum starts from +0, so even that of one element changes -0.
     unchanged = x.size == node.size and (node.name != "sum" or node.dtype.kind not in "fc")
     return build.make("reshape", x, shape=node.shape) if unchanged else None
@@ -221,7 +222,8 @@ def _algebra(
     return x if name in ("positive", "with_slope_of") and type(x) is Node else None
 
 
-_RULES: dict[str, Callable[..., Node | None]] = {
+#: By the form of a node, or by its name where a rule is about one operation.
+_RULES: dict[Form | str, Callable[..., Node | None]] = {
     LITERAL: _literal,
     PROJECT: _project,
     STOP: lambda build, node, x: x,
@@ -231,9 +233,9 @@ _RULES: dict[str, Callable[..., Node | None]] = {
     "permute": _permute,
     "index": _index,
     "astype": _astype,
-    "assign": _write,
-    "accumulate": _write,
-    **dict.fromkeys(("sum", "prod", "max", "min", "any", "all"), _reduction),
+    Form.UPDATE: _write,
+    Form.REDUCTION: _reduction,
+    Form.ELEMENTWISE: _elementwise,
 }
 
 #: Gives what is to replace a node whose operands are already rewritten, or None to keep it.

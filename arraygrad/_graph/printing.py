@@ -22,8 +22,6 @@ def _parameter_text(value: Any) -> str:
         return _slice_text(value)
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_parameter_text, value))})"
-    if hasattr(value, "graph"):
-        return f"<{len(value.graph.nodes)} operations>"
     text = " ".join(str(getattr(value, "__name__", value)).split())
     return text if len(text) <= _MAX_PARAMETER else text[: _MAX_PARAMETER - 3] + "..."
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from arraygrad._core.value import Value, stop_gradient
+from arraygrad._core.traits import Memory
+from arraygrad._core.value import Tracer, Value, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node
 from arraygrad._graph.inplace import plan_writes
@@ -28,7 +29,7 @@ def evaluate(node: Node, args: Sequence[Any], **extra: Any) -> Any:
 
 def _may_be_shared(node: Node) -> bool:
     if node.name == PROJECT:
-        return getattr(node.operands[0].primitive, "passes_through", False)
+        return node.operands[0].memory is Memory.PASSES_THROUGH
     return node.is_view or node.name in (INPUT, LITERAL)
 
 
@@ -55,7 +56,7 @@ class Replay:
         for node in self._graph.nodes:
             args = [values[o] if type(o) is Node else o for o in node.operands]
             # Under a derivative, something may have saved a target that the graph is done with.
-            reuse = node in self._writes.in_place and not hasattr(args[0], "parts")
+            reuse = node in self._writes.in_place and not isinstance(args[0], Tracer)
             value = evaluate(node, args, inplace=True) if reuse else evaluate(node, args)
             values[node] = copy(value) if node in self._writes.copied_slices else value
             for dead in self._dead_after.get(node, ()):

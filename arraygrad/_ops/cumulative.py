@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
+from arraygrad._core.traits import ARRAY_FUNCTION, LINEAR_MAP, NONLINEAR, Form, LinearIn
 from arraygrad._core.value import Value, device_of
 from arraygrad._ops import reductions
 from arraygrad._ops.batch_axes import batch_all
@@ -40,6 +41,7 @@ cumulative_sum: Linear = Linear(
     infer=like_first,
     transposes=[lambda g, *, axis: flipped(cumulative_sum(flipped(g, axis), axis=axis), axis)],
     batch=lambda args, batched, *, axis: cumulative_sum(*args, axis=axis + 1),
+    traits=LINEAR_MAP.but(form=Form.RUNNING),
 )
 
 
@@ -95,6 +97,7 @@ recurrence: General = General(
     jvp=_recurrence_jvp,
     vjp=_recurrence_vjp,
     batch=lambda args, batched, *, axis: recurrence(*batch_all(args, batched), axis=axis + 1),
+    traits=ARRAY_FUNCTION.but(linear=LinearIn({1}), form=Form.RUNNING),
 )
 
 cumulative_prod: General = General(
@@ -105,6 +108,7 @@ cumulative_prod: General = General(
     jvp=lambda t, x, out, *, axis: recurrence(x, scale(t, _delayed(out, 1, axis)), axis=axis),
     vjp=lambda g, x, out, *, axis: scale(_backward_recurrence(x, g, axis), _delayed(out, 1, axis)),
     batch=lambda args, batched, *, axis: cumulative_prod(*args, axis=axis + 1),
+    traits=ARRAY_FUNCTION.but(form=Form.RUNNING),
 )
 
 
@@ -128,4 +132,6 @@ def _prod_vjp(g: Value, x: Value, *, axes: Axes) -> Value:
     return scale(with_reduced_axes(g, x.shape, axes), _product_of_others(x, axes))
 
 
-prod = reduction("prod", reducer(np.multiply), _prod_jvp, _prod_vjp)
+prod = reduction(
+    "prod", reducer(np.multiply), _prod_jvp, _prod_vjp, combine="multiply", linear=NONLINEAR
+)

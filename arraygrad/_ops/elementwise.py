@@ -2,11 +2,21 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from arraygrad._core.primitive import Function
+from arraygrad._core.traits import (
+    BILINEAR,
+    IN_FIRST,
+    LinearIn,
+    Linearity,
+    Memory,
+    ScalarExpression,
+    Traits,
+)
 from arraygrad._core.value import (
     PYTHON_SCALARS,
     DType,
@@ -18,10 +28,20 @@ from arraygrad._core.value import (
     real_dtype,
 )
 from arraygrad._devices.base import Backend
-from arraygrad._ops import infinities, slopes
+from arraygrad._ops import expansions, infinities, slopes
 from arraygrad._ops.fitting import unbroadcast
 from arraygrad._ops.guarded import compact, scale, unscale
-from arraygrad._ops.kinds import Elementwise, Kind, floating, identity, like_ufunc, promote_kinds
+from arraygrad._ops.kinds import (
+    UNFUSED,
+    Elementwise,
+    Kind,
+    costly,
+    floating,
+    fused,
+    identity,
+    like_ufunc,
+    promote_kinds,
+)
 
 
 def _unchanged(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
@@ -33,7 +53,7 @@ def _to_real(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
     return dtype, real_dtype(dtype)
 
 
-def _formula(name: str, formula: Function, *partials: Function) -> Elementwise:
+def _formula(name: str, formula: Function, *partials: Function, traits: Traits) -> Elementwise:
     """A floating primitive that ``formula(xp, *operands)`` computes on every back end."""
     return Elementwise(
         name,
@@ -41,7 +61,25 @@ def _formula(name: str, formula: Function, *partials: Function) -> Elementwise:
         *partials,
         signature=floating,
         portable=lambda backend, *operands: formula(backend.xp, *operands),
+        traits=traits,
     )
+
+
+def _exact(scalar: str | Callable[..., ScalarExpression]) -> Traits:
+    return fused(scalar, integers=True).but(rounds_exactly=True)
+
+
+def _on_bits(operation: str) -> Traits:
+    return fused(operation, integers=True).but(takes_booleans=True)
+
+
+def _guard(scalar: Callable[..., ScalarExpression]) -> Traits:
+    return fused(scalar).but(linear=Linearity.GUARD)
+
+
+_UNCHANGED_IF_REAL = fused(lambda e, x: x, integers=True).but(
+    linear=IN_FIRST, memory=Memory.MAY_ALIAS
+)
 
 
 def _negated(t: Value) -> Value:
@@ -56,32 +94,42 @@ def _quotient(x: Value, y: Value) -> Value:
 
 # Comparisons, logic and bits
 
-equal = Elementwise("equal", np.equal)
-not_equal = Elementwise("not_equal", np.not_equal)
-less = Elementwise("less", np.less)
-less_equal = Elementwise("less_equal", np.less_equal)
-greater = Elementwise("greater", np.greater)
-greater_equal = Elementwise("greater_equal", np.greater_equal)
-isfinite = Elementwise("isfinite", np.isfinite)
-isinf = Elementwise("isinf", np.isinf)
-isnan = Elementwise("isnan", np.isnan)
-signbit = Elementwise("signbit", np.signbit)
+equal = Elementwise("equal", np.equal, traits=_exact("equal").but(takes_booleans=True))
+not_equal = Elementwise(
+    "not_equal", np.not_equal, traits=_exact("not_equal").but(takes_booleans=True)
+)
+less = Elementwise("less", np.less, traits=_exact("less"))
+less_equal = Elementwise("less_equal", np.less_equal, traits=_exact("less_equal"))
+greater = Elementwise("greater", np.greater, traits=_exact("greater"))
+greater_equal = Elementwise("greater_equal", np.greater_equal, traits=_exact("greater_equal"))
+isfinite = Elementwise(
+    "isfinite", np.isfinite, traits=_guard(lambda e, x: e("less", e("abs", x), math.inf))
+)
+isinf = Elementwise(
+    "isinf", np.isinf, traits=_guard(lambda e, x: e("equal", e("abs", x), math.inf))
+)
+isnan = Elementwise("isnan", np.isnan, traits=_guard(lambda e, x: e("not_equal", x, x)))
+signbit = Elementwise("signbit", np.signbit, traits=fused("signbit"))
 
 
 def _logical(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
     return (np.dtype(bool),) * (len(kinds) + 1)
 
 
-logical_and = Elementwise("logical_and", np.logical_and, signature=_logical)
-logical_or = Elementwise("logical_or", np.logical_or, signature=_logical)
-logical_xor = Elementwise("logical_xor", np.logical_xor, signature=_logical)
-logical_not = Elementwise("logical_not", np.logical_not, signature=_logical)
-bitwise_and = Elementwise("bitwise_and", np.bitwise_and)
-bitwise_or = Elementwise("bitwise_or", np.bitwise_or)
-bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor)
-bitwise_invert = Elementwise("bitwise_invert", np.invert)
-bitwise_left_shift = Elementwise("bitwise_left_shift", np.left_shift)
-bitwise_right_shift = Elementwise("bitwise_right_shift", np.right_shift)
+logical_and = Elementwise("logical_and", np.logical_and, signature=_logical, traits=_on_bits("and"))
+logical_or = Elementwise("logical_or", np.logical_or, signature=_logical, traits=_on_bits("or"))
+logical_xor = Elementwise("logical_xor", np.logical_xor, signature=_logical, traits=_on_bits("xor"))
+logical_not = Elementwise("logical_not", np.logical_not, signature=_logical, traits=_on_bits("not"))
+bitwise_and = Elementwise("bitwise_and", np.bitwise_and, traits=_on_bits("and"))
+bitwise_or = Elementwise("bitwise_or", np.bitwise_or, traits=_on_bits("or"))
+bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor, traits=_on_bits("xor"))
+bitwise_invert = Elementwise("bitwise_invert", np.invert, traits=_on_bits("not"))
+bitwise_left_shift = Elementwise(
+    "bitwise_left_shift", np.left_shift, traits=UNFUSED.but(takes_booleans=True)
+)
+bitwise_right_shift = Elementwise(
+    "bitwise_right_shift", np.right_shift, traits=UNFUSED.but(takes_booleans=True)
+)
 
 # Selection. Its rules select too, so an unselected NaN stays out in both modes.
 
@@ -92,6 +140,7 @@ where: Elementwise = Elementwise(
     lambda t, x: where(x, t, 0.0),
     lambda t, x: where(x, 0.0, t),
     signature=lambda kinds: (np.dtype(bool), *(promote_kinds(kinds[1:]),) * 3),
+    traits=_exact("where").but(linear=LinearIn({1, 2}), moves_data=True, takes_booleans=True),
 )
 
 
@@ -103,6 +152,7 @@ with_slope_of = Elementwise(
     identity,
     signature=floating,
     portable=lambda backend, x, y: backend.copy(x),
+    traits=fused(lambda e, x, y: x),
 )
 
 
@@ -115,20 +165,22 @@ maximum = Elementwise(
     np.maximum,
     lambda t, x, y: _unless(x < y, x == y, t),
     lambda t, x, y: _unless(y < x, x == y, t),
+    traits=fused("maximum", integers=True),
 )
 minimum = Elementwise(
     "minimum",
     np.minimum,
     lambda t, x, y: _unless(x > y, x == y, t),
     lambda t, x, y: _unless(y > x, x == y, t),
+    traits=fused("minimum", integers=True),
 )
 
 # Rounding
 
-ceil = Elementwise("ceil", np.ceil, None)
-floor = Elementwise("floor", np.floor, None)
-trunc = Elementwise("trunc", np.trunc, None)
-round = Elementwise("round", np.rint, None)
+ceil = Elementwise("ceil", np.ceil, None, traits=fused("ceil").but(memory=Memory.MAY_ALIAS))
+floor = Elementwise("floor", np.floor, None, traits=fused("floor").but(memory=Memory.MAY_ALIAS))
+trunc = Elementwise("trunc", np.trunc, None, traits=fused("trunc").but(memory=Memory.MAY_ALIAS))
+round = Elementwise("round", np.rint, None, traits=fused("round").but(memory=Memory.MAY_ALIAS))
 
 
 def _portable_floor_divide(backend: Backend, x: Any, y: Any) -> Any:
@@ -144,21 +196,34 @@ floor_divide = Elementwise(
     None,
     signature=like_ufunc(np.floor_divide),
     portable=_portable_floor_divide,
+    traits=costly(expansions.floor_divide),
 )
 remainder = Elementwise(
-    "remainder", np.remainder, identity, lambda t, x, y: scale(t, -floor_divide(x, y))
+    "remainder",
+    np.remainder,
+    identity,
+    lambda t, x, y: scale(t, -floor_divide(x, y)),
+    traits=costly(expansions.remainder),
 )
-nextafter = Elementwise("nextafter", np.nextafter, identity, None)
+nextafter = Elementwise("nextafter", np.nextafter, identity, None, traits=costly("nextafter"))
 
 # Complex parts, and functions that are not holomorphic
 
 real: Elementwise = Elementwise(
-    "real", lambda x: np.array(np.real(x)), identity, signature=_to_real
+    "real", lambda x: np.array(np.real(x)), identity, signature=_to_real, traits=_UNCHANGED_IF_REAL
 )
 imag: Elementwise = Elementwise(
-    "imag", lambda x: np.array(np.imag(x)), lambda t: t * -1j, signature=_to_real
+    "imag",
+    lambda x: np.array(np.imag(x)),
+    lambda t: t * -1j,
+    signature=_to_real,
+    traits=fused(lambda e, x: e.constant(0, x.dtype), integers=True).but(
+        linear=IN_FIRST, memory=Memory.MAY_ALIAS
+    ),
 )
-conj: Elementwise = Elementwise("conj", np.conj, lambda t: conj(t), signature=_unchanged)
+conj: Elementwise = Elementwise(
+    "conj", np.conj, lambda t: conj(t), signature=_unchanged, traits=_UNCHANGED_IF_REAL
+)
 #: The complex numbers with given real and imaginary parts.
 as_complex = Elementwise(
     "as_complex",
@@ -167,6 +232,7 @@ as_complex = Elementwise(
     lambda t: t * 1j,
     signature=lambda kinds: (*floating(kinds)[:2], promote_kinds([*kinds, complex])),
     portable=lambda backend, x, y: infinities.portable_complex(backend.xp, x, y),
+    traits=UNFUSED.but(linear=Linearity.ALL),
 )
 
 
@@ -194,17 +260,26 @@ sign = _Sign(
     np.sign,
     lambda t, x, out: scale(imag(t * conj(out)), 1j * out / nonzero_or_one(abs(x))),
     transposes=[lambda g, x, out: scale(imag(g * out), 1j * conj(out) / nonzero_or_one(abs(x)))],
+    traits=fused(expansions.sign, integers=True),
 )
-abs: Elementwise = Elementwise("abs", np.abs, lambda t, x: scale(t, conjugate(sign(x))))
+abs: Elementwise = Elementwise(
+    "abs", np.abs, lambda t, x: scale(t, conjugate(sign(x))), traits=fused("abs", integers=True)
+)
 copysign = Elementwise(
-    "copysign", np.copysign, lambda t, x, out: scale(t, sign(x) * sign(out)), None
+    "copysign",
+    np.copysign,
+    lambda t, x, out: scale(t, sign(x) * sign(out)),
+    None,
+    traits=fused("copysign"),
 )
 
 # Arithmetic
 
-positive = Elementwise("positive", np.positive, identity)
-negative: Elementwise = Elementwise("negative", np.negative, _negated)
-add = Elementwise("add", np.add, identity, identity)
+positive = Elementwise("positive", np.positive, identity, traits=_UNCHANGED_IF_REAL)
+negative: Elementwise = Elementwise(
+    "negative", np.negative, _negated, traits=_exact("negative").but(linear=IN_FIRST)
+)
+add = Elementwise("add", np.add, identity, identity, traits=_exact("add").but(linear=Linearity.SUM))
 subtract = Elementwise(
     "subtract",
     np.subtract,
@@ -212,30 +287,53 @@ subtract = Elementwise(
     _negated,
     # Summing first leaves less to negate.
     transposes=[identity, lambda g, *, y_shape: _negated(unbroadcast(g, y_shape))],
+    traits=_exact("subtract").but(linear=Linearity.SUM),
 )
-multiply = Elementwise("multiply", np.multiply, lambda t, y: scale(t, y), lambda t, x: scale(t, x))
+multiply = Elementwise(
+    "multiply",
+    np.multiply,
+    lambda t, y: scale(t, y),
+    lambda t, x: scale(t, x),
+    traits=_exact("multiply").but(linear=BILINEAR),
+)
 divide: Elementwise = Elementwise(
     "divide",
     np.divide,
     lambda t, y: unscale(t, y),
     lambda t, y, out: scale(_negated(t), _quotient(out, y)),
+    traits=fused("divide", cost=4).but(linear=IN_FIRST, rounds_exactly=True),
 )
 reciprocal: Elementwise = Elementwise(
-    "reciprocal", np.reciprocal, lambda t, out: scale(scale(_negated(t), out), out)
+    "reciprocal",
+    np.reciprocal,
+    lambda t, out: scale(scale(_negated(t), out), out),
+    traits=fused(lambda e, x: e("divide", 1, x), cost=4),
 )
-square = Elementwise("square", np.square, lambda t, x: scale(scale(t, 2.0), x))
-sqrt = Elementwise("sqrt", np.sqrt, lambda t, out: unscale(scale(t, 0.5), out))
+square = Elementwise(
+    "square",
+    np.square,
+    lambda t, x: scale(scale(t, 2.0), x),
+    traits=_exact(lambda e, x: e("multiply", x, x)),
+)
+sqrt = Elementwise(
+    "sqrt",
+    np.sqrt,
+    lambda t, out: unscale(scale(t, 0.5), out),
+    traits=fused("sqrt", cost=4).but(rounds_exactly=True),
+)
 hypot: Elementwise = Elementwise(
     "hypot",
     np.hypot,
     lambda t, x, y, out: scale(t, _share_of_radius(x, y, out)),
     lambda t, x, y, out: scale(t, _share_of_radius(y, x, out)),
+    traits=costly("hypot"),
 )
 _direction: Elementwise = _formula(
     "direction",
     slopes.direction,
     lambda t, x, y: scale(t, square(_direction(y, x)) / nonzero_or_one(hypot(x, y))),
     lambda t, x, y, out: scale(t, -out * _direction(y, x) / nonzero_or_one(hypot(x, y))),
+    traits=fused(expansions.direction),
 )
 
 
@@ -265,21 +363,30 @@ def _exponent_partial(t: Value, x: Value, out: Value) -> Value:
     return scale(t, scale(out, logarithm))  # 0 ** y is flat for y > 0.
 
 
-pow: Elementwise = Elementwise("pow", np.power, _base_partial, _exponent_partial)
+pow: Elementwise = Elementwise(
+    "pow", np.power, _base_partial, _exponent_partial, traits=costly(expansions.power)
+)
 
 # Exponentials and logarithms
 
-exp: Elementwise = Elementwise("exp", np.exp, lambda t, out: scale(t, out))
-expm1 = Elementwise("expm1", np.expm1, lambda t, x: scale(t, exp(x)))
-log: Elementwise = Elementwise("log", np.log, lambda t, x: unscale(t, x))
-log1p = Elementwise("log1p", np.log1p, lambda t, x: unscale(t, 1 + x))
-log2 = Elementwise("log2", np.log2, lambda t, x: unscale(scale(t, 1 / math.log(2)), x))
-log10 = Elementwise("log10", np.log10, lambda t, x: unscale(scale(t, 1 / math.log(10)), x))
+exp: Elementwise = Elementwise("exp", np.exp, lambda t, out: scale(t, out), traits=costly("exp"))
+expm1 = Elementwise("expm1", np.expm1, lambda t, x: scale(t, exp(x)), traits=costly("expm1"))
+log: Elementwise = Elementwise("log", np.log, lambda t, x: unscale(t, x), traits=costly("log"))
+log1p = Elementwise("log1p", np.log1p, lambda t, x: unscale(t, 1 + x), traits=costly("log1p"))
+log2 = Elementwise(
+    "log2", np.log2, lambda t, x: unscale(scale(t, 1 / math.log(2)), x), traits=costly("log2")
+)
+log10 = Elementwise(
+    "log10", np.log10, lambda t, x: unscale(scale(t, 1 / math.log(10)), x), traits=costly("log10")
+)
 
 
 #: ``1 / (1 + exp(-x))`` for real `x`.
 logistic: Elementwise = _formula(
-    "logistic", slopes.logistic, lambda t, x, out: scale(t, out * logistic(-x))
+    "logistic",
+    slopes.logistic,
+    lambda t, x, out: scale(t, out * logistic(-x)),
+    traits=costly("logistic"),
 )
 
 
@@ -294,30 +401,45 @@ logaddexp = Elementwise(
     np.logaddexp,
     lambda t, x, y: scale(t, _share(x, y)),
     lambda t, x, y: scale(t, _share(y, x)),
+    traits=costly(expansions.logaddexp),
 )
 
 # Circular and hyperbolic functions
 
-sin: Elementwise = Elementwise("sin", np.sin, lambda t, x: scale(t, cos(x)))
-cos: Elementwise = Elementwise("cos", np.cos, lambda t, x: scale(_negated(t), sin(x)))
-tan = Elementwise(
-    "tan", np.tan, lambda t, out, x: scale(t, sech2(1j * x) if is_complex(x) else 1 + square(out))
+sin: Elementwise = Elementwise("sin", np.sin, lambda t, x: scale(t, cos(x)), traits=costly("sin"))
+cos: Elementwise = Elementwise(
+    "cos", np.cos, lambda t, x: scale(_negated(t), sin(x)), traits=costly("cos")
 )
-asin = Elementwise("asin", np.arcsin, lambda t, x: _asin_partial(t, x))
-acos = Elementwise("acos", np.arccos, lambda t, x: _asin_partial(_negated(t), x))
-atan = Elementwise("atan", np.arctan, lambda t, x: _atan_partial(t, x))
+tan = Elementwise(
+    "tan",
+    np.tan,
+    lambda t, out, x: scale(t, sech2(1j * x) if is_complex(x) else 1 + square(out)),
+    traits=costly("tan"),
+)
+asin = Elementwise("asin", np.arcsin, lambda t, x: _asin_partial(t, x), traits=costly("asin"))
+acos = Elementwise(
+    "acos", np.arccos, lambda t, x: _asin_partial(_negated(t), x), traits=costly("acos")
+)
+atan = Elementwise("atan", np.arctan, lambda t, x: _atan_partial(t, x), traits=costly("atan"))
 atan2 = Elementwise(
     "atan2",
     np.arctan2,
     lambda t, x, y: scale(t, _over_squared_radius(y, hypot(x, y))),
     lambda t, x, y: scale(t, _over_squared_radius(-x, hypot(x, y))),
+    traits=costly("atan2"),
 )
-sinh: Elementwise = Elementwise("sinh", np.sinh, lambda t, x: scale(t, cosh(x)))
-cosh: Elementwise = Elementwise("cosh", np.cosh, lambda t, x: scale(t, sinh(x)))
-tanh: Elementwise = Elementwise("tanh", np.tanh, lambda t, x: scale(t, sech2(x)))
-asinh = Elementwise("asinh", np.arcsinh, lambda t, x: _asinh_partial(t, x))
-acosh = Elementwise("acosh", np.arccosh, lambda t, x: _acosh_partial(t, x))
-atanh = Elementwise("atanh", np.arctanh, lambda t, x: _atanh_partial(t, x))
+sinh: Elementwise = Elementwise(
+    "sinh", np.sinh, lambda t, x: scale(t, cosh(x)), traits=costly("sinh")
+)
+cosh: Elementwise = Elementwise(
+    "cosh", np.cosh, lambda t, x: scale(t, sinh(x)), traits=costly("cosh")
+)
+tanh: Elementwise = Elementwise(
+    "tanh", np.tanh, lambda t, x: scale(t, sech2(x)), traits=costly("tanh")
+)
+asinh = Elementwise("asinh", np.arcsinh, lambda t, x: _asinh_partial(t, x), traits=costly("asinh"))
+acosh = Elementwise("acosh", np.arccosh, lambda t, x: _acosh_partial(t, x), traits=costly("acosh"))
+atanh = Elementwise("atanh", np.arctanh, lambda t, x: _atanh_partial(t, x), traits=costly("atanh"))
 
 
 def _one_minus_square(x: Value) -> Value:
@@ -355,13 +477,13 @@ def _over_squared_radius(side: Value, radius: Value) -> Value:
 
 
 _asin_slope = _formula(
-    "asin_slope", slopes.of_asin, lambda t, x, out: scale(t, x * out * out * out)
+    "asin_slope", slopes.of_asin, lambda t, x, out: scale(t, x * out * out * out), traits=UNFUSED
 )
 _acosh_slope = _formula(
-    "acosh_slope", slopes.of_acosh, lambda t, x, out: scale(t, -x * out * out * out)
+    "acosh_slope", slopes.of_acosh, lambda t, x, out: scale(t, -x * out * out * out), traits=UNFUSED
 )
 _atanh_slope = _formula(
-    "atanh_slope", slopes.of_atanh, lambda t, x, out: scale(t, 2 * x * out * out)
+    "atanh_slope", slopes.of_atanh, lambda t, x, out: scale(t, 2 * x * out * out), traits=UNFUSED
 )
 #: The slope of tanh, which ``1 - tanh(x) ** 2`` loses in the tails.
 sech2: Elementwise = Elementwise(
@@ -370,10 +492,15 @@ sech2: Elementwise = Elementwise(
     lambda t, x, out: scale(t, -2 * tanh(x) * out),
     signature=floating,
     portable=lambda backend, x: slopes.sech2(backend.xp, x),
+    traits=costly("sech2"),
 )
 
 #: What stands in for a function where a user's operand is complex. Real ones keep the bare ufunc.
 COMPLEX_FORMS = {
-    expm1: _formula("complex_expm1", infinities.complex_expm1, expm1.partials[0].function),
-    tanh: _formula("complex_tanh", infinities.complex_tanh, tanh.partials[0].function),
+    expm1: _formula(
+        "complex_expm1", infinities.complex_expm1, expm1.partials[0].function, traits=UNFUSED
+    ),
+    tanh: _formula(
+        "complex_tanh", infinities.complex_tanh, tanh.partials[0].function, traits=UNFUSED
+    ),
 }

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core.traits import ARRAY_FUNCTION
 from arraygrad._core.value import Spec, Value, real_dtype
 from arraygrad._ops import reductions
 from arraygrad._ops.elementwise import conjugate, nonzero_or_one, where
@@ -59,4 +60,5 @@ euclidean_norm: General = General(
     batch=lambda args, batched, *, axes, keepdims: euclidean_norm(
         *args, axes=tuple(axis + 1 for axis in axes), keepdims=keepdims
     ),
+    traits=ARRAY_FUNCTION,
 )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Function, like_first
+from arraygrad._core.traits import LINEAR_MAP, Form
 from arraygrad._core.value import Shape, Spec, Value, real_dtype
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import conj
@@ -46,6 +47,7 @@ def _transform(name: str, function: Function, infer: Function, transpose: Functi
         infer=infer,
         transposes=[transpose],
         batch=batch,
+        traits=LINEAR_MAP.but(form=Form.LINES),
     )
     return primitive
 

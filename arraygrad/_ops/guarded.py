@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core import large
+from arraygrad._core.traits import BILINEAR, IN_FIRST
 from arraygrad._core.value import Boxed, Value, ValueLike
 from arraygrad._devices.base import Backend
-from arraygrad._ops.kinds import Elementwise, floating
+from arraygrad._ops.kinds import Elementwise, floating, fused
 
 _LARGE = 4096
 # Bound here because looking them up in NumPy is slow, and `scale` runs for nearly every edge.
@@ -73,6 +74,9 @@ _scale = Elementwise(
     lambda t, x: mutual(t, x),
     signature=floating,
     portable=lambda backend, t, slope: _masked(backend, t == 0, t * slope),
+    traits=fused(lambda e, t, s: e("where", e("equal", t, 0), 0, e("multiply", t, s))).but(
+        linear=BILINEAR
+    ),
 )
 _unscale = Elementwise(
     "unscale",
@@ -81,6 +85,9 @@ _unscale = Elementwise(
     lambda t, y, out: -mutual(t, unscale(out, y)),
     signature=floating,
     portable=lambda backend, t, divisor: _masked(backend, t == 0, t / divisor),
+    traits=fused(lambda e, t, d: e("where", e("equal", t, 0), 0, e("divide", t, d)), cost=4).but(
+        linear=IN_FIRST
+    ),
 )
 #: A product that is zero where either factor is.
 mutual: Elementwise = Elementwise(
@@ -90,6 +97,11 @@ mutual: Elementwise = Elementwise(
     lambda t, x: mutual(t, x),
     signature=floating,
     portable=lambda backend, a, b: _masked(backend, (a == 0) | (b == 0), a * b),
+    traits=fused(
+        lambda e, a, b: e(
+            "where", e("or", e("equal", a, 0), e("equal", b, 0)), 0, e("multiply", a, b)
+        )
+    ).but(linear=BILINEAR),
 )
 
 

@@ -16,6 +16,7 @@ from arraygrad._core.keys import Key
 from arraygrad._core.large import LARGE, add_cotangent
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Function, Rule, like_first
+from arraygrad._core.traits import ARRAY_FUNCTION, MOVE, REINDEXING, Form, LinearIn, Memory
 from arraygrad._core.value import Params, Shape, Spec, Value, device_of
 from arraygrad._devices.base import Backend, index_error
 from arraygrad._ops.batch_axes import align_batch, batch_all, batch_size
@@ -24,6 +25,8 @@ from arraygrad._ops.fitting import expand
 from arraygrad._ops.guarded import compact
 from arraygrad._ops.kinds import General, Linear
 from arraygrad._ops.shapes import constant, copy, iota, move_axis, reshaped
+
+_WRITE = ARRAY_FUNCTION.but(linear=LinearIn({0, 1}), memory=Memory.WRITES)
 
 
 def _writable(x: Any, inplace: bool) -> Any:
@@ -47,7 +50,7 @@ index: Linear = Linear(
     infer=lambda x, *, key: Spec(keys.result_shape(key), x.dtype),
     transposes=[lambda g, *, key: Patch(lambda sum: _add_to_slice(sum, g, key))],
     batch=lambda args, batched, *, key: index(*args, key=(*keys.whole(args[0].shape[:1]), *key)),
-    is_view=True,
+    traits=REINDEXING,
 )
 
 
@@ -100,7 +103,13 @@ def _slice_write(name: str, numpy: Function, method: str, target_rule: Function)
 
     rules = [target_rule, _copy_of_slice]
     primitive = Linear(
-        name, numpy, portable=portable, infer=like_first, transposes=rules, batch=batch
+        name,
+        numpy,
+        portable=portable,
+        infer=like_first,
+        transposes=rules,
+        batch=batch,
+        traits=_WRITE.but(form=Form.UPDATE, moves_data=name == "assign"),
     )
     return primitive
 
@@ -191,6 +200,7 @@ gather: Linear = _Indexed(
         )
     ],
     batch=_batch_gather,
+    traits=MOVE.but(checks_indices_from=1),
 )
 
 
@@ -229,6 +239,7 @@ last_occurrence: General = General(
     ),
     infer=like_first,
     batch=_batch_last_occurrence,
+    traits=ARRAY_FUNCTION.but(form=Form.LINES),
 )
 
 
@@ -352,7 +363,13 @@ def _array_write(name: str, numpy: Function, transposes: Function) -> Linear:
         return move_axis(written, axis, 0)
 
     primitive = _Indexed(
-        name, numpy, portable=portable, infer=like_first, transposes=transposes, batch=batch
+        name,
+        numpy,
+        portable=portable,
+        infer=like_first,
+        transposes=transposes,
+        batch=batch,
+        traits=_WRITE.but(checks_indices_from=2, moves_data=name == "scatter"),
     )
     return primitive
 
@@ -375,6 +392,3 @@ scatter_add: Linear = _array_write(
         lambda g, *rest, axis: gather(g, *rest, axis=axis, checked=checked),
     ],
 )
-
-#: The primitives that take ``inplace``.
-WRITES = frozenset({assign, accumulate, scatter, scatter_add})

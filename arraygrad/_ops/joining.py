@@ -7,6 +7,7 @@ import numpy as np
 
 from arraygrad._core import keys
 from arraygrad._core.primitive import Function
+from arraygrad._core.traits import MOVE, Form, Linearity
 from arraygrad._core.value import Params, Shape, Spec, Value
 from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.indexing import index
@@ -37,6 +38,7 @@ _concat: Linear = Linear(
     ),
     transposes=_take_piece,
     batch=lambda args, batched, *, axis, bounds: concat(*batch_all(args, batched), axis=axis + 1),
+    traits=MOVE.but(linear=Linearity.ALL, form=Form.JOIN),
 )
 
 
@@ -51,4 +53,5 @@ stack: Linear = Linear(
     infer=lambda x, *xs, axis: Spec((*x.shape[:axis], len(xs) + 1, *x.shape[axis:]), x.dtype),
     transposes=_take_piece,
     batch=lambda args, batched, *, axis: stack(*batch_all(args, batched), axis=axis + 1),
+    traits=MOVE.but(linear=Linearity.ALL, form=Form.JOIN),
 )

@@ -9,6 +9,14 @@ import numpy as np
 
 from arraygrad._core.large import with_kernels
 from arraygrad._core.primitive import Function, Primitive, Rule
+from arraygrad._core.traits import (
+    ARRAY_FUNCTION,
+    MATRIX_FUNCTION,
+    Expansion,
+    Form,
+    ScalarExpression,
+    Traits,
+)
 from arraygrad._core.value import (
     PRIMITIVES,
     Buffer,
@@ -36,8 +44,20 @@ Signature: TypeAlias = Callable[[tuple[Kind, ...]], tuple[DType, ...]]
 #: In place of a partial derivative that is not available. None means that it is zero.
 NO_DERIVATIVE: Any = object()
 
-# NumPy also does arithmetic on booleans, which the standard lets other libraries refuse.
-_TAKE_BOOLEANS = ("logical_", "bitwise_", "equal", "not_equal", "where")
+#: The traits of a nonlinear elementwise function that kernels cannot compute.
+UNFUSED = ARRAY_FUNCTION.but(form=Form.ELEMENTWISE)
+
+
+def fused(
+    scalar: str | Callable[..., ScalarExpression], *, cost: int = 1, integers: bool = False
+) -> Traits:
+    """The traits of a nonlinear elementwise function with an `Expansion`."""
+    return UNFUSED.but(expansion=Expansion(scalar, cost, integers))
+
+
+def costly(scalar: str | Callable[..., ScalarExpression]) -> Traits:
+    """As `fused`, for one that costs as much as an exponential."""
+    return fused(scalar, cost=16)
 
 
 def kind_of(value: ValueLike) -> Kind:
@@ -102,16 +122,18 @@ class Elementwise(Primitive):
         name: str,
         numpy: Function,
         *partials: Function | None,
+        traits: Traits,
         transposes: Sequence[Function | None] | None = None,
         signature: Signature | None = None,
         portable: Function | None = None,
     ) -> None:
-        super().__init__(name, numpy, infer=self._infer, portable=portable)
+        super().__init__(name, numpy, infer=self._infer, traits=traits, portable=portable)
         self.partials = _rules(partials)
         self.transposes = self.partials if transposes is None else _rules(transposes)
         self._signature = signature or like_ufunc(numpy)
         self._signatures: dict[tuple[Any, ...], tuple[DType, ...]] = {}
-        self.eager = with_kernels(name, numpy)
+        if traits.rounds_exactly:
+            self.eager = with_kernels(name, numpy)
 
     def signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
         # A dtype equals the Python type of the same name, so the key tells them apart.
@@ -132,7 +154,7 @@ class Elementwise(Primitive):
 
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         *dtypes, result = self.signature_on(device, tuple(map(kind_of, args)))
-        if dtypes[-1].kind == "b" and not self.name.startswith(_TAKE_BOOLEANS):
+        if dtypes[-1].kind == "b" and not self.traits.takes_booleans:
             dtypes = [np.dtype(np.uint8)] * len(dtypes)
         keep_scalars = device._backend.takes_scalars and self.portable is None
         operands = [
@@ -182,17 +204,16 @@ class Linear(Primitive):
         numpy: Function,
         *,
         infer: Function,
+        traits: Traits,
         transposes: Sequence[Function] | Function,
         batch: Function,
         portable: Function | None = None,
-        is_view: bool = False,
     ) -> None:
-        super().__init__(name, numpy, infer=infer, portable=portable)
+        super().__init__(name, numpy, infer=infer, traits=traits, portable=portable)
         self._transposes = (
             transposes if callable(transposes) else _rules(transposes, len(transposes))
         )
         self._batch = batch
-        self.is_view = is_view
 
     def jvp(
         self, tangents: Sequence[Value | None], args: Sequence[Value], out: Any, params: Params
@@ -232,13 +253,16 @@ class General(Primitive):
         numpy: Function,
         *,
         infer: Function,
+        traits: Traits = MATRIX_FUNCTION,
         jvp: Function | None = None,
         vjp: Function | None = None,
         batch: Function | None = None,
         portable: Function | None = None,
         multiple: bool = False,
     ) -> None:
-        super().__init__(name, numpy, infer=infer, portable=portable, multiple=multiple)
+        super().__init__(
+            name, numpy, infer=infer, traits=traits, portable=portable, multiple=multiple
+        )
         self._jvp, self._vjp = _rules((jvp, vjp))
         self._batch = batch
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from arraygrad._core.primitive import like_first
+from arraygrad._core.traits import LINEAR_MAP
 from arraygrad._core.value import Value
 from arraygrad._devices.lengths import ChunkedShape, ShardedShape
 from arraygrad._ops.kinds import Linear, identity
@@ -16,6 +17,7 @@ _shard: Linear = Linear(
     infer=like_first,
     transposes=[identity],
     batch=lambda args, batched, *, shape: copy(*args),
+    traits=LINEAR_MAP,
 )
 
 

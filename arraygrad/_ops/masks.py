@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Primitive
+from arraygrad._core.traits import ARRAY_FUNCTION, LINEAR_MAP, Form
 from arraygrad._core.value import Value
 from arraygrad._devices.lengths import ChunkedShape
 from arraygrad._ops.kinds import Linear
@@ -27,6 +28,7 @@ compress: Linear = Linear(
     infer=NotImplemented,
     transposes=[lambda g, y, *, axis: decompress(g, y, axis=axis)],
     batch=lambda args, batched, *, axis: compress(*args, axis=axis + 1),
+    traits=LINEAR_MAP.but(form=Form.SELECTION),
 )
 #: Puts the entries back where `compress` took them from, with zeros between.
 decompress: Linear = Linear(
@@ -35,11 +37,17 @@ decompress: Linear = Linear(
     infer=NotImplemented,
     transposes=[lambda g, y, *, axis: compress(g, y, axis=axis)],
     batch=lambda args, batched, *, axis: decompress(*args, axis=axis + 1),
+    traits=LINEAR_MAP.but(form=Form.SELECTION),
 )
 
 
 #: The sorted distinct values of a vector, each NaN counting as one.
-distinct = Primitive("distinct", lambda x: np.unique(x, equal_nan=False), infer=NotImplemented)
+distinct = Primitive(
+    "distinct",
+    lambda x: np.unique(x, equal_nan=False),
+    infer=NotImplemented,
+    traits=ARRAY_FUNCTION.but(form=Form.SELECTION),
+)
 
 
 def merged_axes(x: Value, mask: Value, axis: int) -> tuple[Value, Value]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Primitive, like_first
+from arraygrad._core.traits import ARRAY_FUNCTION, Form
 from arraygrad._core.value import Placed, Spec, Value, concrete, device_of, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops.batch_axes import batch_all
@@ -39,6 +40,7 @@ def _position_of(name: str) -> General:
         ),
         infer=infer,
         batch=lambda args, batched, *, axis: primitive(*args, axis=axis + 1),
+        traits=ARRAY_FUNCTION.but(form=Form.RUNNING),
     )
     return primitive
 
@@ -63,6 +65,7 @@ argsort: General = General(
     portable=_portable_argsort,
     infer=lambda x, *, axis: Spec(x.shape, index_dtype(x.device)),
     batch=lambda args, batched, *, axis: argsort(*args, axis=axis + 1),
+    traits=ARRAY_FUNCTION.but(form=Form.LINES),
 )
 
 
@@ -90,6 +93,7 @@ sort: General = General(
     jvp=lambda t, x, *, axis: take_along_axis(t, argsort(x, axis=axis), axis, checked=True),
     vjp=_sort_vjp,
     batch=lambda args, batched, *, axis: sort(*args, axis=axis + 1),
+    traits=ARRAY_FUNCTION.but(form=Form.LINES),
 )
 
 
@@ -126,6 +130,7 @@ searchsorted: General = General(
     ),
     infer=lambda table, queries, *, side: Spec(queries.shape, index_dtype(table.device)),
     batch=_batch_searchsorted,
+    traits=ARRAY_FUNCTION,
 )
 
 # No level ever meets it, because the shapes of its results depend on values.
@@ -135,6 +140,7 @@ _nonzero = Primitive(
     portable=lambda backend, x: [_as_indices(backend, raw) for raw in backend.xp.nonzero(x)],
     infer=NotImplemented,
     multiple=True,
+    traits=ARRAY_FUNCTION.but(form=Form.SELECTION),
 )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ import numpy as np
 
 from arraygrad._core.mode import current_trace, observers, reproducible
 from arraygrad._core.primitive import Primitive
+from arraygrad._core.traits import ARRAY_FUNCTION, Effect
 from arraygrad._core.value import (
     DType,
     Params,
@@ -25,7 +25,6 @@ from arraygrad._core.value import (
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._ops.hosting import is_on_host
 
 
 class Stream:
@@ -60,8 +59,11 @@ class Law:
 
     def sample(self, source: np.random.Generator) -> Value:
         device = self.device
-        if self.method in ("random", "standard_normal") and not is_on_host(device):
-            return box(self.sample_natively(int(source.integers(2**63))), device)
+        if self.method in ("random", "standard_normal") and not device._backend.is_on_host(device):
+            # The library's own generator spares an accelerator the upload.
+            seed, normal = int(source.integers(2**63)), self.method == "standard_normal"
+            raw = device._backend.random_floats(seed, self.shape, self.dtype, device, normal=normal)
+            return box(raw, device)
         if self.method == "permutation":
             ordered = np.broadcast_to(np.arange(self.shape[-1], dtype=self.dtype), self.shape)
             drawn = source.permuted(ordered, axis=-1, out=ordered.copy())
@@ -69,23 +71,6 @@ class Law:
             method = getattr(source, self.method)
             drawn = method(size=self.shape, dtype=self.dtype, **dict(self.options))
         return drawn if device is CPU else box(device._backend.from_host(drawn, device), device)
-
-    def sample_natively(self, seed: int) -> Any:
-        """Floats from the library's own generator, which spares an accelerator the upload."""
-        backend, is_uniform = self.device._backend, self.method == "random"
-        library = importlib.import_module(backend.name)
-        dtype = backend.native_dtype(self.dtype)
-        place = backend.placement(self.device)
-        if backend.name == "jax":
-            key = library.random.fold_in(library.random.key(seed >> 32), seed & 0xFFFFFFFF)
-            function = library.random.uniform if is_uniform else library.random.normal
-            return function(library.device_put(key, place), self.shape, dtype)
-        if backend.name == "torch":
-            generator = library.Generator(self.device._native).manual_seed(seed)
-            function = library.rand if is_uniform else library.randn
-            return function(self.shape, generator=generator, dtype=dtype, device=place)
-        with self.device._native:
-            return getattr(library.random.default_rng(seed), self.method)(self.shape, dtype=dtype)
 
 
 def _sample(stream: Stream, law: Law) -> Value:
@@ -132,8 +117,6 @@ def _restart(*, stream: Stream, seed: Any) -> np.bool:
 class _Effect(Primitive):
     """With no operand to bring a level, its function finds the running ones by itself."""
 
-    impure = True
-
     def __call__(self, *args: ValueLike, **params: Any) -> Any:
         # Not through an observer, which would step aside and so miss `reproducible`.
         return self.numpy(**params)
@@ -146,8 +129,14 @@ class _Effect(Primitive):
 
 
 draw: Primitive = _Effect(
-    "random_draw", _draw, infer=lambda *, stream, law: Spec(law.shape, law.dtype)
+    "random_draw",
+    _draw,
+    infer=lambda *, stream, law: Spec(law.shape, law.dtype),
+    traits=ARRAY_FUNCTION.but(effect=Effect.IMPURE),
 )
 restart: Primitive = _Effect(
-    "random_restart", _restart, infer=lambda *, stream, seed: Spec((), np.dtype(bool))
+    "random_restart",
+    _restart,
+    infer=lambda *, stream, seed: Spec((), np.dtype(bool)),
+    traits=ARRAY_FUNCTION.but(effect=Effect.IMPURE),
 )

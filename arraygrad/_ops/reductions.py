@@ -7,6 +7,7 @@ import numpy as np
 
 from arraygrad._core.cotangents import Patch
 from arraygrad._core.primitive import Function
+from arraygrad._core.traits import ARRAY_FUNCTION, IN_FIRST, NONLINEAR, Expansion, Form, LinearIn
 from arraygrad._core.value import Boxed, DType, Shape, Shaped, Spec, Value, ValueLike, unbox
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import greater, less, where
@@ -16,7 +17,8 @@ from arraygrad._ops.shapes import reshaped
 
 Axes = tuple[int, ...]
 
-_ON_BOOLEANS = {"sum": "any", "max": "any", "prod": "all", "min": "all"}
+#: What each way of combining amounts to for booleans.
+_ON_BOOLEANS = {"add": "any", "maximum": "any", "multiply": "all", "minimum": "all"}
 
 
 def reduced_shape(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
@@ -31,22 +33,28 @@ def with_reduced_axes(result: Value, shape: Shape, axes: Axes) -> Value:
 
 
 def reduction(
-    name: str, numpy: Function, jvp: Function | None = None, vjp: Function | None = None
+    name: str,
+    numpy: Function,
+    jvp: Function | None = None,
+    vjp: Function | None = None,
+    *,
+    combine: str,
+    linear: LinearIn,
 ) -> General:
-    """Declare the reduction that the standard calls `name`."""
+    """Declare the reduction that the standard calls `name`, of the scalar operation `combine`."""
 
     def portable(backend: Backend, x: Any, *, axes: Axes, keepdims: bool) -> Any:
         infer(Spec(tuple(x.shape), x.dtype), axes=axes, keepdims=keepdims)
         if not axes:
             return backend.copy(x)
         function = (
-            _ON_BOOLEANS.get(name, name) if backend.numpy_dtype(x.dtype).kind == "b" else name
+            _ON_BOOLEANS.get(combine, name) if backend.numpy_dtype(x.dtype).kind == "b" else name
         )
         result = getattr(backend.xp, function)(x, axis=axes, keepdims=keepdims)
         return result if result.dtype == x.dtype else backend.xp.astype(result, x.dtype)
 
     def infer(x: Shaped, *, axes: Axes, keepdims: bool) -> Spec:
-        if name in ("max", "min") and not math.prod(x.shape[axis] for axis in axes):
+        if combine in ("maximum", "minimum") and not math.prod(x.shape[axis] for axis in axes):
             raise ValueError(f"cannot take the {name} over an axis of length 0")
         return Spec(reduced_shape(x.shape, axes, keepdims), x.dtype)
 
@@ -59,6 +67,9 @@ def reduction(
         vjp=vjp,
         batch=lambda args, batched, *, axes, keepdims: primitive(
             *args, axes=tuple(axis + 1 for axis in axes), keepdims=keepdims
+        ),
+        traits=ARRAY_FUNCTION.but(
+            linear=linear, form=Form.REDUCTION, expansion=Expansion(combine, 1, True)
         ),
     )
     return primitive
@@ -95,6 +106,8 @@ def _sum_jvp(t: Value, *, axes: Axes, keepdims: bool) -> Value:
 sum: General = reduction(
     "sum",
     _numpy_sum,
+    combine="add",
+    linear=IN_FIRST,
     jvp=_sum_jvp,
     vjp=lambda g, *, axes, x_shape: expand(with_reduced_axes(g, x_shape, axes), x_shape),
 )
@@ -125,13 +138,13 @@ def _extremum(name: str, ufunc: np.ufunc, loses: Function) -> General:
             return Patch(lambda total: _add_where(total, share, attains))
         return where(attains, share, 0.0)
 
-    return reduction(name, reducer(ufunc), jvp, vjp)
+    return reduction(name, reducer(ufunc), jvp, vjp, combine=ufunc.__name__, linear=NONLINEAR)
 
 
 max = _extremum("max", np.maximum, less)
 min = _extremum("min", np.minimum, greater)
-any = reduction("any", reducer(np.logical_or))
-all = reduction("all", reducer(np.logical_and))
+any = reduction("any", reducer(np.logical_or), combine="or", linear=NONLINEAR)
+all = reduction("all", reducer(np.logical_and), combine="and", linear=NONLINEAR)
 
 
 def fit(cotangent: Value, shape: Shape, dtype: DType) -> Value:

@@ -7,6 +7,7 @@ import numpy as np
 
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, like_first
+from arraygrad._core.traits import ARRAY_FUNCTION, LINEAR_MAP, MOVE, REINDEXING, Form, Memory
 from arraygrad._core.value import (
     DType,
     Params,
@@ -51,6 +52,7 @@ _Full(
     _numpy_full,
     infer=lambda *, shape, fill, dtype, device: Spec(shape, dtype),
     portable=_portable_full,
+    traits=ARRAY_FUNCTION.but(form=Form.FILL),
 )
 
 copy: Linear = Linear(
@@ -60,6 +62,7 @@ copy: Linear = Linear(
     infer=like_first,
     transposes=[identity],
     batch=lambda args, batched: copy(*args),
+    traits=MOVE,
 )
 
 astype: Linear = Linear(
@@ -69,6 +72,7 @@ astype: Linear = Linear(
     infer=lambda x, *, dtype: Spec(x.shape, dtype),
     transposes=[identity],
     batch=lambda args, batched, *, dtype: astype(*args, dtype=dtype),
+    traits=LINEAR_MAP.but(form=Form.CAST),
 )
 
 reshape: Linear = Linear(
@@ -78,7 +82,7 @@ reshape: Linear = Linear(
     infer=lambda x, *, shape: Spec(shape, x.dtype),
     transposes=[lambda g, *, x_shape: reshape(g, shape=x_shape)],
     batch=lambda args, batched, *, shape: reshape(*args, shape=(args[0].shape[0], *shape)),
-    is_view=True,
+    traits=REINDEXING,
 )
 
 
@@ -93,7 +97,7 @@ permute: Linear = Linear(
     infer=lambda x, *, axes: Spec(tuple(x.shape[axis] for axis in axes), x.dtype),
     transposes=[lambda g, *, axes: permute(g, axes=inverse_permutation(axes))],
     batch=lambda args, batched, *, axes: permute(*args, axes=(0, *(a + 1 for a in axes))),
-    is_view=True,
+    traits=REINDEXING,
 )
 
 
@@ -115,7 +119,7 @@ broadcast_to: Linear = Linear(
     batch=lambda args, batched, *, shape: broadcast_to(
         align_batch(args[0], len(shape)), shape=(args[0].shape[0], *shape)
     ),
-    is_view=True,
+    traits=REINDEXING,
 )
 
 
@@ -159,7 +163,7 @@ transfer: Linear = _Transfer(
     infer=lambda x, *, source, target: Spec(x.shape, target._backend.narrow(x.dtype, target)),
     transposes=[lambda g, *, source, target: transfer(g, source=target, target=source)],
     batch=lambda args, batched, **params: transfer(*args, **params),
-    is_view=True,
+    traits=MOVE.but(memory=Memory.VIEW),
 )
 
 

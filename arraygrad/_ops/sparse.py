@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import Primitive, Rule
+from arraygrad._core.traits import ARRAY_FUNCTION, BILINEAR
 from arraygrad._core.value import Params, Spec, Value, device_of
 from arraygrad._devices.base import Device
 from arraygrad._ops import reductions
@@ -108,6 +109,7 @@ _product = _Product(
     "sparse_matmul",
     _numpy_product,
     infer=lambda values, x, rows, cols, *, height, guards: Spec((height, x.shape[1]), x.dtype),
+    traits=ARRAY_FUNCTION.but(linear=BILINEAR),
 )
 
 

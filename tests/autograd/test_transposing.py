@@ -21,6 +21,8 @@ NONLINEAR = {
     "normalise": lambda t: t / (1 + xp.linalg.vector_norm(t)),
     "square": lambda t: t * t,
     "mask": lambda t: xp.where(t > 0, t, 0.0),
+    "eigenvalues": lambda t: xp.linalg.eigvalsh(t * np.tri(3)),
+    "decomposition": lambda t: xp.linalg.svd(t * np.tri(3))[1],
     "shift": lambda t: t + 1,
     "compiled": ag.jit(lambda t: xp.tanh(t)),
     "stopped": ag.stop_gradient,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._compiler import eager_kernels
+from arraygrad._compiler.targets.llvm import eager_kernels
 from arraygrad._core import large
 
 xp = ag.namespace(np)

@@ -4,10 +4,11 @@ import functools
 import itertools
 from typing import Any
 
-from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, loop_dtypes
+from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, combiner, loop_dtypes
 from arraygrad._compiler.fusion.ir import Access, Allocation, Index, Position, interval_within
-from arraygrad._compiler.fusion.roots import JOINS, REDUCTIONS, UPDATES, only_adds_or_drops_ones
+from arraygrad._compiler.fusion.roots import only_adds_or_drops_ones
 from arraygrad._core import keys
+from arraygrad._core.traits import Form
 from arraygrad._core.value import Shape
 from arraygrad._graph.graph import Node
 from arraygrad._ops.joining import piece_key
@@ -87,11 +88,11 @@ class Elements:
             return self.value(x, tuple(ZERO if size == 1 else next(long) for size in x.shape))
         if name == "astype":
             return e.cast(self.value(x, index), node.dtype)
-        if name in REDUCTIONS:
+        if node.form is Form.REDUCTION:
             return self._unrolled_reduction(node, index)
-        if name in UPDATES:
+        if node.form is Form.UPDATE:
             return self._selected_update(node, index)
-        if name in JOINS:
+        if node.form is Form.JOIN:
             return self._selected_piece(node, index)
         args = [
             e.cast(self.broadcast_value(o, index), dtype)
@@ -99,7 +100,7 @@ class Elements:
             else e.constant(o, dtype)
             for o, dtype in zip(node.operands, loop_dtypes(node))
         ]
-        return e.elementwise(name, args)
+        return e.elementwise(node, args)
 
     def _unrolled_reduction(self, node: Node, index: Index) -> Expr:
         x, axes = node.operands[0], node.params["axes"]
@@ -111,7 +112,7 @@ class Elements:
         terms = [self.value(x, position) for position in itertools.product(*choices)]
         if node.name == "sum" and node.dtype.kind == "f":
             terms.insert(0, self._e.constant(0, node.dtype))  # NumPy's sums never give -0.
-        return functools.reduce(functools.partial(self._e, REDUCTIONS[node.name]), terms)
+        return functools.reduce(functools.partial(self._e, combiner(node)), terms)
 
     def _within(self, index: Index, key: keys.Key) -> tuple[Expr | bool, Index]:
         """Whether `index` lies in ``x[key]``, whose steps are 1, and where."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from arraygrad._compiler.fusion.elements import ZERO, Elements, through_key
-from arraygrad._compiler.fusion.expressions import Expr, Expressions
+from arraygrad._compiler.fusion.expressions import Expr, Expressions, combiner
 from arraygrad._compiler.fusion.ir import (
     SHORT_AXIS,
     Access,
@@ -18,14 +18,12 @@ from arraygrad._compiler.fusion.ir import (
     Operand,
 )
 from arraygrad._compiler.fusion.roots import (
-    JOINS,
-    REDUCTIONS,
-    UPDATES,
     Roots,
     is_selection,
     is_unrolled_reduction,
 )
 from arraygrad._core import keys
+from arraygrad._core.traits import Form
 from arraygrad._core.value import PRIMITIVES, Shape
 from arraygrad._graph.graph import BARRIER, LITERAL, PROJECT, Graph, Node
 from arraygrad._ops.joining import piece_key
@@ -206,7 +204,6 @@ class Lowering:
 
     def _lower_root(self, node: Node) -> None:
         self._root = node
-        name = node.name
         if node in self._roots.in_place:
             buffer, writer = self._stored[node.operands[0]]
         else:
@@ -215,9 +212,9 @@ class Lowering:
         def at(index: Index) -> Access:
             return Access(buffer, node.shape, index)
 
-        if name in REDUCTIONS and not is_unrolled_reduction(node):
+        if node.form is Form.REDUCTION and not is_unrolled_reduction(node):
             writer = self._statement(node.operands[0].shape, self._reducing(node, at), None)
-        elif name in UPDATES and not is_selection(node):
+        elif node.form is Form.UPDATE and not is_selection(node):
             if node not in self._roots.in_place:
                 target = node.operands[0]
                 writer = self._statement(
@@ -225,7 +222,7 @@ class Lowering:
                 )
             region = keys.result_shape(node.params["key"])
             writer = self._statement(region, self._updating(node, at, writer), writer)
-        elif name in JOINS and not is_selection(node):
+        elif node.form is Form.JOIN and not is_selection(node):
             for shape, pieces in _batches(node):
                 writer = self._statement(shape, self._joining(node, pieces, at), writer)
         else:
@@ -243,11 +240,7 @@ class Lowering:
             kept = tuple(
                 ZERO if k in axes else p for k, p in enumerate(index) if keep or k not in axes
             )
-            return [
-                Store(
-                    at(kept), self._elements.value(node.operands[0], index), REDUCTIONS[node.name]
-                )
-            ]
+            return [Store(at(kept), self._elements.value(node.operands[0], index), combiner(node))]
 
         return stores
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from arraygrad._compiler.fusion.expressions import cost_of
+from arraygrad._compiler.fusion.expressions import cost_of_node
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
 from arraygrad._core import keys
 from arraygrad._graph.graph import Node
@@ -67,7 +67,7 @@ def _sliced_shape(x: Node) -> tuple[int, ...] | None:
         if not pending:
             return shapes.pop() if len(shapes) == 1 else None
         node = pending.pop()
-        if isinstance(node.primitive, Elementwise) and cost_of(node.name) == 1:
+        if isinstance(node.primitive, Elementwise) and cost_of_node(node) == 1:
             pending += [source for source in set(node.sources) if source.shape]
         elif node.name == "index" and node.shape == x.shape:
             base = node.operands[0]

@@ -6,20 +6,15 @@ The choice can be generous, because a root whose users all land in its own stage
 import math
 from collections.abc import Collection
 
-from arraygrad._compiler.fusion.expressions import DTYPES, can_express, cost_of
+from arraygrad._compiler.fusion.expressions import DTYPES, can_express, cost_of_node
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
 from arraygrad._core import keys
+from arraygrad._core.traits import Form
 from arraygrad._graph.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._graph.inplace import plan_writes
 
-VIEWS = frozenset({"index", "permute", "reshape", "broadcast_to"})
-UPDATES = frozenset({"assign", "accumulate"})
-JOINS = frozenset({"concat", "stack"})
-#: Each reduction, and the operation that combines its elements.
-REDUCTIONS = {
-    "sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum", "any": "or", "all": "and",
-}  # fmt: skip
-_STRUCTURAL = VIEWS | UPDATES | JOINS | {"full", "astype", *REDUCTIONS}
+#: The forms that kernels compute by index arithmetic and loops alone.
+_STRUCTURAL = (Form.REINDEX, Form.UPDATE, Form.JOIN, Form.FILL, Form.CAST, Form.REDUCTION)
 
 #: Storing a value and loading it again is worth about this many additions.
 _MEMORY_COST = 20
@@ -33,7 +28,7 @@ _SMALL = 64
 def is_fusable(node: Node) -> bool:
     if node.dtype not in DTYPES or any(source.dtype not in DTYPES for source in node.sources):
         return False
-    return node.name in _STRUCTURAL or can_express(node)
+    return node.form in _STRUCTURAL or can_express(node)
 
 
 def only_adds_or_drops_ones(node: Node) -> bool:
@@ -48,7 +43,7 @@ def is_unrolled_reduction(node: Node) -> bool:
 
 def is_selection(node: Node) -> bool:
     """Whether an update or a join is computed for each element, rather than piece by piece."""
-    if node.name in JOINS:
+    if node.form is Form.JOIN:
         short = node.name == "stack" and len(node.operands) <= SHORT_AXIS
         return short or (node.name == "concat" and len(node.operands) <= 3 and node.size > _SMALL)
     key = node.params["key"]
@@ -64,9 +59,9 @@ def _is_repeated(operand: Node, shape: tuple[int, ...]) -> bool:
 
 
 def _broadcast_shape(node: Node, position: int) -> tuple[int, ...] | None:
-    if node.name in UPDATES:
+    if node.form is Form.UPDATE:
         return keys.result_shape(node.params["key"]) if position else None
-    return node.shape if node.name == "broadcast_to" or node.name not in _STRUCTURAL else None
+    return node.shape if node.name == "broadcast_to" or node.form not in _STRUCTURAL else None
 
 
 class Roots:
@@ -79,7 +74,9 @@ class Roots:
         self.calls = {
             node
             for node in graph.nodes
-            if node.name not in (LITERAL, PROJECT, *VIEWS) and not is_fusable(node)
+            if node.name not in (LITERAL, PROJECT)
+            and node.form is not Form.REINDEX
+            and not is_fusable(node)
         }
         self.nodes = {node for node in graph if node.name in (INPUT, LITERAL, PROJECT)}
         self.nodes |= self.calls | set(graph.outputs)
@@ -92,7 +89,9 @@ class Roots:
         for node in self.in_place:
             self.nodes.add(target := node.operands[0])
             self.nodes.update(writes.copied_slices.intersection(self.users[target]))
-        self.calls |= {node for node in self.nodes if node.name in VIEWS and not is_fusable(node)}
+        self.calls |= {
+            node for node in self.nodes if node.form is Form.REINDEX and not is_fusable(node)
+        }
         for node in self.calls:
             self.nodes.update(self.behind_views(source)[0] for source in node.sources)
         self._choose(graph, recomputed)
@@ -104,10 +103,12 @@ class Roots:
         if node not in self.calls:
             if name == "reshape" and not only_adds_or_drops_ones(node) and is_fusable(node):
                 self.nodes.add(node.operands[0])
-            if name in REDUCTIONS:
+            if node.form is Form.REDUCTION:
                 required = not is_unrolled_reduction(node)
             else:
-                required = (name in UPDATES or name in JOINS) and not is_selection(node)
+                required = (
+                    node.form is Form.UPDATE or node.form is Form.JOIN
+                ) and not is_selection(node)
             if not required:
                 return
             self.nodes.add(node)
@@ -117,7 +118,7 @@ class Roots:
     def behind_views(self, node: Node) -> tuple[Node, tuple[Node, ...]]:
         """What `node` is a view of, and the views that lead from there to it."""
         views: list[Node] = []
-        while node.name in VIEWS and node not in self.nodes:
+        while node.form is Form.REINDEX and node not in self.nodes:
             views.append(node)
             node = node.operands[0]
         return node, tuple(reversed(views))
@@ -126,7 +127,7 @@ class Roots:
         uses = dict.fromkeys(graph, 0)
         repeated = set()
         for node in reversed(graph.nodes):
-            transparent = node.name in VIEWS and node not in self.nodes
+            transparent = node.form is Form.REINDEX and node not in self.nodes
             for source in set(node.sources):
                 uses[source] += uses[node] if transparent else 1
             for position, operand in enumerate(node.operands):
@@ -150,17 +151,17 @@ class Roots:
             sources = set(node.sources)
             work = sum(cost[source] for source in sources)
             behind[node] = max((behind[source] for source in sources), default=1)
-            if node.name in VIEWS or node.name == "full":
+            if node.form is Form.REINDEX or node.name == "full":
                 cost[node] = work + 0.25 if sources else 0
                 views[node] = 1 + sum(views.get(source, 0) for source in sources)
                 if views[node] % _MAX_VIEWS == 0 and is_fusable(node):
                     self.nodes.add(node)
                     cost[node] = 1
                 continue
-            if node.name in REDUCTIONS:
+            if node.form is Form.REDUCTION:
                 cost[node] = (work + 1) * (node.operands[0].size // node.size)
             else:
-                cost[node] = work + cost_of(node.name)
+                cost[node] = work + cost_of_node(node)
             if node in recomputed:
                 cost[node] = min(cost[node], 1 + max(cost[source] for source in sources))
             worth_keeping = cost[node] * (uses[node] - 1) > _MEMORY_COST and node not in recomputed

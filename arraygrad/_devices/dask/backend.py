@@ -29,6 +29,7 @@ from arraygrad._devices.dask.blocks import (
     with_leading_axis,
 )
 from arraygrad._devices.dask.passes import derive
+from arraygrad._devices.forms import Form
 from arraygrad._devices.lengths import has_unknown, needs_lengths
 
 if TYPE_CHECKING:
@@ -36,10 +37,6 @@ if TYPE_CHECKING:
 
 #: Joined arrays up to this size become one chunk, so that a small matrix can be factorised.
 _SMALL_BYTES = 2**20
-#: The primitives that need whole lines along their axes.
-_ON_LINES = frozenset({"argsort", "fft", "irfft", "last_occurrence", "rfft", "sort"})
-#: Those that Dask can also take across chunks.
-_ACROSS_LINES = frozenset({"argmax", "argmin", "cumulative_prod", "cumulative_sum", "recurrence"})
 
 
 def _permute(call: BlockCall, x: Any) -> Any:
@@ -91,11 +88,13 @@ def _distinct(call: BlockCall, x: Any) -> Any:
     )
 
 
-_BUILDERS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("sum", "prod", "any", "all"), dask_reductions.reduce),
-    **dict.fromkeys(("max", "min"), dask_reductions.extremum),
-    **dict.fromkeys(("concat", "stack"), _join),
-    **dict.fromkeys(("assign", "accumulate"), dask_indexing.write_slice),
+#: By the name of a primitive that has a builder of its own, or else by its form.
+_BUILDERS: dict[Form | str, Callable[..., Any]] = {
+    Form.REDUCTION: dask_reductions.reduce,
+    Form.JOIN: _join,
+    Form.UPDATE: dask_indexing.write_slice,
+    "max": dask_reductions.extremum,
+    "min": dask_reductions.extremum,
     "compress": dask_indexing.compress,
     "decompress": dask_indexing.decompress,
     "distinct": _distinct,
@@ -115,6 +114,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
 class DaskBackend(Backend):
     mutable = False
     lazy = True
+    target = "dask"
 
     def __init__(self) -> None:
         super().__init__(patched(compat, from_dlpack=np.from_dlpack), "dask")
@@ -123,7 +123,7 @@ class DaskBackend(Backend):
     def run(
         self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
     ) -> Any:
-        name = primitive.name
+        name, form = primitive.name, primitive.traits.form
         if name == "copy":
             return self.copy(operands[0])
         if (
@@ -131,31 +131,26 @@ class DaskBackend(Backend):
             and (host := self._host_operand(operands[0], params)) is not None
         ):
             return self.from_host(primitive.numpy(host, **params), device)
-        if name == "astype" or hasattr(primitive, "partials"):
+        if form in (Form.ELEMENTWISE, Form.CAST):
             return self._elementwise(primitive, operands, params)
         arrays = [x if isinstance(x, da.Array) else self.from_host(x, device) for x in operands]
-        if name in ("full", "broadcast_to", "reshape"):
+        if form in (Form.FILL, Form.REINDEX) and "shape" in params:
             return getattr(dask_shapes, name)(*arrays, **params)
         if name == "nonzero" and (host := self.contents(arrays[0])) is not None:
             return [self.from_host(indices, device) for indices in np.nonzero(host)]
         call = BlockCall(primitive, params)
-        if name in (
-            "compress",
-            "decompress",
-            "distinct",
-            "nonzero",
-        ):  # Their shapes depend on values.
+        if form is Form.SELECTION:
             return derive(functools.partial(_BUILDERS[name], call), *arrays)
         specs = primitive.infer(*map(self._spec, arrays), **call.params)
         if all(x.npartitions == 1 and not math.isnan(x.size) for x in arrays) and (
-            name not in ("concat", "stack") or sum(x.nbytes for x in arrays) <= _SMALL_BYTES
+            form is not Form.JOIN or sum(x.nbytes for x in arrays) <= _SMALL_BYTES
         ):
             return derive(lambda *arrays: dask_linalg.per_matrix(call, arrays, specs, 0), *arrays)
-        if name in _BUILDERS:
-            return derive(functools.partial(_BUILDERS[name], call), *arrays)
-        if name in dask_linalg.ON_MATRICES:
+        if builder := _BUILDERS.get(name) or _BUILDERS.get(form):
+            return derive(functools.partial(builder, call), *arrays)
+        if form is Form.MATRICES:
             return derive(functools.partial(dask_linalg.on_matrices, call, specs), *arrays)
-        if name in _ON_LINES or name in _ACROSS_LINES:
+        if form in (Form.LINES, Form.RUNNING):
             return derive(functools.partial(self._on_lines, call, specs), *arrays)
         return derive(lambda *arrays: Backend.run(self, primitive, device, arrays, params), *arrays)
 
@@ -194,7 +189,7 @@ class DaskBackend(Backend):
             return on_blocks(call, [(array, labels) for array in arrays], kept, spec.dtype, own)
         if not all(is_known(x.chunks[axis]) for axis in axes):
             raise needs_lengths(name)
-        if name in _ON_LINES:
+        if call.primitive.traits.form is Form.LINES:
             raise NotImplementedError(
                 f"Dask has no {name} along an axis that is split into chunks, and arraygrad does "
                 f"not gather them. Rechunk the input so that axis {axes[0]} is one chunk, or "

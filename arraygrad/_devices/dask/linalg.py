@@ -20,13 +20,6 @@ from arraygrad._devices.dask.blocks import (
 )
 from arraygrad._devices.lengths import needs_lengths
 
-#: The primitives that act on the matrices in the last two axes.
-ON_MATRICES = frozenset({
-    "cholesky", "cofactor", "cofactor_slope", "det", "eig", "eigh", "eigvals", "eigvalsh", "expm",
-    "inv", "pinv", "qr", "slogdet", "solve", "solve_triangular", "stein", "svd", "svdvals",
-    "taylor_remainder",
-})  # fmt: skip
-
 
 def matmul(call: BlockCall, a: Any, b: Any) -> Any:
     """A product for each pair of blocks, summed in a tree along the contracted axis."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
+from arraygrad._core.traits import MATRIX_FUNCTION, LinearIn
 from arraygrad._core.value import Slopes, Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.numpy_backend import NUMPY
@@ -161,6 +162,7 @@ cofactor_slope: General = General(
     infer=like_first,
     jvp=_slope_jvp,
     vjp=_slope_vjp,
+    traits=MATRIX_FUNCTION.but(linear=LinearIn({1})),
 )
 cofactor = General(
     "cofactor",
@@ -169,6 +171,7 @@ cofactor = General(
     infer=like_first,
     jvp=lambda t, x: cofactor_slope(x, t),
     vjp=lambda g, x: cofactor_slope(x, g),
+    traits=MATRIX_FUNCTION,
 )
 det = General(
     "det",
@@ -179,4 +182,5 @@ det = General(
         scale(t, cofactor(x)), axes=(x.ndim - 2, x.ndim - 1), keepdims=False
     ),
     vjp=lambda g, x: scale(per_matrix(g), cofactor(x)),
+    traits=MATRIX_FUNCTION,
 )

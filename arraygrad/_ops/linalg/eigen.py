@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core.traits import MATRIX_FUNCTION
 from arraygrad._core.value import DType, Slopes, Spec, Value, is_complex, real_dtype
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
@@ -102,6 +103,7 @@ eigh = General(
     jvp=_eigh_jvp,
     vjp=_eigh_vjp,
     multiple=True,
+    traits=MATRIX_FUNCTION,
 )
 
 
@@ -120,6 +122,7 @@ eigvalsh = General(
     infer=_real_values,
     jvp=_eigvalsh_jvp,
     vjp=lambda g, x: _eigh_vjp((g, None), eigh(x)),
+    traits=MATRIX_FUNCTION,
 )
 
 # General matrices
@@ -199,6 +202,7 @@ eig = General(
     jvp=_eig_jvp,
     vjp=_eig_vjp,
     multiple=True,
+    traits=MATRIX_FUNCTION,
 )
 
 
@@ -228,4 +232,5 @@ eigvals = General(
     infer=_complex_values,
     jvp=_eigvals_jvp,
     vjp=lambda g, x: _eig_vjp((g, None), eig(x)),
+    traits=MATRIX_FUNCTION,
 )

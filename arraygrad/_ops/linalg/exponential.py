@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
+from arraygrad._core.traits import MATRIX_FUNCTION
 from arraygrad._core.value import Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import device_checks
@@ -58,7 +59,7 @@ def _scale_and_square(backend: Backend, a: Any) -> Any:
     def square(step: Any, result: Any) -> Any:
         return xp.where(step < halvings, result @ result, result)
 
-    if native.is_staged(backend, result):
+    if backend.is_staged(result):
         import jax
 
         return jax.lax.fori_loop(0, xp.max(halvings).astype(int), square, result)
@@ -97,4 +98,5 @@ expm: General = General(
     infer=like_first,
     jvp=lambda t, x: _frechet(x, t),
     vjp=lambda g, x: _frechet(transposed(x), g),
+    traits=MATRIX_FUNCTION,
 )

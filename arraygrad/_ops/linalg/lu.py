@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
+from arraygrad._core.traits import MATRIX_FUNCTION, LinearIn
 from arraygrad._core.value import Slopes, Spec, Value, is_complex, real_dtype
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import device_checks
@@ -50,6 +51,7 @@ inv: General = General(
     infer=like_first,
     jvp=lambda t, out: -sandwich(out, t, out),
     vjp=lambda g, out: -sandwich(transposed(out), g, transposed(out)),
+    traits=MATRIX_FUNCTION,
 )
 
 
@@ -82,6 +84,7 @@ solve: General = General(
     jvp=_solve_jvp,
     vjp=_solve_vjp,
     batch=lambda args, batched: batch_systems(solve, args, batched),
+    traits=MATRIX_FUNCTION.but(linear=LinearIn({1})),
 )
 
 
@@ -109,4 +112,5 @@ slogdet = General(
     jvp=_slogdet_jvp,
     vjp=_slogdet_vjp,
     multiple=True,
+    traits=MATRIX_FUNCTION,
 )

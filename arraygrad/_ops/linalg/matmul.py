@@ -7,6 +7,7 @@ import numpy as np
 
 from arraygrad._core import large
 from arraygrad._core.primitive import Primitive, Rule
+from arraygrad._core.traits import ARRAY_FUNCTION, BILINEAR
 from arraygrad._core.value import Params, Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._ops.batch_axes import batch_broadcasting
@@ -88,6 +89,7 @@ _matmul = _Matmul(
     _numpy_matmul,
     portable=_portable_matmul,
     infer=_infer,
+    traits=ARRAY_FUNCTION.but(linear=BILINEAR),
 )
 
 

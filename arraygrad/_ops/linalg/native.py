@@ -12,18 +12,9 @@ from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import checks_enabled
 
 
-def is_staged(backend: Backend, raw: Any) -> bool:
-    """Whether `raw` stands for a value inside ``jax.jit``, where nothing can branch or raise."""
-    if backend.name != "jax":
-        return False
-    import jax
-
-    return isinstance(raw, jax.core.Tracer)
-
-
 def may_read(backend: Backend, raw: Any) -> bool:
     """Whether a check may look at the contents of `raw`, which on a GPU means waiting for them."""
-    if is_staged(backend, raw):
+    if backend.is_staged(raw):
         return False
     return checks_enabled() or backend.host_view(raw) is not None
 

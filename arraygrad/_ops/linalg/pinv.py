@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core.traits import MATRIX_FUNCTION, LinearIn
 from arraygrad._core.value import Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.numpy_backend import NUMPY
@@ -58,6 +59,7 @@ stein: General = General(
     infer=lambda b, c, r: Spec(r.shape, r.dtype),
     jvp=_stein_jvp,
     vjp=_stein_vjp,
+    traits=MATRIX_FUNCTION.but(linear=LinearIn({2})),
 )
 
 
@@ -164,4 +166,5 @@ pinv = General(
     infer=lambda a, rtol, *, truncates: Spec((*a.shape[:-2], a.shape[-1], a.shape[-2]), a.dtype),
     jvp=_pinv_jvp,
     vjp=_pinv_vjp,
+    traits=MATRIX_FUNCTION,
 )

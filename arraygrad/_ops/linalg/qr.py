@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core.traits import MATRIX_FUNCTION
 from arraygrad._core.value import Slopes, Spec, Value, device_of, real_dtype
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.fitting import full, zeros_like
@@ -130,4 +131,5 @@ qr = General(
     jvp=_qr_jvp,
     vjp=_qr_vjp,
     multiple=True,
+    traits=MATRIX_FUNCTION,
 )

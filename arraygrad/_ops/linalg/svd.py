@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core.traits import MATRIX_FUNCTION
 from arraygrad._core.value import Slopes, Spec, Value, is_complex, real_dtype, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
@@ -185,6 +186,7 @@ svd = General(
     jvp=_svd_jvp,
     vjp=_svd_vjp,
     multiple=True,
+    traits=MATRIX_FUNCTION,
 )
 
 
@@ -207,4 +209,5 @@ svdvals = General(
     infer=_values,
     jvp=_svdvals_jvp,
     vjp=lambda g, x, out: _svd_vjp((None, where(out == 0, 0.0, g), None), svd(x, full=False)),
+    traits=MATRIX_FUNCTION,
 )

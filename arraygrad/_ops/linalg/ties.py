@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
+from arraygrad._core.traits import LINEAR_MAP, Effect
 from arraygrad._core.value import Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import checks_enabled
@@ -26,7 +27,7 @@ from arraygrad._ops.linalg.algebra import (
     on_diagonal,
     per_matrix,
 )
-from arraygrad._ops.linalg.native import is_staged, may_read
+from arraygrad._ops.linalg.native import may_read
 
 
 class DegenerateSpectrumWarning(UserWarning):
@@ -57,7 +58,7 @@ def _numpy_report(x: Any, flags: Any, *, message: str) -> Any:
 
 def _portable_report(backend: Backend, x: Any, flags: Any, *, message: str) -> Any:
     raised = backend.xp.any(flags)
-    if is_staged(backend, raised):
+    if backend.is_staged(raised):
         import jax
 
         if checks_enabled():
@@ -80,6 +81,7 @@ report: Linear = Linear(
     infer=like_first,
     transposes=[identity],
     batch=_batch_report,
+    traits=LINEAR_MAP.but(effect=Effect.REPORTS),
 )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._core.primitive import like_first
+from arraygrad._core.traits import MATRIX_FUNCTION, LinearIn
 from arraygrad._core.value import Spec, Value
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import device_checks
@@ -43,12 +44,8 @@ def _back_substitute(backend: Backend, upper: Any, b: Any) -> Any:
 
 def _substitute(backend: Backend, a: Any, b: Any, lower: bool) -> Any:
     xp = backend.xp
-    if backend.name == "jax":
-        from jax.lax.linalg import triangular_solve
-
-        return triangular_solve(a, b, left_side=True, lower=lower)
-    if backend.name == "torch":
-        return xp.linalg.solve_triangular(a, b, upper=not lower)
+    if (solution := backend.solve_triangular(a, b, lower=lower)) is not None:
+        return solution
     if not lower:
         return _back_substitute(backend, a, b)
     flipped = backend.copy(xp.flip(a, axis=(-2, -1)))
@@ -98,6 +95,7 @@ solve_triangular: General = General(
     jvp=_solve_jvp,
     vjp=_solve_vjp,
     batch=lambda args, batched, **params: batch_systems(solve_triangular, args, batched, **params),
+    traits=MATRIX_FUNCTION.but(linear=LinearIn({1})),
 )
 
 
@@ -137,4 +135,5 @@ cholesky = General(
     infer=like_first,
     jvp=_cholesky_jvp,
     vjp=_cholesky_vjp,
+    traits=MATRIX_FUNCTION,
 )

@@ -11,7 +11,7 @@ from arraygrad._core.value import Value
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.guarded import scale, unscale
-from arraygrad._ops.kinds import Elementwise
+from arraygrad._ops.kinds import UNFUSED, Elementwise
 from arraygrad._ops.special.series import polynomial
 
 _EXPREL = tuple(1 / math.factorial(k + 1) for k in range(19))
@@ -26,6 +26,7 @@ cbrt = Elementwise(
         if hasattr(backend.xp, "cbrt")
         else backend.xp.copysign(backend.xp.abs(x) ** (1 / 3), x)
     ),
+    traits=UNFUSED,
 )
 
 

@@ -16,8 +16,20 @@ _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 #: The asymptotic series of the slope of erfcx, in ``1 / (2 x**2)``.
 _ERFCX_SLOPE = (0.0, *(_PEAK * (-1) ** k * math.prod(range(1, 2 * k, 2)) for k in range(1, 21)))
 
-erf = from_library("erf", lambda t, x: scale(t, _PEAK * exp(-x * x)), takes_complex=True)
-erfc = from_library("erfc", lambda t, x: scale(t, -_PEAK * exp(-x * x)), takes_complex=True)
+erf = from_library(
+    "erf",
+    lambda t, x: scale(t, _PEAK * exp(-x * x)),
+    takes_complex=True,
+    expansion="erf",
+    prefix="",
+)
+erfc = from_library(
+    "erfc",
+    lambda t, x: scale(t, -_PEAK * exp(-x * x)),
+    takes_complex=True,
+    expansion="erfc",
+    prefix="",
+)
 
 
 def _erfcx_slope(x: Value, out: Value) -> Value:

@@ -17,7 +17,12 @@ _STIRLING = tuple(b / (2 * k * (2 * k - 1)) for k, b in enumerate(BERNOULLI, 1))
 #: From here on Stirling's series, and those of its derivatives, are exact to rounding.
 STIRLING_FROM = 12
 
-gammaln: Elementwise = from_library("gammaln", lambda t, x: scale(t, psi(x)))
+gammaln: Elementwise = from_library(
+    "gammaln",
+    lambda t, x: scale(t, psi(x)),
+    expansion=lambda e, x: e("where", e("equal", x, -math.inf), x, e("lgamma", x)),
+    prefix="",
+)
 loggamma = from_library(
     "loggamma",
     lambda t, x, out: scale(t, where(ew.isnan(out), out, psi(x))),

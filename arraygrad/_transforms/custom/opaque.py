@@ -15,6 +15,7 @@ from arraygrad._autograd.tape import safe_to_save
 from arraygrad._autograd.transposing import LinearTape
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
+from arraygrad._core.traits import ARRAY_FUNCTION, Linearity
 from arraygrad._core.value import (
     Params,
     Slopes,
@@ -148,7 +149,6 @@ def row(stacked: Value, position: int) -> Value:
 
 
 class _Foreign(Primitive):
-    foreign = True
     has_own_rules = True
 
     def __call__(self, *args: ValueLike, **params: Any) -> Any:
@@ -190,6 +190,7 @@ foreign = _Foreign(
     lambda *values, call: call.run(*values),
     infer=lambda *values, call: tuple(Spec(spec.shape, spec.dtype) for spec in call.like),
     multiple=True,
+    traits=ARRAY_FUNCTION.but(linear=Linearity.OPAQUE, foreign=True),
 )
 
 
@@ -233,7 +234,7 @@ _with_rule = _WithRule("with_rule")
 
 
 def with_rule(
-    name: str, function: Flat, args: Sequence[ValueLike], results: Sequence[Value]
+    name: str, function: Flat, args: Sequence[Value], results: Sequence[Value]
 ) -> Sequence[Value]:
     """`results` of a running trace, with the derivative that `function` has at `args`."""
     if not any(map(is_inexact, args)) or not any(map(is_inexact, results)):

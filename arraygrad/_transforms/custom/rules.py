@@ -14,6 +14,7 @@ from arraygrad._autograd.transposing import LinearTape, optional_tape
 from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._core.pins import protect
 from arraygrad._core.primitive import Primitive
+from arraygrad._core.traits import ARRAY_FUNCTION, Linearity
 from arraygrad._core.value import (
     Level,
     Params,
@@ -23,6 +24,7 @@ from arraygrad._core.value import (
     ValueLike,
     device_of,
     is_inexact,
+    is_python_scalar,
     is_tracked,
     stop_gradient,
     to_host,
@@ -225,7 +227,8 @@ class _Custom(Primitive):
 
     def in_graph(self, rules: Rules, args: Sequence[ValueLike], results: Sequence[Value]) -> Any:
         """`results`, which are constants to `args`, with `rules` for a later derivative."""
-        return tuple(with_rule(rules.name, lambda *v: self(*v, rules=rules), args, results))
+        values = [arg for arg in args if not is_python_scalar(arg)]
+        return tuple(with_rule(rules.name, lambda *v: self(*v, rules=rules), values, results))
 
     def describe(self, params: Params) -> str:
         return params["rules"].name
@@ -265,4 +268,10 @@ def _never(*args: Value, **params: Any) -> Any:
     raise AssertionError("without a derivative, the function runs as it is")
 
 
-custom = _Custom("custom", _never, infer=_never, multiple=True)
+custom = _Custom(
+    "custom",
+    _never,
+    infer=_never,
+    multiple=True,
+    traits=ARRAY_FUNCTION.but(linear=Linearity.OF_RULES),
+)

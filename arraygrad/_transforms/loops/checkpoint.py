@@ -1,7 +1,7 @@
 """Recomputing a function's intermediates in the backward pass, instead of keeping them."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,11 +12,11 @@ from arraygrad._array.writes import write
 from arraygrad._autograd.imperative import OUTERMOST_TAPE
 from arraygrad._autograd.segments.recorder import Recorder, open_segment
 from arraygrad._autograd.tape import Tape
-from arraygrad._compiler.program import Program
+from arraygrad._compiler.program import Program, RunsProgram
 from arraygrad._core.mode import current_trace
-from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Params, Spec, Value, ValueLike, layers, running_levels
-from arraygrad._devices.base import Device
+from arraygrad._core.traits import ARRAY_FUNCTION, Form, Linearity
+from arraygrad._core.value import Spec, Tracer, Value, ValueLike, layers, running_levels
+from arraygrad._graph.tracing import Traced
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, Transformed, pass_through, result_value
 from arraygrad._transforms.jit.eager import plain
@@ -54,7 +54,7 @@ def as_given(result: Any, *, raw: bool) -> Any:
     return trees.map_leaves(plain, result) if values_in(result) else result
 
 
-class _Checkpoint(Primitive):
+class _Checkpoint(RunsProgram):
     """A checkpointed call in a graph. It dissolves when a transform reaches it."""
 
     def __call__(self, *args: ValueLike, **params: Any) -> Any:
@@ -66,15 +66,6 @@ class _Checkpoint(Primitive):
         with segment:
             return tuple(params["program"].replay(*args))
 
-    def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
-        return self.numpy(*args, **params)
-
-    def result_devices(self, device: Device, count: int, params: Params) -> Sequence[Device]:
-        return [node.device for node in params["program"].graph.outputs]
-
-    def jax_lowering(self, run_graph: Any, *raws: Any, program: Program, min_bytes: int) -> Any:
-        return tuple(run_graph(program.graph, *raws))
-
 
 _checkpointed = _Checkpoint(
     "checkpoint",
@@ -83,6 +74,7 @@ _checkpointed = _Checkpoint(
         Spec(node.shape, node.dtype) for node in program.graph.outputs
     ),
     multiple=True,
+    traits=ARRAY_FUNCTION.but(linear=Linearity.OF_RULES, form=Form.BODY),
 )
 
 
@@ -95,7 +87,7 @@ def _in_graph(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:
         if any(values_in(getattr(leaf, "__dict__", None)) for leaf in leaves):
             current_trace().refuse("it returns arrays inside an object")
         values = [result_value(leaf) for leaf in leaves if type(leaf) is Array]
-        weak = [getattr(value, "weak", False) for value in values]
+        weak = [isinstance(value, Tracer) and value.weak for value in values]
         layout[:] = structure, [... if type(x) is Array else x for x in leaves], weak
         return values
 
@@ -121,7 +113,7 @@ def _in_graph(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:
 
 def weakened(value: Value) -> Value:
     """`value` as the stand-in for a Python float, where a trace has such a thing."""
-    return value.as_weak() if hasattr(value, "as_weak") else value
+    return value.as_weak() if type(value) is Traced else value
 
 
 def _checkpoint(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:

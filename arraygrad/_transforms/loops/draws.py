@@ -6,6 +6,7 @@ from typing import Any
 
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
+from arraygrad._core.traits import ARRAY_FUNCTION, Effect
 from arraygrad._core.value import Params, Spec, Value, ValueLike
 from arraygrad._devices.base import Device
 from arraygrad._graph.graph import INPUT, Graph, Node
@@ -38,8 +39,6 @@ def _run(*, effects: Sequence[Node], length: int) -> tuple[Value, ...]:
 
 
 class _DrawAhead(Primitive):
-    impure = True
-
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
         return self.numpy(**params)
 
@@ -75,6 +74,7 @@ _draw_ahead = _DrawAhead(
     _run,
     infer=lambda *, effects, length: tuple(Spec((length, *n.shape), n.dtype) for n in effects),
     multiple=True,
+    traits=ARRAY_FUNCTION.but(effect=Effect.IMPURE),
 )
 
 

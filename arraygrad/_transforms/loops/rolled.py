@@ -19,10 +19,11 @@ from arraygrad._autograd.tape import safe_to_save
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
-from arraygrad._core.value import Params, Slopes, Spec, Value, ValueLike, is_inexact
+from arraygrad._core.traits import ARRAY_FUNCTION, Effect, Form, Linearity, Traits
+from arraygrad._core.value import Params, Slopes, Spec, Value, ValueLike
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._graph.graph import STOP, Graph, Node
+from arraygrad._graph.graph import Graph, Node, Repetition, Subgraph
 from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.batch_axes import batch_size
 from arraygrad._ops.fitting import expand, optional_total
@@ -33,7 +34,7 @@ from arraygrad._transforms.flat import filled, picked, present, replaced, zeros
 from arraygrad._transforms.loops.draws import drawn_ahead, is_drawn_per_example
 from arraygrad._transforms.staging import is_plain
 
-_CHECKS_INDICES = frozenset({"gather", "scatter", "scatter_add"})
+_LOOP = ARRAY_FUNCTION.but(linear=Linearity.OF_RULES, form=Form.BODY)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,10 +63,16 @@ class Loop:
         if len({node.device for node in graph.outputs}) > 1:
             return False
         return not any(
-            node.primitive.foreign or (node.name in _CHECKS_INDICES and node.device is not CPU)
+            node.primitive.foreign
+            or (node.checks_indices_from is not None and node.device is not CPU)
             for node in graph.nodes
             if node.primitive
         )
+
+    @property
+    def subgraph(self) -> Subgraph:
+        repetition = Repetition(self.constants, self.carries, self.length, self.backwards)
+        return Subgraph(self.body.graph, repetition)
 
     def split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         middle = self.constants + self.carries
@@ -85,25 +92,11 @@ class Loop:
 
     def reached(self, given: Sequence[int]) -> tuple[list[int], list[int]]:
         """The inputs and outputs of the body that derivatives of the inputs `given` reach."""
-        graph, inputs = self.body.graph, set(given)
-        while True:
-            reached = set(picked(graph.inputs, inputs))
-            for node in graph.nodes:
-                passes = node.name != STOP and (is_inexact(node) or _has_several_results(node))
-                if passes and not reached.isdisjoint(node.sources):
-                    reached.add(node)
-            outputs = {k for k, node in enumerate(graph.outputs) if node in reached}
-            carried = {self.constants + k for k in outputs if k < self.carries}
-            if carried <= inputs:
-                starts = (k - self.constants for k in inputs)
-                return sorted(inputs), sorted(
-                    outputs.union(k for k in starts if 0 <= k < self.carries)
-                )
-            inputs |= carried
-
-
-def _has_several_results(node: Node) -> bool:
-    return node.primitive is not None and node.primitive.multiple
+        graph, feedback = self.body.graph, self.subgraph.feedback
+        reached = graph.reach(given, feedback=feedback)
+        inputs = [k for k, node in enumerate(graph.inputs) if node in reached]
+        outputs = {k for k, node in enumerate(graph.outputs) if node in reached}
+        return inputs, sorted(outputs.union(k for k, start in feedback if start in inputs))
 
 
 def _slices(stacks: Sequence[Value], step: int) -> list[Value]:
@@ -195,9 +188,11 @@ class _OfLoop(Primitive):
 class _Rolled(_OfLoop):
     has_own_rules = True
 
-    def __init__(self, name: str, *, foreign: bool = False, impure: bool = False) -> None:
-        super().__init__(name, _run, infer=_infer, multiple=True)
-        self.foreign, self.impure = foreign, impure
+    def __init__(self, name: str, traits: Traits) -> None:
+        super().__init__(name, _run, infer=_infer, traits=traits, multiple=True)
+
+    def subgraphs(self, params: Params) -> Sequence[Subgraph]:
+        return [params["loop"].subgraph]
 
     def __call__(self, *args: ValueLike, **params: Any) -> Any:
         loop = params["loop"]
@@ -279,22 +274,10 @@ class _Rolled(_OfLoop):
         results = loop.derived(lambda *v: map_batch(loop.body.replay, v, flags), like)(*operands)
         return (*results[: loop.carries], *(move_axis(y, 1, 0) for y in results[loop.carries :]))
 
-    def jax_lowering(self, run_graph: Any, *raws: Any, loop: Loop) -> Any:
-        import jax
 
-        constants, carries, xs = loop.split(raws)
-
-        def step(carry: list[Any], x: list[Any]) -> tuple[list[Any], list[Any]]:
-            outputs = list(run_graph(loop.body.graph, *constants, *carry, *x))
-            return outputs[: loop.carries], outputs[loop.carries :]
-
-        carries, ys = jax.lax.scan(step, carries, xs, length=loop.length, reverse=loop.backwards)
-        return (*carries, *ys)
-
-
-_scan = _Rolled("scan")
-_host_scan = _Rolled("host_scan", foreign=True)
-_drawing_scan = _Rolled("drawing_scan", foreign=True, impure=True)
+_scan = _Rolled("scan", _LOOP)
+_host_scan = _Rolled("host_scan", _LOOP.but(foreign=True))
+_drawing_scan = _Rolled("drawing_scan", _LOOP.but(foreign=True, effect=Effect.IMPURE))
 
 
 def _run_reversed(*args: Value, loop: Loop, primal: Loop) -> tuple[Value, ...]:
@@ -327,7 +310,8 @@ def _run_reversed(*args: Value, loop: Loop, primal: Loop) -> tuple[Value, ...]:
 class _ReverseScan(_OfLoop):
     """The adjoint `loop` of `primal`, given that one's first carries in place of all of them."""
 
-    foreign = True
+    def subgraphs(self, params: Params) -> Sequence[Subgraph]:
+        return [params[name].subgraph._replace(takes_operands=False) for name in ("loop", "primal")]
 
     def __call__(self, *args: ValueLike, **params: Any) -> Any:
         if all(map(is_plain, args)):
@@ -339,4 +323,6 @@ class _ReverseScan(_OfLoop):
         return loop(*constants, *carries, *history, *rest[primal.carries :])
 
 
-_reverse_scan = _ReverseScan("reverse_scan", _run_reversed, infer=_infer, multiple=True)
+_reverse_scan = _ReverseScan(
+    "reverse_scan", _run_reversed, infer=_infer, multiple=True, traits=_LOOP.but(foreign=True)
+)

@@ -11,8 +11,9 @@ import numpy as np
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import read
 from arraygrad._array.operands import array_operand, is_array, promoted
+from arraygrad._autograd.tape import is_private
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import PYTHON_SCALARS, Value, device_of, stop_gradient
+from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, device_of, stop_gradient
 from arraygrad._ops.fitting import full
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat, stack
@@ -28,7 +29,7 @@ _MAX_PEELED = 3
 
 def _separate(value: Value) -> Value:
     """`value` in memory of its own, unless nothing can write to it anyway."""
-    is_safe = isinstance(value, np.generic) or getattr(value, "weak", False)
+    is_safe = isinstance(value, np.generic) or (isinstance(value, Tracer) and value.weak)
     return value if is_safe else copy(value)
 
 
@@ -95,7 +96,7 @@ class _Scan:
         if type(leaf) in PYTHON_SCALARS:
             return leaf
         value = read(leaf) if type(leaf) is Array else array_operand(leaf)
-        return value if getattr(value, "private", False) else _separate(value)
+        return value if is_private(value) else _separate(value)
 
     def stacks(self) -> list[Value]:
         columns = [promoted(*map(_as_operand, column)) for column in zip(*self.rows)]

@@ -11,7 +11,7 @@ from arraygrad._array.operands import array_operand, is_array, raw_value
 from arraygrad._array.writes import write
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Value, is_pending, to_host, unbox
+from arraygrad._core.value import Boxed, Tracer, Value, is_pending, to_host, unbox
 from arraygrad._graph.graph import LITERAL, Graph, Node
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
@@ -34,7 +34,7 @@ def _carry_value(leaf: Any) -> Value:
 
 
 def _is_weak(value: Value) -> bool:
-    return getattr(value, "weak", False)
+    return isinstance(value, Tracer) and value.weak
 
 
 def _identity(value: Value) -> Hashable:
@@ -54,7 +54,7 @@ def _outline(staged: Staged) -> list[Hashable]:
             params = re.sub(r"0x\w+", "", repr(node.params))
         outline.append((node.name, node.shape, params, *operands))
     for source in staged.sources:
-        is_raw = is_array(source) and type(source) is not Array and not hasattr(source, "level")
+        is_raw = is_array(source) and type(source) is not Array and not isinstance(source, Boxed)
         outline.append(_identity(raw_value(source)) if is_raw else id(source))
     return outline
 

@@ -52,7 +52,7 @@ def describe(graph: Graph) -> tuple[Graph, Plan | None, dict[Kernel, str]]:
     """The plan has one kernel for each launch. A graph on NumPy counts as all on the GPU."""
     device = _device_of(graph)
     scalars: Collection[Node] = ()
-    if device._backend.name == "cupy":
+    if device._backend.target == "cuda":
         graph = simplify(graph, REWRITES)
         if (parts := split(graph, device)) is None:
             return graph, None, {}

@@ -10,6 +10,7 @@ from dask.base import tokenize
 
 from arraygrad._compiler.targets.llvm import target as llvm
 from arraygrad._core.threads import single_threaded
+from arraygrad._core.traits import Form
 from arraygrad._core.value import Buffer, Spec, Value
 from arraygrad._devices.dask.blocks import elementwise
 from arraygrad._devices.lengths import ChunkedShape
@@ -18,7 +19,6 @@ from arraygrad._graph.graph import Graph, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.fitting import full
-from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import copy
 
 # One thread compiles while the others, which mostly want the same kernel, wait.
@@ -68,7 +68,7 @@ def _compiled(kernel: BlockKernel, specs: tuple[Spec, ...]) -> Callable[..., Seq
 
 
 def _is_fusible(node: Node) -> bool:
-    is_elementwise = isinstance(node.primitive, Elementwise) or node.name == "astype"
+    is_elementwise = node.form in (Form.ELEMENTWISE, Form.CAST)
     return is_elementwise and node.device is not CPU and node.ndim > 0
 
 
@@ -112,7 +112,11 @@ class _Chunking:
 
     def applied_to(self, node: Node) -> Node:
         """`node`, with this call's chunks in place of those from when it was traced."""
-        if node.device is CPU or node.name not in ("full", "broadcast_to", "reshape"):
+        if (
+            node.device is CPU
+            or node.form not in (Form.FILL, Form.REINDEX)
+            or "shape" not in node.params
+        ):
             return node
         shape = tuple(node.shape)
         chunks = self._seen.get(shape)

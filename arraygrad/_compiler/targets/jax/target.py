@@ -5,13 +5,15 @@ from typing import Any
 
 import jax
 
+from arraygrad._core.traits import Form
 from arraygrad._core.value import Buffer, Value, unbox
 from arraygrad._devices.base import index_error
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._devices.jax_backend import deferred_index_checks
 from arraygrad._devices.jax_sharding import with_automatic_axes
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._graph.graph import BARRIER, LITERAL, PROJECT, Graph, Node
+from arraygrad._graph.graph import BARRIER, LITERAL, PROJECT, Graph, Node, Subgraph
+from arraygrad._graph.passes import simplify
 from arraygrad._graph.replay import Replay, evaluate
 
 
@@ -19,7 +21,8 @@ def _can_trace(node: Node) -> bool:
     """Whether JAX can take a node that is on one of its devices, or reads from one."""
     if node.device is CPU or node.is_impure or node.name == "transfer":
         return False
-    nested = [value.graph for value in node.params.values() if hasattr(value, "graph")]
+    # A loop that JAX cannot take is declared foreign.
+    nested = [body.graph for body in node.subgraphs if body.repetition is None]
     if not all(
         _can_trace(inner) for graph in nested for inner in graph.nodes if inner.name != LITERAL
     ):
@@ -29,6 +32,20 @@ def _can_trace(node: Node) -> bool:
 
 def _hidden(value: Buffer) -> Buffer:
     return Buffer(jax.lax.optimization_barrier(value.raw), value.device)
+
+
+def _run_body(body: Subgraph, raws: list[Any]) -> list[Any]:
+    if (loop := body.repetition) is None:
+        return _run_graph(body.graph, *raws)
+    constants, sliced = raws[: loop.constants], loop.constants + loop.carries
+
+    def step(carry: list[Any], x: list[Any]) -> tuple[list[Any], list[Any]]:
+        outputs = _run_graph(body.graph, *constants, *carry, *x)
+        return outputs[: loop.carries], outputs[loop.carries :]
+
+    first, xs = raws[loop.constants : sliced], raws[sliced:]
+    last, ys = jax.lax.scan(step, first, xs, length=loop.length, reverse=loop.backwards)
+    return [*last, *ys]
 
 
 def _run_graph(graph: Graph, *raws: Any) -> list[Any]:
@@ -42,18 +59,15 @@ def _run_graph(graph: Graph, *raws: Any) -> list[Any]:
         args = [values[o] if type(o) is Node else o for o in node.operands]
         if node.name == "divide":  # XLA turns (a / b) / c into a / (b * c), which can overflow.
             args = [
-                _hidden(a) if getattr(o, "name", "") == "divide" else a
+                _hidden(a) if type(o) is Node and o.name == "divide" else a
                 for a, o in zip(args, node.operands)
             ]
         if node.name == BARRIER:
             kept = jax.lax.optimization_barrier(list(map(unbox, args)))
             values[node] = [Buffer(raw, node.device) for raw in kept]
-        elif lowering := getattr(node.primitive, "jax_lowering", None):
-            out = lowering(_run_graph, *map(unbox, args), **node.params)
-            boxed = [
-                Buffer(raw, node.device) for raw in (out if node.primitive.multiple else [out])
-            ]
-            values[node] = boxed if node.primitive.multiple else boxed[0]
+        elif node.form is Form.BODY:
+            results = _run_body(node.subgraphs[0], list(map(unbox, args)))
+            values[node] = [Buffer(raw, node.device) for raw in results]
         else:
             values[node] = evaluate(node, args)
     return [unbox(values[node]) for node in graph.outputs]
@@ -79,7 +93,8 @@ def _split(graph: Graph) -> tuple[Graph, Graph] | None:
     return Graph(graph.inputs, before, passed), Graph(passed, inside, graph.outputs)
 
 
-def jax_executor(graph: Graph) -> Callable[..., Sequence[Value]]:
+def compile_graph(graph: Graph) -> Callable[..., Sequence[Value]]:
+    graph = simplify(graph)
     parts = _split(graph)
     if parts is None:
         return Replay(graph)
@@ -107,3 +122,8 @@ def jax_executor(graph: Graph) -> Callable[..., Sequence[Value]]:
         return [Buffer(raw, node.device) for raw, node in zip(outputs, graph.outputs)]
 
     return run
+
+
+def describe(graph: Graph) -> tuple[Graph, None, dict[Any, str]]:
+    """XLA makes the kernels, so there are none to show."""
+    return simplify(graph), None, {}

@@ -78,7 +78,7 @@ def _stored(array: Any) -> tuple[Any, Any] | None:
     return None if distance else (base, tuple(window))
 
 
-def _run_kernel(name: str, args: Sequence[Any]) -> Any:
+def run_kernel(name: str, args: Sequence[Any]) -> Any:
     result = np.broadcast(*args)
     if result.size < large.LARGE or np.geterr()["under"] != "ignore":
         return None
@@ -102,7 +102,7 @@ def _run_kernel(name: str, args: Sequence[Any]) -> Any:
     return out if all(checks) else None
 
 
-def _add_with_kernel(target: Any, value: Any) -> bool:
+def add_with_kernel(target: Any, value: Any) -> bool:
     into, addend = _stored(target), _stored(compact(value))
     if not (into and addend and target.dtype.char in "fd" and target.dtype == value.dtype):
         return False
@@ -115,7 +115,3 @@ def _add_with_kernel(target: Any, value: Any) -> bool:
         return False
     candidate.run(into[0], addend[0], out=into[0])
     return True
-
-
-large.run_kernel = _run_kernel
-large.add_with_kernel = _add_with_kernel
