@@ -18,6 +18,7 @@ from arraygrad._transforms.custom.functions import custom_jvp, custom_vjp
 from arraygrad._transforms.custom.implicit import implicit
 from arraygrad._transforms.derivatives import grad, hvp, jvp, value_and_grad, vjp
 from arraygrad._transforms.explain import explain
+from arraygrad._transforms.following import as_is, follow
 from arraygrad._transforms.imperative import gradients, no_grad, stop_gradient
 from arraygrad._transforms.inspection import detect_nans, memory_profile
 from arraygrad._transforms.jacobians import hessian, jacobian
@@ -38,6 +39,7 @@ __all__ = [
     "JitFallbackError",
     "JitFallbackWarning",
     "NotDifferentiableError",
+    "as_is",
     "check_grads",
     "checkpoint",
     "custom_jvp",
@@ -46,6 +48,7 @@ __all__ = [
     "device",
     "device_checks",
     "explain",
+    "follow",
     "get_num_threads",
     "grad",
     "gradients",

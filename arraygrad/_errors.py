@@ -1,9 +1,11 @@
 """The exceptions and warnings that users can meet, and the line to blame for them."""
 
+import functools
 import os
 import sys
 import sysconfig
 from types import FrameType
+from typing import NamedTuple
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -31,6 +33,26 @@ class JitFallbackError(RuntimeError, JitFallbackWarning):
     """A function could not be compiled; ``jit(strict=True)`` raises this instead of warning."""
 
 
+class Obstacle(NamedTuple):
+    """Why a function cannot be compiled, where in the user's code, and what to do about it."""
+
+    reason: str
+    line: tuple[str, int]
+    advice: str = "Compile only the parts around that."
+
+    def __str__(self) -> str:
+        return f"{self.reason}, at {self.line[0]}:{self.line[1]}"
+
+
+class CannotCompileError(JitFallbackError):
+    """A trace has met an obstacle."""
+
+    def __init__(self, obstacle: Obstacle) -> None:
+        super().__init__(obstacle)
+        self.obstacle = obstacle
+
+
+@functools.cache
 def is_library_file(filename: str) -> bool:
     """Whether a source file belongs to Python, an installed package or arraygrad."""
     return (

@@ -23,7 +23,7 @@ DeviceLike: TypeAlias = Device | str | None
 
 def as_array(x: ArrayLike) -> Array:
     """`x` as an Array that shares its memory."""
-    if type(x) is Array:
+    if isinstance(x, Array):
         return x
     return borrow(x) if is_array(x) else wrap(array_operand(x))
 

@@ -9,7 +9,7 @@ from arraygrad._api._arguments import DeviceLike, DTypeLike, as_array, dtype_on
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import peek, read
 from arraygrad._array.operands import is_array, promotion_kind
-from arraygrad._core.value import PYTHON_SCALARS, DType, Tracer
+from arraygrad._core.value import PYTHON_SCALARS, DType
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import shapes
@@ -131,9 +131,7 @@ def promoted_dtype(arrays_and_dtypes: tuple[Any, ...], device: Device) -> DType:
             kinds.append(type(item))
         elif is_array(item) and not isinstance(item, np.generic):
             array = as_array(item)
-            value = peek(array)
-            is_number = isinstance(value, Tracer) and value.weak
-            kinds.append(promotion_kind(value) if is_number else array.dtype)
+            kinds.append(promotion_kind(array, peek(array)) if array.is_number else array.dtype)
             device = array.device
         else:
             kinds.append(item.dtype if isinstance(item, np.generic) else dtype_on(item, device))

@@ -6,6 +6,7 @@ import numpy as np
 
 from arraygrad._array.handle import Handle, dtype_of, locate, read, shape_of_handle
 from arraygrad._array.operands import apply_elementwise, operand, promoted
+from arraygrad._array.shadows import shadows
 from arraygrad._array.steps import Slice
 from arraygrad._array.writes import write
 from arraygrad._core import pins
@@ -55,13 +56,19 @@ def update_with_numpy(primitive: Elementwise, target: Handle, other: Any) -> boo
     root, path = locate(target)
     if (
         current_mode() is not None
+        or shadows
         or type(root._value) is not np.ndarray
         or not isinstance(primitive.numpy, np.ufunc)
         or any(type(step) is not Slice for step in path)
     ):
         return False
     x, y = read(target), operand(other)
-    if type(x) is not np.ndarray or not x.flags.writeable or isinstance(y, Boxed):
+    if (
+        type(x) is not np.ndarray
+        or not x.flags.writeable
+        or not root._value.dtype.isnative
+        or isinstance(y, Boxed)
+    ):
         return False
     pins.release(x)
     primitive.numpy(x, y, out=x)

@@ -23,14 +23,14 @@ from arraygrad._array.handle import (
     shape_of_handle,
 )
 from arraygrad._array.methods import NdarrayMethods
-from arraygrad._array.operands import apply_elementwise, is_operand, raw_value
+from arraygrad._array.operands import apply_elementwise, is_operand, raw_value, stand_in_for
+from arraygrad._array.shadows import shadowing, shadows
 from arraygrad._array.steps import Permute
 from arraygrad._autograd import fast
 from arraygrad._autograd.imperative import is_leaf
 from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import current_mode, current_trace
 from arraygrad._core.value import (
-    PYTHON_SCALARS,
     Tracer,
     Value,
     device_of,
@@ -42,7 +42,6 @@ from arraygrad._devices import registry
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import UnknownLength, shown
 from arraygrad._devices.transfer import is_lent
-from arraygrad._graph.tracing import Traced
 from arraygrad._ops import elementwise as ops
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import copy, to_device
@@ -92,27 +91,17 @@ def new_array(value: Value) -> Array:
 
 def borrow(raw: Any) -> Array:
     """An Array on the memory of a raw array."""
-    value = raw_value(raw)
+    if isinstance(raw, Array):
+        return raw
+    value = raw_value(raw, native=False)
+    if shadows and type(value) is np.ndarray and shadowing(value):
+        return stand_in_for(value, Array)
     if (trace := current_trace()) is not None:
         return trace.borrow(value)
     return Array._of(value, None if isinstance(value, np.generic) else Storage(borrowed=True))
 
 
-def _stays_weak(result: Value, *sources: Any) -> Value:
-    """Under jit, arithmetic among Python numbers has to give a Python number's stand-in."""
-    if (
-        type(result) is Traced
-        and result.dtype.kind in "fc"
-        and all(
-            type(s) in PYTHON_SCALARS or (type(s) is Array and getattr(peek(s), "weak", False))
-            for s in sources
-        )
-    ):
-        return result.as_weak()
-    return result
-
-
-def unary(primitive: Elementwise, *, is_operator: bool = False) -> Callable[[Any], Array]:
+def unary(primitive: Elementwise) -> Callable[[Any], Array]:
     """The function that applies `primitive` to whatever users may pass."""
     record = fast.unary_recorder(primitive)
 
@@ -124,8 +113,7 @@ def unary(primitive: Elementwise, *, is_operator: bool = False) -> Callable[[Any
                 result._value = out
                 result._link = None
                 return result
-        value = apply_elementwise(primitive, x)
-        return wrap(_stays_weak(value, x) if is_operator else value)
+        return wrap(apply_elementwise(primitive, x))
 
     return apply
 
@@ -139,18 +127,16 @@ def binary(primitive: Elementwise, *, is_operator: bool = False) -> Callable[[An
             x = (a._value if a._link is None else a._link.read(a)) if type(a) is Array else a
             y = (b._value if b._link is None else b._link.read(b)) if type(b) is Array else b
             if type(x) is Recorded or type(y) is Recorded:
-                # A raw operand may have been displaced, which only the general path checks.
-                raw = displaced and (type(a) is np.ndarray or type(b) is np.ndarray)
+                # A raw operand may be out of date, which only the general path checks.
+                raw = (shadows or displaced) and (type(a) is np.ndarray or type(b) is np.ndarray)
                 if not raw and (out := record(x, y)) is not None:
                     result = _new(Array)
                     result._value = out
                     result._link = None
                     return result
-        if not is_operator:
-            return wrap(apply_elementwise(primitive, a, b))
-        if not (is_operand(a) and is_operand(b)):
+        if is_operator and not (is_operand(a) and is_operand(b)):
             return NotImplemented
-        return wrap(_stays_weak(apply_elementwise(primitive, a, b), a, b))
+        return wrap(apply_elementwise(primitive, a, b))
 
     return apply
 
@@ -179,7 +165,7 @@ def _operators(
     return apply, reflected, in_place
 
 
-_square = unary(ops.square, is_operator=True)
+_square = unary(ops.square)
 _pow = binary(ops.pow, is_operator=True)
 
 
@@ -332,9 +318,9 @@ class Array(NdarrayMethods):
     __eq__ = binary(ops.equal, is_operator=True)  # type: ignore[assignment]
     __ne__ = binary(ops.not_equal, is_operator=True)  # type: ignore[assignment]
     __hash__: Any = None
-    __neg__ = unary(ops.negative, is_operator=True)
-    __pos__ = unary(ops.positive, is_operator=True)
-    __abs__ = unary(ops.abs, is_operator=True)
+    __neg__ = unary(ops.negative)
+    __pos__ = unary(ops.positive)
+    __abs__ = unary(ops.abs)
     __invert__ = unary(ops.bitwise_invert)
 
     # NumPy's protocols
@@ -427,4 +413,6 @@ def unwrap(x: Any) -> Any:
     >>> ag.unwrap(xp.ones(2))
     array([1., 1.])
     """
+    if shadows and type(x) is np.ndarray and shadowing(x):
+        x = borrow(x)
     return unbox(export.exported(x, "ag.unwrap")) if isinstance(x, Array) else x

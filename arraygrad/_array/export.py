@@ -1,10 +1,14 @@
 """Ways out of arraygrad, and their refusal for tracked values."""
 
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from arraygrad._array import advice, swallowed
+from arraygrad._array import probes, swallowed
 from arraygrad._array.handle import (
     Handle,
     Storage,
@@ -15,27 +19,59 @@ from arraygrad._array.handle import (
     read,
     storage_of,
 )
+from arraygrad._array.shadows import followed
 from arraygrad._autograd.imperative import ImperativeTape, is_imperative
 from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import copy_buffer
 from arraygrad._core.value import Tracer, Value, concrete, layers, stop_gradient
-from arraygrad._errors import GradientLostError
+from arraygrad._errors import GradientLostError, user_line
+
+_WAYS_OUT = (
+    "Use NumPy's or xp's functions in its place, make the value a constant with "
+    "ag.stop_gradient(x), or give the code a derivative with ag.custom_vjp or ag.implicit."
+)
+_NOT_FOLLOWED = (
+    "On the imperative tape, decorate the function with ag.follow, so that NumPy's arrays and "
+    "Python's numbers can hold tracked values."
+)
+
+#: The name of the running call that followed code made, if that call is not followed itself.
+_unseen: ContextVar[str | None] = ContextVar("unseen", default=None)
+unseen_caller = _unseen.get
+enter_followed_code = functools.partial(_unseen.set, None)
 
 
-def refuse_if_tracked(value: Value, action: str, hint: str = "") -> None:
+@contextmanager
+def unseen_code(name: str | None) -> Iterator[None]:
+    token = _unseen.set(name)
+    try:
+        yield
+    finally:
+        _unseen.reset(token)
+
+
+def refuse_if_tracked(value: Value, action: str) -> None:
     """Raise GradientLostError, now and again when the transform exits, in case it is swallowed."""
     tracked = [layer for layer in layers(value) if layer.level.differentiates]
-    if tracked:
-        error = GradientLostError(
-            f"{action} would lose the gradient of a tracked value. {advice.for_caller(hint)}"
-        )
-        for layer in tracked:
-            if type(layer) is not Recorded or type(layer.level) is not ImperativeTape:
-                layer.level.failure = layer.level.failure or error
-            elif advice.library_entry() is not None:
-                swallowed.raise_at_backward(layer.node, error)
-        raise error
+    if not tracked:
+        return
+    is_imperative_only = all(type(layer.level) is ImperativeTape for layer in tracked)
+    caller, (filename, line) = unseen_caller(), user_line()
+    subject = action if caller is None else f"{caller} has no derivative here: {action}"
+    advice = (
+        f"{_NOT_FOLLOWED} " if is_imperative_only and caller is None and not followed.get() else ""
+    )
+    error = GradientLostError(
+        f"{subject} would lose the gradient of a tracked value, at {filename}:{line}. "
+        f"{advice}{_WAYS_OUT}"
+    )
+    for layer in tracked:
+        if type(layer) is not Recorded or type(layer.level) is not ImperativeTape:
+            layer.level.failure = layer.level.failure or error
+        elif probes.is_called_by_library():
+            swallowed.raise_at_backward(layer.node, error)
+    raise error
 
 
 def detached(handle: Handle) -> Any:
@@ -58,10 +94,10 @@ def snapshot(handle: Handle) -> Any:
     return handle._of(copy_buffer(value) if is_writable_buffer(value) else value)
 
 
-def exported(handle: Handle, action: str, hint: str = "") -> Value:
+def exported(handle: Handle, action: str) -> Value:
     """The untracked contents of `handle`, sharing its memory where they are not computed."""
     value = read(handle)
-    refuse_if_tracked(value, action, hint)
+    refuse_if_tracked(value, action)
     if isinstance(value, Tracer):
         value = concrete(value, action)
         if type(value) is np.ndarray:

@@ -11,10 +11,12 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from arraygrad._array.geometry import shortened
+from arraygrad._array.shadows import Shadow, joined, shadowing, shadows
 from arraygrad._array.steps import Gather, Path, Step, extend, has_part, layout_of, shortest
 from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import Mode, current_mode
@@ -34,6 +36,8 @@ from arraygrad._errors import GradientLostError
 from arraygrad._ops.shapes import copy
 
 _UNCHANGED: Any = object()
+#: Each read walks its path, so views of views must not grow one without end.
+_LONG_PATH = 6
 
 
 class Handle:
@@ -41,6 +45,8 @@ class Handle:
     _link: Any
     #: A value for a root, and None for a view.
     _value: Any
+    #: Whether it stands for a Python number, which takes the dtype of the arrays beside it.
+    is_number: ClassVar[bool] = False
 
     @classmethod
     def _of(cls, value: Value | None, link: Storage | View | None = None) -> Self:
@@ -54,7 +60,7 @@ class Handle:
 class Storage:
     """What a root needs to know once it is written to or shares memory with a raw array."""
 
-    __slots__ = ("borrowed", "home", "last_write", "layout", "owned")
+    __slots__ = ("borrowed", "home", "last_write", "layout", "owned", "shadow")
 
     def __init__(self, *, borrowed: bool = False) -> None:
         #: Whether users can reach the raw array directly.
@@ -66,10 +72,12 @@ class Storage:
         self.last_write: tuple[Value, int] | None = None
         #: The strides before the first new value. In NumPy a write would not have changed them.
         self.layout: tuple[int, ...] | None = _UNCHANGED
+        #: The raw memory whose contents the root has for the length of a transform.
+        self.shadow: Shadow | None = None
 
     def read(self, handle: Handle) -> Value:
-        if displaced and self.borrowed and (root := current_root(handle)) is not handle:
-            return read(root)
+        if self.borrowed and (shadows or displaced or not handle._value.dtype.isnative):
+            return read_path(*current_place(handle, ()))
         self.owned = False
         return handle._value
 
@@ -84,10 +92,12 @@ class View:
         self._cached: tuple[Value, Value] | None = None
 
     def read(self, handle: Handle) -> Value:
-        root = current_root(self.root) if displaced else self.root
+        root, path = self.root, self.path
+        if shadows or displaced:
+            root, path = current_place(root, path)
         if self._cached is not None and self._cached[0] is root._value:
             return self._cached[1]
-        value = read_path(root, self.path)
+        value = read_path(root, path)
         if isinstance(root._value, Tracer):
             self._cached = root._value, value
         return value
@@ -134,9 +144,12 @@ def displacing_root(buffer: Value, holder: Handle | None = None) -> Handle | Non
     return None if left is None else left.adopt(buffer, holder)
 
 
-def current_root(root: Handle) -> Handle:
+def current_place(root: Handle, path: Path) -> tuple[Handle, Path]:
+    """Where the contents are now that `path` leads to in a root on a raw array."""
+    if shadows and type(root._value) is np.ndarray and (found := shadowing(root._value)):
+        return found[0], joined(found[1], path)
     newer = displacing_root(root._value, root) if displaced else None
-    return root if newer is None else newer
+    return root if newer is None else newer, path
 
 
 def storage_of(root: Handle) -> Storage:
@@ -158,8 +171,7 @@ def locate(handle: Handle) -> tuple[Handle, Path]:
 
 def resolve(handle: Handle) -> tuple[Handle, Path]:
     """As `locate`, but the root that reads and writes go to now, which under jit is a stand-in."""
-    root, path = locate(handle)
-    root = current_root(root)
+    root, path = current_place(*locate(handle))
     mode = current_mode()
     return (root if mode is None or mode.trace is None else mode.trace.stand_in(root)), path
 
@@ -171,10 +183,12 @@ def shape_of_handle(handle: Handle) -> Shape:
 
 def dtype_of(handle: Handle) -> DType:
     link = handle._link
-    if type(link) is not View:
+    if link is None:
         return handle._value.dtype
-    dtype = link.root._value.dtype
-    return real_dtype(dtype) if dtype.kind == "c" and has_part(link.path) else dtype
+    dtype = peek(handle).dtype
+    if type(link) is View and dtype.kind == "c" and has_part(link.path):
+        dtype = real_dtype(dtype)
+    return dtype if dtype.isnative else dtype.newbyteorder()
 
 
 def peek(handle: Handle) -> Value:
@@ -185,7 +199,10 @@ def peek(handle: Handle) -> Value:
 
 def make_view(handle: Handle, step: Step) -> Any:
     root, path = locate(handle)
-    return handle._of(None, View(root, extend(path, step)))
+    path = extend(path, step)
+    if len(path) > _LONG_PATH:
+        path = shortened(root._value.shape, path)
+    return handle._of(None, View(root, path))
 
 
 def read_path(root: Handle, path: Path, *, detach: bool = False) -> Value:
@@ -196,12 +213,15 @@ def read_path(root: Handle, path: Path, *, detach: bool = False) -> Value:
         value = step.read(value)
         if type(step) is Gather:
             source = None
+    if not traced and not value.dtype.isnative:
+        return value.astype(value.dtype.newbyteorder())  # type: ignore[union-attr]
     if source is None or isinstance(value, np.generic):
         return value
     # A small part is copied, so that saving it neither keeps the whole alive nor costs a copy.
     # Memory that users can write to must stay in sight, though.
     if detach or (
-        not is_writable_buffer(source)
+        path
+        and not is_writable_buffer(source)
         and getattr(source, "private", True)
         and not has_unknown(source.shape)
         and 4 * math.prod(value.shape) <= math.prod(source.shape)

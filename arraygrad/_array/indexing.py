@@ -9,6 +9,7 @@ import numpy as np
 
 from arraygrad._array.handle import (
     Handle,
+    Storage,
     dtype_of,
     locate,
     make_view,
@@ -31,7 +32,7 @@ from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.masks import compress, decompress, merged_axes
-from arraygrad._ops.shapes import index_dtype, reshaped, to_device
+from arraygrad._ops.shapes import copy, index_dtype, reshaped, to_device
 
 _INVALID = (
     "only integers, slices (`:`), ellipsis (`...`), None and integer or boolean arrays are "
@@ -49,7 +50,9 @@ def _parse_part(part: Any, device: Device) -> Any:
     if not (is_array(part) or isinstance(part, bool | list | tuple | range)):
         if hasattr(part, "__index__"):
             return operator.index(part)
-        raise IndexError(_INVALID)
+        if not hasattr(type(part), "__array__"):
+            raise IndexError(_INVALID)
+        part = np.asarray(part)
     value = array_operand(part)
     if not value.size and isinstance(part, list | tuple):
         value = cast(value, np.dtype(np.intp))
@@ -189,6 +192,8 @@ def get_item(handle: Handle, key: Any) -> Any:
     if _BASIC.issuperset(map(type, parts)):
         step = Slice.of(keys.normalize(parts, shape))
         if step.shape or ... in parts:
+            if handle._link is None and not shape:  # NumPy's scalars have no views.
+                handle = handle._of(copy(read(handle)), Storage())
             return make_view(handle, step)
         return _read_part(handle, [step])  # One element is a scalar in NumPy, and so a copy.
     if current_mode() is None and _is_concrete_numpy(peek(handle), parts):

@@ -5,8 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from arraygrad._array.handle import Handle, displaced, displacing_root, read
+from arraygrad._array.handle import Handle, Storage, View, displaced, displacing_root, read
+from arraygrad._array.shadows import shadowing, shadows
+from arraygrad._array.steps import Slice
 from arraygrad._autograd.tape import Recorded
+from arraygrad._core import keys
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     PYTHON_SCALARS,
@@ -47,8 +50,8 @@ def is_array(x: object) -> bool:
     return isinstance(x, Handle) or backend_of_array(x) is not None
 
 
-def raw_value(raw: Any) -> Value:
-    """A raw array as a value, without a copy."""
+def raw_value(raw: Any, *, native: bool = True) -> Value:
+    """A raw array as a value. It is a copy only to get the machine's byte order, if `native`."""
     backend = backend_of_array(raw)
     if backend is None:
         raise TypeError(
@@ -64,9 +67,25 @@ def raw_value(raw: Any) -> Value:
         if isinstance(raw, np.matrix):
             raise TypeError("np.matrix gives * another meaning; convert it with np.asarray")
         raw = np.asarray(raw)
-    return raw if raw.dtype.isnative else raw.astype(raw.dtype.newbyteorder())
+    return raw if raw.dtype.isnative or not native else raw.astype(raw.dtype.newbyteorder())
 
 
+def stand_in_for(raw: Any, kind: Any = Handle) -> Any:
+    """The handle that has the contents of a raw array whose own memory is out of date, or None."""
+    if shadows and isinstance(raw, np.ndarray) and (found := shadowing(raw)):
+        return kind._of(None, View(*found)) if found[1] else found[0]
+    if not displaced or not is_array(raw) or hasattr(raw, "mask"):
+        return None
+    value = raw_value(raw, native=False)
+    root = displacing_root(value, kind._of(value, Storage(borrowed=True)))
+    return (
+        root
+        if root is None or isinstance(root, kind)
+        else kind._of(None, View(root, (Slice.of(keys.whole(value.shape)),)))
+    )
+
+
+_PYTHON_KINDS: dict[str, type] = {"i": int, "f": float, "c": complex}
 _Operand = TypeVar("_Operand", Value, ValueLike)
 
 
@@ -79,12 +98,14 @@ def operand(x: Any) -> ValueLike:
     if isinstance(x, list | tuple | range):
         return from_nested(x)
     if isinstance(x, int | float) and not isinstance(x, np.generic):
-        return int(x) if isinstance(x, int) else float(x)
-    value = raw_value(x)
-    if displaced and (root := displacing_root(value)) is not None:
-        return read(root)
+        return np.asarray(x)[()]  # In NumPy only Python's own numbers take the dtype of others.
+    value = raw_value(x, native=False)
+    if (shadows or displaced) and (handle := stand_in_for(x)) is not None:
+        return read(handle)
     trace = current_trace()
-    return value if trace is None else trace.capture(value)
+    if trace is not None:
+        return trace.capture(value)
+    return value if value.dtype.isnative else raw_value(x)
 
 
 def array_operand(x: Any) -> Value:
@@ -142,10 +163,10 @@ def common_device(sources: Sequence[Any], values: list[_Operand]) -> Device:
     return device
 
 
-def promotion_kind(value: ValueLike) -> Kind:
-    if not (isinstance(value, Tracer) and value.weak):
-        return kind_of(value)
-    return complex if value.dtype.kind == "c" else float
+def promotion_kind(source: Any, value: ValueLike) -> Kind:
+    if isinstance(source, Handle) and source.is_number:
+        return _PYTHON_KINDS.get(source._value.dtype.kind) or kind_of(value)
+    return kind_of(value)
 
 
 def operands(*sources: Any) -> list[Value]:
@@ -171,7 +192,7 @@ def promoted(*sources: Any, floating: bool = False) -> list[Value]:
     plain = [value for value in values if type(value) is Recorded and value.plain]
     if len(plain) == len(values) and all(value.dtype is plain[0].dtype for value in plain):
         return [*plain]
-    kinds = list(map(promotion_kind, values))
+    kinds = list(map(promotion_kind, sources, values))
     device = common_device(sources, values)
     dtype = promote_kinds([*kinds, float] if floating else kinds)
     dtype = device._backend.narrow(dtype, device)
@@ -184,7 +205,7 @@ def apply_elementwise(primitive: Elementwise, *sources: Any) -> Value:
         primitive = COMPLEX_FORMS[primitive]
     if not any(isinstance(value, Boxed) for value in values):
         return primitive(*values)
-    kinds = tuple(map(promotion_kind, values))
+    kinds = tuple(map(promotion_kind, sources, values))
     dtypes = primitive.signature_on(common_device(sources, values), kinds)
     return squares.apply(
         primitive, [v if is_python_scalar(v) else cast(v, d) for v, d in zip(values, dtypes)]

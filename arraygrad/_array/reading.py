@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-import operator
 import sys
 from typing import Any
 
 import numpy as np
 
-from arraygrad._array import advice, export, probes
+from arraygrad._array import conditions, export, probes
 from arraygrad._array.handle import Handle, dtype_of, peek, read, shape_of_handle
 from arraygrad._core.value import (
     Buffer,
@@ -21,8 +19,10 @@ from arraygrad._core.value import (
     is_tracked,
     stop_gradient,
 )
-
-_USE_NUMPY = "Where a function of the math module is the caller, use NumPy's of the same name."
+from arraygrad._graph.tracing import Traced
+from arraygrad._ops import elementwise
+from arraygrad._ops.fitting import cast
+from arraygrad._ops.shapes import index_dtype
 
 
 def _is_lazy(value: Any) -> bool:
@@ -37,32 +37,52 @@ class Readable(Handle):
     def item(self, *index: int) -> Any:
         """One element as a Python number. It is a constant: no gradient flows through it."""
         value = read(self)
-        if isinstance(value, Tracer) and advice.is_called_by_library():
-            export.refuse_if_tracked(value, "a library's call of x.item()")
+        if isinstance(value, Tracer) and (export.unseen_caller() or probes.is_called_by_library()):
+            export.refuse_if_tracked(value, "x.item()")
+        if value.dtype.kind in "biu" and value.size == 1 and not conditions.is_at_hand(value):
+            return conditions.decide(value, "x.item()")
         return computed(value, "x.item()").item(*index)
 
     def __bool__(self) -> bool:
         value = read(self)
-        if isinstance(value, Tracer):
-            probes.answer_if_lazy(value, sys._getframe(1))
-        return bool(computed(value, "a Python condition"))
+        if conditions.is_at_hand(value):
+            return bool(computed(value, "a Python condition"))
+        bool(np.broadcast_to(False, value.shape))  # It raises as NumPy does.
+        return bool(
+            conditions.decide(cast(stop_gradient(value), np.dtype(bool)), "a Python condition")
+        )
+
+    def _integer(self, rounding: Any, purpose: str) -> int:
+        value = stop_gradient(read(self))
+        if conditions.is_at_hand(value):
+            return int(
+                rounding.numpy(computed(value, purpose))
+                if value.dtype.kind == "f"
+                else computed(value, purpose)
+            )
+        int(np.broadcast_to(np.zeros((), value.dtype), value.shape))  # It raises as NumPy does.
+        if value.dtype.kind == "f":
+            fits = elementwise.abs(cast(value, np.dtype(float))) < 2.0**62
+            conditions.require(fits, lambda: ValueError("cannot convert this float to an integer"))
+            value = cast(rounding(value), index_dtype(device_of(value)))
+        return int(conditions.decide(value, purpose))
 
     def __int__(self) -> int:
-        return int(computed(read(self), "int(x)"))
+        return self._integer(elementwise.trunc, "int(x)")
 
     def __index__(self) -> int:
         if peek(self).dtype.kind not in "iu" or shape_of_handle(self):
             raise TypeError("only 0-d integer arrays can be used as an integer")
-        return operator.index(computed(read(self), "using an array as an integer"))
+        return self._integer(elementwise.trunc, "using an array as an integer")
 
     def __trunc__(self) -> int:
         return int(self)
 
     def __floor__(self) -> int:
-        return math.floor(computed(read(self), "math.floor(x)").item())
+        return self._integer(elementwise.floor, "math.floor(x)")
 
     def __ceil__(self) -> int:
-        return math.ceil(computed(read(self), "math.ceil(x)").item())
+        return self._integer(elementwise.ceil, "math.ceil(x)")
 
     def _host_copy_for_printing(self) -> np.ndarray[Any, Any] | None:
         value = read(self)
@@ -95,18 +115,24 @@ class Readable(Handle):
         host = self._host_copy_for_printing()
         return repr(self) if host is None else str(host)
 
+    def _for_text(self) -> np.ndarray[Any, Any]:
+        value = stop_gradient(read(self))
+        return computed(
+            value.level.shown(value) if type(value) is Traced else value, "formatting a value"
+        )
+
     def __format__(self, spec: str) -> str:
-        return format(computed(read(self), "formatting a value"), spec) if spec else str(self)
+        return format(self._for_text(), spec) if spec else str(self)
 
     # Exports, which refuse tracked values
 
-    def _exported_to_host(self, action: str, hint: str = "") -> np.ndarray[Any, Any]:
-        return computed(export.exported(self, action, hint), action)
+    def _exported_to_host(self, action: str) -> np.ndarray[Any, Any]:
+        return computed(export.exported(self, action), action)
 
     def __float__(self) -> float:
         if isinstance(peek(self), Tracer) and probes.is_percent_formatting(sys._getframe(1)):
-            return float(computed(read(self), "formatting a value"))
-        return float(self._exported_to_host("float(x)", _USE_NUMPY))
+            return float(self._for_text())
+        return float(self._exported_to_host("float(x)"))
 
     def __complex__(self) -> complex:
         return complex(self._exported_to_host("complex(x)"))
@@ -114,12 +140,12 @@ class Readable(Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if isinstance(read(self), Tracer) and probes.is_sparse_product(sys._getframe(1)):
             return np.array(None)
-        host = self._exported_to_host("converting to a NumPy array", advice.FROM_LIST)
+        host = self._exported_to_host("converting to a NumPy array")
         return np.array(host, dtype, copy=copy)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers. Refused for a tracked array."""
-        return self._exported_to_host("x.tolist()", "list(x) keeps the gradient.").tolist()
+        return self._exported_to_host("x.tolist()").tolist()
 
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements as bytes. Refused for a tracked array."""

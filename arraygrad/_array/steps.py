@@ -180,7 +180,7 @@ def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
 _BYTE = np.empty(1, np.uint8)
 
 
-def _follow(shape: Shape, strides: Sequence[int], path: Path) -> Any:
+def ghost_at(shape: Shape, strides: Sequence[int], path: Path) -> Any:
     """Walk a path with an array of bytes that owns no memory. None if NumPy would copy."""
     ghost = as_strided(_BYTE, shape, strides)
     for step in path:
@@ -216,7 +216,7 @@ def is_view_in_numpy(shape: Shape, layout: Sequence[int] | None, path: Path) -> 
     """Whether NumPy follows `path` without a copy. Only reshapes can make it copy."""
     if (layout is None and len(path) == 1) or has_unknown(shape):
         return True
-    return _follow(shape, layout or row_major_strides(shape), path) is not None
+    return ghost_at(shape, layout or row_major_strides(shape), path) is not None
 
 
 def shortest(root: Shape, path: Path) -> Path:
@@ -234,7 +234,7 @@ def shortest(root: Shape, path: Path) -> Path:
     largest = max(math.prod(step.shape) for step in path[:-1])
     if not 0 < 64 * math.prod(shape) <= min(largest, size):
         return path
-    ghost = _follow(root, row_major_strides(root), path)
+    ghost = ghost_at(root, row_major_strides(root), path)
     if ghost is None:
         return path
     offset = ghost.__array_interface__["data"][0] - _BYTE.__array_interface__["data"][0]

@@ -14,6 +14,7 @@ from arraygrad._autograd.sweep import sweep
 from arraygrad._autograd.tape import Recorded
 from arraygrad._autograd.transposing import optional_tape
 from arraygrad._core.mode import current_trace
+from arraygrad._core.pins import Trust
 from arraygrad._core.value import (
     Tracer,
     Value,
@@ -158,7 +159,8 @@ def register_hook(handle: Handle, function: Callable[[Any], Any]) -> Hook:
         seen = conjugate(g)
         given = kind._of(seen if isinstance(seen, Tracer) else copy(seen))
         trace = current_trace()
-        new = function(given) if trace is None else trace.call_hook(function, given)
+        with Trust(False):
+            new = function(given) if trace is None else trace.call_hook(function, given)
         return g if new is None else conjugate(matching(new, g, "result of a hook"))
 
     wrapped: Callable[[Value], Value] = hook

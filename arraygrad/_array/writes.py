@@ -8,8 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from arraygrad._array import outliving
+from arraygrad._array.geometry import path_between
 from arraygrad._array.handle import (
     Handle,
+    Storage,
     displaced,
     dtype_of,
     is_writable_buffer,
@@ -19,12 +21,15 @@ from arraygrad._array.handle import (
     root_layout,
     storage_of,
 )
+from arraygrad._array.operands import raw_value
+from arraygrad._array.shadows import Shadow, followed, home_for, joined, shadows
 from arraygrad._array.steps import Broadcast, Gather, Path, Slice, Step, extend, shortest
-from arraygrad._autograd.imperative import is_imperative, is_leaf
+from arraygrad._autograd.imperative import OUTERMOST_TAPE, is_imperative, is_leaf
 from arraygrad._core import keys, pins
-from arraygrad._core.mode import current_mode
-from arraygrad._core.value import Level, Shape, Tracer, Value, device_of, stop_gradient
+from arraygrad._core.mode import current_mode, current_trace
+from arraygrad._core.value import Level, Shape, Tracer, Value, device_of, layers, stop_gradient
 from arraygrad._devices.transfer import is_lent
+from arraygrad._errors import GradientLostError
 from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.shapes import copy, reshaped, to_device
 
@@ -102,6 +107,9 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
             "cannot write in place to an array made with requires_grad=True, whose gradient "
             "would be lost. Update it inside `with ag.no_grad():`, or write to a copy."
         )
+    if type(old) is np.ndarray and storage_of(root).borrowed and _needs_shadow(value):
+        root, path = _new_shadow(root, path)
+        old = root._value
     storage = storage_of(root)
     if _is_whole(path, old.shape):
         new = expand(to_device(value, device_of(old)), old.shape)
@@ -112,6 +120,70 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
         _replace(root, _put(old, shortest(old.shape, path), value, owned), owned=True)
     if storage.last_write is not None and storage.home is not None:
         _put_in_place(storage.home, path, stop_gradient(value))
+
+
+def _is_only_imperative(value: Value) -> bool:
+    return all(layer.level is OUTERMOST_TAPE for layer in layers(value))
+
+
+def _needs_shadow(value: Value) -> bool:
+    """The imperative tape never ends, so outside followed code it leaves the numbers in memory."""
+    return followed.get() or not isinstance(value, Tracer) or not _is_only_imperative(value)
+
+
+def _new_shadow(borrowed: Handle, path: Path) -> tuple[Handle, Path]:
+    """A root for all the memory of a raw array, and the path in it that `path` comes to."""
+    home = home_for(borrowed._value)
+    plain = np.ndarray.view(home, np.ndarray)
+    root = type(borrowed)._of(raw_value(plain), Storage())
+    root._link.shadow = Shadow(home)
+    return root, joined(path_between(plain, borrowed._value) or (), path)
+
+
+def _begin_shadow(root: Handle) -> None:
+    shadow, trace = root._link.shadow, current_trace()
+    # Under jit no code runs unseen, and the memory keeps what it held.
+    shadow.begin(root, poison=trace is None)
+    if trace is not None:
+        trace.on_exit.append(functools.partial(_drop_shadow, weakref.ref(root)))
+
+
+def _drop_shadow(reference: Callable[[], Handle | None]) -> None:
+    if (root := reference()) is not None and root._link.shadow is not None:
+        root._link.shadow.end(root)
+        root._link.shadow = None
+
+
+def shadow_new_memory(root: Handle, raw: Value) -> None:
+    """Make a root of a transform the shadow of memory that was allocated for the purpose."""
+    storage_of(root).shadow = Shadow(raw)
+    _begin_shadow(root)
+    _settle_on_exit(root, np.broadcast_to(np.zeros((), raw.dtype), raw.shape), root._value)
+
+
+def end_imperative_shadows() -> None:
+    """Followed code has ended, so memory that only the imperative tape tracks gets its numbers."""
+    for root in [root for roots in list(shadows.values()) for root in roots]:
+        if _is_only_imperative(root._value):
+            _end_shadow(root, root._value)
+
+
+def _end_shadow(root: Handle, contents: Value) -> None:
+    """Put `contents` into the memory that `root` shadows, and leave the root on that memory."""
+    storage, old = root._link, root._value
+    home = storage.shadow.home()
+    if storage.shadow.was_overwritten():
+        old.level.failure = old.level.failure or GradientLostError(
+            "code that arraygrad does not follow wrote to a NumPy array while that held tracked "
+            "values. Let it write to an array of its own, and copy from there."
+        )
+    _drop_shadow(lambda: root)
+    root._value, storage.owned = contents, False
+    if home is not None:
+        home[...] = stop_gradient(contents)
+        root._value, storage.borrowed = home, True
+        if isinstance(contents, Tracer):
+            _replace(root, contents, owned=False)
 
 
 def _write_beneath(root: Handle, path: Path, value: Value) -> None:
@@ -133,6 +205,13 @@ def _write_beneath(root: Handle, path: Path, value: Value) -> None:
 def _replace(root: Handle, new: Value, *, owned: bool) -> None:
     old, storage = root._value, storage_of(root)
     storage.layout = root_layout(root)
+    if storage.shadow is not None:
+        if not (isinstance(new, Tracer) and _needs_shadow(new)):
+            return _end_shadow(root, new)
+        if not isinstance(old, Tracer):
+            if not all(layer.level.differentiates for layer in layers(new)):
+                old = copy(old)  # vmap puts this back.
+            _begin_shadow(root)
     if not isinstance(new, Tracer):
         if storage.home is not None:
             _put_in_place(storage.home, (), new)

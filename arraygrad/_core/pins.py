@@ -1,23 +1,25 @@
 """Keeping saved values safe from later writes to memory that users can reach.
 
-A small buffer is copied when it is saved. A large one is pinned: a write through arraygrad first
-gives the pin its own copy, and a spot check catches writes behind our back.
+A small buffer is copied when it is saved. A large one is pinned: a write through arraygrad or in
+followed Python first gives the pin its own copy. Before any other code runs, the pin takes a hash
+of all its contents, which is compared before they are used.
 """
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from arraygrad._core.value import Buffer, Tracer, Value, box, device_of, unbox
 
 COPY_LIMIT = 64 * 1024
-_SPOTS = 64
 
 #: How many writes to raw memory have gone through arraygrad.
 writes = 0
@@ -49,17 +51,21 @@ def is_small(buffer: Value) -> bool:
     return buffer.size * buffer.dtype.itemsize <= COPY_LIMIT
 
 
-@functools.lru_cache(maxsize=64)
-def _spots(size: int) -> np.ndarray[Any, Any]:
-    # Golden-ratio steps never fall in line with the rows of a matrix.
-    inner = (np.arange(_SPOTS - 1) * 0.6180339887498949 % 1 * size).astype(np.intp)
-    return np.append(inner, size - 1)
+def _host_view(buffer: Value) -> Any:
+    return device_of(buffer)._backend.host_view(unbox(buffer))
 
 
-def spot_check(buffer: Value) -> bytes:
-    """A sample of the contents, where the host can read them for free."""
-    host = device_of(buffer)._backend.host_view(unbox(buffer))
-    return b"" if host is None or not host.size else host.flat[_spots(host.size)].tobytes()
+def fingerprint(buffer: Value) -> int | None:
+    """A hash of all the contents, where the host can read them for free."""
+    if (host := _host_view(buffer)) is None:
+        return None
+    digest = xxhash.xxh3_128()
+    if host.size:
+        host = host[(*(slice(None) if stride else slice(1) for stride in host.strides), ...)]
+        flags: Any = ["external_loop", "buffered", "growinner"]
+        for run in np.nditer(host, flags, [["readonly", "contig"]], buffersize=COPY_LIMIT):
+            digest.update(run)
+    return digest.intdigest()
 
 
 def _memory_key(buffer: Value) -> Hashable:
@@ -74,22 +80,64 @@ _groups: weakref.WeakValueDictionary[Hashable, _PinGroup] = weakref.WeakValueDic
 _lock = threading.Lock()
 
 
+#: The pins whose memory only followed code could have written to.
+_trusted: weakref.WeakSet[Pin] = weakref.WeakSet()
+_is_trusting: ContextVar[bool] = ContextVar("trusting", default=False)
+
+
+class Trust:
+    """Inside its ``with`` block each write to raw memory is announced, or with False, may not be."""
+
+    __slots__ = ("_is_on", "_token")
+
+    def __init__(self, is_on: bool = True) -> None:
+        self._is_on = is_on
+
+    def __enter__(self) -> None:
+        self._token = _is_trusting.set(self._is_on)
+        if not self._is_on:
+            distrust()
+
+    def __exit__(self, *error: object) -> None:
+        _is_trusting.reset(self._token)
+        if not _is_trusting.get():
+            distrust()
+
+
+def distrust() -> None:
+    """Code is about to run that may write to any memory unannounced."""
+    while _trusted:
+        with contextlib.suppress(KeyError):  # Another thread may have taken the last.
+            _trusted.pop().take_fingerprint()
+
+
 class Pin:
     """A saved value whose memory others can still write to."""
 
-    __slots__ = ("__weakref__", "_groups", "_sample", "value")
+    __slots__ = ("__weakref__", "_fingerprint", "_groups", "value")
 
-    def __init__(self, value: Value, sample: list[bytes]) -> None:
+    def __init__(self, value: Value) -> None:
         self.value = value
-        self._sample = sample
+        self._fingerprint: list[int | None] | None = None
+        if _is_trusting.get():
+            _trusted.add(self)
+        else:
+            self.take_fingerprint()
         with _lock:
             keys = map(_memory_key, writable_buffers(value))
             self._groups = [_groups.setdefault(key, _PinGroup()) for key in keys]
             for group in self._groups:
                 group[id(value)] = self
 
+    def take_fingerprint(self) -> None:
+        self._fingerprint = list(map(fingerprint, writable_buffers(self.value)))
+
+    def is_intact(self) -> bool:
+        found = self._fingerprint
+        return found is None or found == list(map(fingerprint, writable_buffers(self.value)))
+
     def get(self) -> Value:
-        if _sample(self.value) != self._sample:
+        if not self.is_intact():
             raise RuntimeError(
                 f"an array of shape {self.value.shape} was changed in place after an operation "
                 "saved it for the backward pass. Pass a copy to that operation, or write "
@@ -97,9 +145,12 @@ class Pin:
             )
         return self.value
 
-
-def _sample(value: Value) -> list[bytes]:
-    return [spot_check(buffer) for buffer in writable_buffers(value)]
+    def take_copy(self) -> None:
+        """Leave the memory, which is about to be written to."""
+        is_intact = self.is_intact()
+        self.value = map_buffers(copy_buffer, self.value)
+        _trusted.discard(self)
+        self._fingerprint = None if is_intact else []
 
 
 def protect(value: Value) -> Value | Pin:
@@ -111,14 +162,12 @@ def protect(value: Value) -> Value | Pin:
         # Dask's own writes rebind the object, so another object for the same tasks is safe.
         is_lazy = type(value) is Buffer and value.device._backend.lazy
         return copy_buffer(value) if is_lazy else value
-    if all(map(is_small, buffers)):
+    # What the host cannot hash for free, as on a GPU, costs less to copy.
+    if all(map(is_small, buffers)) or any(_host_view(buffer) is None for buffer in buffers):
         return map_buffers(copy_buffer, value)
-    sample = _sample(value)
     group = _groups.get(_memory_key(buffers[0]))
     pin = None if group is None else group.get(id(value))
-    if pin is not None and pin.value is value and pin._sample == sample:
-        return pin
-    return Pin(value, sample)
+    return pin if pin is not None and pin.value is value and pin.is_intact() else Pin(value)
 
 
 def release(buffer: Value) -> None:
@@ -130,4 +179,4 @@ def release(buffer: Value) -> None:
     with _lock:
         group = _groups.pop(_memory_key(buffer), None)
         for pin in [] if group is None else list(group.values()):
-            pin.value = map_buffers(copy_buffer, pin.value)
+            pin.take_copy()

@@ -134,7 +134,7 @@ class Level:
         return EscapedValueError(
             f"this value escaped from {self.name}, which has returned. Return it from the "
             "function (has_aux=True carries extra results) instead of storing it outside, or "
-            "store ag.stop_gradient(x) or x.item()."
+            "store ag.stop_gradient(x)."
         )
 
     def __enter__(self) -> Self:
@@ -223,8 +223,6 @@ class Tracer(Boxed):
     """A value with what a transform adds to it."""
 
     __slots__ = ()
-    #: True for a stand-in for a Python float, which takes the dtype of the other operands.
-    weak: bool = False
 
     def parts(self) -> tuple[Value, ...]:
         """The values of lower levels inside this one, the primal first."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,15 +19,19 @@ from arraygrad._core.value import (
     Spec,
     Tracer,
     Value,
+    computed,
     device_of,
     is_python_scalar,
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import has_unknown
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._errors import JitFallbackError, user_line
+from arraygrad._errors import CannotCompileError, Obstacle, user_line
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node, ancestry
 from arraygrad._graph.replay import evaluate
+from arraygrad._ops.fitting import cast, full
+from arraygrad._ops.indexing import gather
+from arraygrad._ops.shapes import index_dtype
 
 #: Compile time is linear in the graph, and past this it is no longer worth the wait.
 MAX_OPERATIONS = 500_000
@@ -35,15 +40,14 @@ MAX_OPERATIONS = 500_000
 class Traced(Tracer):
     """A node while its trace runs. `dynamic` means that it depends on arguments or on chance."""
 
-    __slots__ = ("dynamic", "layout", "node", "weak")
+    __slots__ = ("dynamic", "layout", "node")
 
-    def __init__(self, level: GraphLevel, node: Node, dynamic: bool, weak: bool = False) -> None:
+    def __init__(self, level: GraphLevel, node: Node, dynamic: bool) -> None:
         self.level = level
         self.node = node
         self.shape = node.shape
         self.dtype = node.dtype
         self.dynamic = dynamic
-        self.weak = weak
         #: The strides of an input that is not row-major, which decide what reshapes are views.
         self.layout: tuple[int, ...] | None = None
 
@@ -54,12 +58,9 @@ class Traced(Tracer):
     def parts(self) -> tuple[Value, ...]:
         return ()
 
-    def as_weak(self) -> Traced:
-        return Traced(self.level, self.node, self.dynamic, weak=True)
-
     def stopped(self) -> Value:
         node = self.level.add(STOP, (self.node,), {}, self, self.device)
-        return Traced(self.level, node, self.dynamic, self.weak)
+        return Traced(self.level, node, self.dynamic)
 
     def concrete(self, purpose: str) -> Value:
         if self.dynamic:
@@ -74,6 +75,10 @@ def _narrowed(spec: Spec, device: Device) -> Spec:
 class GraphLevel(Level):
     #: Whether an input is tracked by a level outside the trace.
     tracks_inputs = False
+    #: The log of what the user's Python reads, for a level that traces such code.
+    reads: Any = None
+    #: Whether it may keep to one side of a branch on values.
+    takes_branches = False
 
     def __init__(self, name: str = "jit") -> None:
         super().__init__(name)
@@ -83,9 +88,8 @@ class GraphLevel(Level):
         self.examples: dict[Node, Value] = {}
         self._known: dict[Node, Value] = {}
 
-    def refuse(self, reason: str) -> NoReturn:
-        filename, line = user_line()
-        error = JitFallbackError(f"{reason}, at {filename}:{line}")
+    def refuse(self, reason: str, *advice: str) -> NoReturn:
+        error = CannotCompileError(Obstacle(reason, user_line(), *advice))
         self.failure = self.failure or error
         raise error
 
@@ -137,6 +141,32 @@ class GraphLevel(Level):
 
     def call_hook(self, hook: Callable[[Any], Any], cotangent: Any) -> Any:
         return hook(cotangent)
+
+    def decide(self, value: Traced, purpose: str) -> Any:
+        """The one boolean or integer in `value`."""
+        return computed(value, purpose).item()
+
+    def require(self, condition: Traced) -> None:
+        """Make the graph fail unless `condition` holds. It does so by an index out of range."""
+        device = condition.device
+        position = cast(~condition, index_dtype(device))
+        gather(full((1,), False, np.dtype(bool), device), position, axis=0)
+
+    def shown(self, value: Traced) -> Value:
+        """The numbers for a text."""
+        return value
+
+    def ask(self, name: str, question: Callable[..., Any], values: Sequence[Value]) -> Any:
+        """``question(*values)``, which needs real arrays and gives no floating-point number."""
+        self.refuse(f"{name} needs the values of its arguments")
+
+    @contextlib.contextmanager
+    def without_branches(self) -> Iterator[None]:
+        before, self.takes_branches = self.takes_branches, False
+        try:
+            yield
+        finally:
+            self.takes_branches = before
 
     def freeze(self, node: Node, purpose: str) -> Value:
         """The present contents of an input, on which the trace depends from now on."""

@@ -11,7 +11,7 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.export import is_known
 from arraygrad._array.handle import locate, make_view, peek, read, root_layout
 from arraygrad._array.operands import array_operand, is_array, is_operand, promotion_kind
-from arraygrad._array.steps import Broadcast, _follow, row_major_strides
+from arraygrad._array.steps import Broadcast, ghost_at, row_major_strides
 from arraygrad._core.value import is_pending, stop_gradient, to_host
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.elementwise import as_complex
@@ -43,7 +43,7 @@ def complain_if(fault: Array, error: Exception) -> None:
 
 def weak_type(x: ArrayLike) -> type | None:
     """The type of a Python number or of its stand-in under jit, which takes the dtype of arrays."""
-    kind = promotion_kind(peek(x)) if type(x) is Array else type(x)
+    kind = promotion_kind(x, peek(x)) if isinstance(x, Array) else type(x)
     return kind if kind is float or kind is int or kind is complex else None
 
 
@@ -178,5 +178,5 @@ def layout(x: Array) -> np.ndarray[Any, Any]:
     """An array of bytes with the strides, in elements, that `x` has in NumPy. Never read it."""
     root, path = locate(x)
     shape = root._value.shape
-    ghost = _follow(shape, root_layout(root) or row_major_strides(shape), path)
-    return _follow(x.shape, row_major_strides(x.shape), ()) if ghost is None else ghost
+    ghost = ghost_at(shape, root_layout(root) or row_major_strides(shape), path)
+    return ghost_at(x.shape, row_major_strides(x.shape), ()) if ghost is None else ghost

@@ -190,7 +190,7 @@ def linspace(
     *,
     device: Any = None,
 ) -> Any:
-    like = next((end for end in (start, stop) if type(end) is Array), None)
+    like = next((end for end in (start, stop) if isinstance(end, Array)), None)
     like = as_array(start) if like is None else like
     namespace = like.__array_namespace__()
     samples = namespace.linspace(start, stop, num, dtype=dtype, device=device, endpoint=endpoint)

@@ -49,6 +49,6 @@ def _may_repeat_with(x: Any) -> bool:
 
 def _blank(x: Any) -> Any:
     """Integers are 0, which is an index into anything. NumPy's arrays are safe from writes."""
-    if type(x) is Array:
+    if isinstance(x, Array):
         return np.full(x.shape, x.dtype.kind in "fc", x.dtype)
     return x.copy() if isinstance(x, np.ndarray) else x

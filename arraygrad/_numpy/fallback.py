@@ -5,7 +5,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._array import advice
 from arraygrad._array.array import Array, borrow, new_array
 from arraygrad._array.export import exported
 from arraygrad._array.handle import peek, read
@@ -18,13 +17,11 @@ Function: TypeAlias = Callable[..., Any]
 #: NumPy's default for a keyword that was not given.
 NO_VALUE: Any = np._NoValue
 
-_NO_VERSION = "arraygrad has no differentiable version of it."
-
 
 def has_own_dispatch(x: Any) -> bool:
     """Whether `x` belongs to another library that may know how to combine it with an Array."""
     handler = getattr(type(x), "__array_ufunc__", np.ndarray.__array_ufunc__)
-    return type(x) is not Array and handler is not np.ndarray.__array_ufunc__
+    return not isinstance(x, Array) and handler is not np.ndarray.__array_ufunc__
 
 
 def mapped(function: Function, tree: Any) -> Any:
@@ -44,8 +41,8 @@ def _run(
     def unwrapped(x: Any) -> Any:
         if not isinstance(x, Array | np.ndarray):
             return x
-        host: Any = to_numpy(x) if type(x) is Array else x
-        if type(x) is Array and not (
+        host: Any = to_numpy(x) if isinstance(x, Array) else x
+        if isinstance(x, Array) and not (
             type(peek(x)) is np.ndarray and np.may_share_memory(host, peek(x))
         ):
             host = host.view()
@@ -72,7 +69,7 @@ def run_on_constants(
     """The result of NumPy's own function, as Arrays on the device of `like`."""
 
     def to_numpy(x: Array) -> Any:
-        return to_host(exported(x, name, _NO_VERSION), name)
+        return to_host(exported(x, name), name)
 
     return _run(function, to_numpy, args, kwargs, like)
 
@@ -82,9 +79,7 @@ def write_constants(
 ) -> Any:
     """As `run_on_constants`, for a function that is to write into a NumPy array."""
     action = f"{name} into a NumPy array"
-    return _run(
-        function, lambda x: x._exported_to_host(action, advice.INTO_RAW), args, kwargs, like
-    )
+    return _run(function, lambda x: x._exported_to_host(action), args, kwargs, like)
 
 
 def run_on_contents(
@@ -100,6 +95,6 @@ def run_on_shapes(
     """For functions that look only at shapes and dtypes."""
 
     def blank(x: Any) -> Any:
-        return np.broadcast_to(np.zeros((), x.dtype), x.shape) if type(x) is Array else x
+        return np.broadcast_to(np.zeros((), x.dtype), x.shape) if isinstance(x, Array) else x
 
     return function(*mapped(blank, args), **mapped(blank, kwargs))

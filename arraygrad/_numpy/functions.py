@@ -108,7 +108,7 @@ def array_function(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    if len(types) > 1 and not all(kind is Array or issubclass(kind, np.ndarray) for kind in types):
+    if len(types) > 1 and not all(issubclass(kind, Array | np.ndarray) for kind in types):
         return NotImplemented
     ours = table.VERSIONS.get(function)
     if ours is not None and (

@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 
 from arraygrad._api.standard import StandardFunctions as xp
-from arraygrad._array import advice, export
+from arraygrad._array import export
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._array.handle import read
 from arraygrad._core import pins
 from arraygrad._core.mode import current_trace
 from arraygrad._numpy._common import filled
 from arraygrad._numpy.selection import copyto
-
-_INSTEAD = f"Write raw = raw + x instead of raw += x, and leave out `out=`. {advice.INTO_RAW}"
 
 
 def store(
@@ -37,9 +35,9 @@ def store(
         return out
     action = f"storing the result of {name} in a NumPy array"
     if (trace := current_trace()) is not None:
-        export.refuse_if_tracked(read(result), action, _INSTEAD)
+        export.refuse_if_tracked(read(result), action)
         trace.refuse(f"{action} cannot be compiled")
-    values = result._exported_to_host(action, _INSTEAD)
+    values = result._exported_to_host(action)
     pins.release(out)
     np.copyto(out, values, casting, np.asarray(where))
     return out

@@ -20,7 +20,7 @@ from arraygrad._special.calling import complex_function
 def _degrees(n: Any) -> np.ndarray:
     if is_array(n):
         purpose = "using it as the degree of a polynomial"
-        n = to_host(exported(n, purpose) if type(n) is Array else array_operand(n), purpose)
+        n = to_host(exported(n, purpose) if isinstance(n, Array) else array_operand(n), purpose)
     degrees = np.asarray(n)
     if degrees.dtype.kind not in "iuf" or not np.all(np.isfinite(n) & (degrees == degrees.round())):
         raise TypeError(f"the degree of a polynomial must be a whole number, not {degrees}")

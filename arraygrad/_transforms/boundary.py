@@ -3,19 +3,27 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
+from arraygrad._array import shadows
 from arraygrad._array.array import Array, borrow, wrap
-from arraygrad._array.operands import array_operand, is_array
+from arraygrad._array.numbers import number
+from arraygrad._array.operands import array_operand, is_array, stand_in_for
 from arraygrad._autograd.imperative import leave_scope
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import copy_buffer, map_buffers
 from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, is_inexact, layers, unbox
 from arraygrad._devices.registry import backend_of_array
+from arraygrad._errors import GradientLostError
+from arraygrad._follow.running import call_followed
 from arraygrad._transforms import trees
+from arraygrad._transforms.arguments import with_own_classes
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
+_PLAIN = frozenset({np.ndarray, float, Array})
 
 
 class Transformed:
@@ -23,6 +31,9 @@ class Transformed:
 
     Unlike a closure it can be pickled, and it binds as a method as a function does.
     """
+
+    #: The attributes through which it reaches the user's code, which jit has to watch.
+    _reaches = ("_function",)
 
     def __init__(self, run: Function, function: Function, *options: Any) -> None:
         if not callable(function):
@@ -68,16 +79,29 @@ def own_copy(value: Value) -> Value:
     return value if isinstance(value, Tracer) else map_buffers(copy_buffer, value)
 
 
+def _refuse_if_poisoned(value: Value) -> None:
+    while isinstance(value, Tracer) and value.parts():
+        value = value.parts()[0]
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fc":
+        if np.isnan(value).any() and shadows.is_poisoned(value):
+            raise GradientLostError(
+                "code that arraygrad does not follow read the memory of a NumPy array while that "
+                "held tracked values. Give it ag.stop_gradient(array), or a rule with ag.custom_vjp."
+            )
+
+
 def result_value(leaf: Any) -> Value:
     """The value of an array that a user's function returned."""
     value = array_operand(leaf)
     next(layers(value), None)  # Raises if it escaped from an earlier transform.
+    if shadows.has_poisoned:
+        _refuse_if_poisoned(value)
     return leave_scope(value)
 
 
 def usable(leaf: Any) -> Any:
     """An argument that is passed through, wrapped if its own operators would refuse an Array."""
-    backend = backend_of_array(leaf) if type(leaf) is not Array else None
+    backend = backend_of_array(leaf) if not isinstance(leaf, Array) else None
     return leaf if backend is None or backend.defers_to_arrays else borrow(leaf)
 
 
@@ -98,6 +122,18 @@ def differentiable_value(leaf: Any, caller: str, position: int) -> Value:
             "Convert it to float (write 1.0, not 1), or leave it out of argnums."
         )
     return value
+
+
+def as_tracked(leaf: Any) -> Any:
+    """The Array for a plain NumPy array that holds values of a transform; otherwise `leaf`."""
+    found = stand_in_for(leaf, Array) if type(leaf) is np.ndarray else None
+    return leaf if found is None else found
+
+
+class _Slot(NamedTuple):
+    """Where an array goes in the auxiliary result."""
+
+    is_number: bool
 
 
 class FlatFunction:
@@ -151,7 +187,11 @@ class FlatFunction:
         # A primal that has no tracer must not expose the caller's array to writes.
         chosen = dict(zip(self._positions, self._nested([wrap(own_copy(v)) for v in values])))
         args = [chosen[k] if k in chosen else pass_through(a) for k, a in enumerate(self._args)]
-        result = self._function(*args, **(pass_through(self._kwargs) if self._kwargs else {}))
+        for position in self._positions:
+            if type(self._args[position]) not in _PLAIN:
+                args[position] = with_own_classes(args[position], self._args[position])
+        kwargs = pass_through(self._kwargs) if self._kwargs else {}
+        result = call_followed(self._function, *args, **kwargs)
         aux = None
         if self._has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
@@ -169,10 +209,11 @@ class FlatFunction:
                     f"{type(leaf).__name__}. Return other things as aux, with has_aux=True."
                 )
         aux_leaves, self._aux_structure = trees.flatten(aux)
-        self._aux = [... if type(leaf) is Array else leaf for leaf in aux_leaves]
+        arrays = list(map(as_tracked, aux_leaves))
+        self._aux = [_Slot(a.is_number) if isinstance(a, Array) else a for a in arrays]
         return [
             *map(result_value, leaves),
-            *(result_value(a) for a in aux_leaves if type(a) is Array),
+            *(result_value(a) for a in arrays if isinstance(a, Array)),
         ]
 
     def deliver(self, values: Sequence[Value]) -> list[Any]:
@@ -182,5 +223,10 @@ class FlatFunction:
         return self.structure.unflatten(self.deliver(list(map(own_copy, outputs[: self.count]))))
 
     def aux(self, outputs: Sequence[Value]) -> Any:
-        arrays = iter(self.deliver(list(map(own_copy, outputs[self.count :]))))
-        return self._aux_structure.unflatten([next(arrays) if a is ... else a for a in self._aux])
+        values = map(own_copy, outputs[self.count :])
+        return self._aux_structure.unflatten(
+            (number(next(values)) if a.is_number else deliver(next(values), self.raw))
+            if type(a) is _Slot
+            else a
+            for a in self._aux
+        )

@@ -6,6 +6,7 @@ from typing import Any
 from arraygrad._array.tracking import matching, unit_cotangent
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
+from arraygrad._core.pins import Trust
 from arraygrad._core.value import Value, is_inexact
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.fitting import zeros_like
@@ -27,10 +28,7 @@ def _gradients(cotangents: Sequence[Value | None], primals: Sequence[Value]) -> 
     return [laid_out_like(zeros_like(p) if c is None else conjugate(c), p) for c, p in pairs]
 
 
-def _value_and_grad(
-    f: Function, args: Any, kwargs: Any, argnums: Argnums, has_aux: bool, with_value: bool = True
-) -> Any:
-    flat = FlatFunction(f, args, kwargs, argnums, "grad", has_aux)
+def _swept(flat: FlatFunction) -> tuple[Sequence[Value], Sequence[Value | None]]:
     outputs, pullback = linearize(flat, flat.primals, "grad")
     if not flat.structure.is_leaf():
         raise TypeError(
@@ -38,7 +36,15 @@ def _value_and_grad(
             "one number; has_aux=True carries extra results."
         )
     seed = unit_cotangent(outputs[0], "grad", "use ag.jacobian or ag.vjp")
-    cotangents = pullback([seed], retain=False)
+    return outputs, pullback([seed], retain=False)
+
+
+def _value_and_grad(
+    f: Function, args: Any, kwargs: Any, argnums: Argnums, has_aux: bool, with_value: bool = True
+) -> Any:
+    flat = FlatFunction(f, args, kwargs, argnums, "grad", has_aux)
+    with Trust():  # What is saved is used before the caller can write to it.
+        outputs, cotangents = _swept(flat)
     gradient = flat.like_arguments(flat.deliver(_gradients(cotangents, flat.primals)))
     if not with_value:
         return (gradient, flat.aux(outputs)) if has_aux else gradient

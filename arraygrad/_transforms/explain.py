@@ -1,16 +1,19 @@
 """Showing what jit makes of a function."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from arraygrad._compiler.executors import Description, describe, target_of
 from arraygrad._compiler.fusion.ir import Kernel, LibraryCall
+from arraygrad._errors import CannotCompileError
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._graph.printing import graph_dot, graph_text
 from arraygrad._transforms.boundary import Function
 from arraygrad._transforms.jit.arguments import Arguments
-from arraygrad._transforms.jit.guards import Survey
-from arraygrad._transforms.jit.trace import Trace
+from arraygrad._transforms.jit.call import Compiled
+from arraygrad._transforms.jit.trace import Trace, traced
 
 _TARGETS = ("cpu", "cuda")
 #: Graphviz takes minutes over more nodes than this.
@@ -28,10 +31,20 @@ class KernelSource:
 class Explanation:
     """What `jit` makes of a function. ``str()`` shows the graph before and after optimisation."""
 
-    def __init__(self, title: str, traced: Graph, description: Description) -> None:
+    def __init__(
+        self,
+        title: str,
+        traced: Graph | None,
+        description: Description | None,
+        history: Sequence[str],
+        branches: Sequence[tuple[str, int]] = (),
+    ) -> None:
         self._title = title
         self._traced = traced
-        self._graph, self._plan, sources = description
+        self._graph, self._plan, sources = description or (Graph([], [], []), None, {})
+        self._branches = list(dict.fromkeys(branches))
+        #: Why a compiled function was traced again or runs eagerly, each with the user's line.
+        self.reasons = list(history)
         self._names = {kernel: f"kernel_{number}" for number, kernel in enumerate(sources)}
         #: The fused kernels, in the order in which they run.
         self.kernels = [KernelSource(self._names[kernel], text) for kernel, text in sources.items()]
@@ -45,7 +58,15 @@ class Explanation:
         return f"  {self._names[step]}: loops over {loops}"
 
     def __str__(self) -> str:
+        reasons = [f"{self._title} {'was ' * r.startswith('traced')}{r}" for r in self.reasons]
+        if self._traced is None:
+            return "\n".join(reasons)
         parts = [
+            *reasons,
+            *(
+                f"It holds for one side of the branch at {file}:{line}"
+                for file, line in self._branches
+            ),
             f"{self._title} as traced, {len(self._traced.nodes)} operations:",
             graph_text(self._traced),
             f"\nafter optimisation, {len(self._graph.nodes)} operations:",
@@ -98,25 +119,28 @@ def explain(f: Function, *args: Any, target: str | None = None) -> Explanation:
 
     The result prints as the graph before and after optimisation. It has ``to_dot()`` and
     ``kernels``, each with a ``name`` and a ``source``. `target` is ``"cpu"`` or ``"cuda"``, which
-    needs no GPU; by default it follows the arguments. Raises `JitFallbackError` for a function that
-    cannot be compiled.
+    needs no GPU; by default it follows the arguments. For a function that `jit` made, its
+    ``reasons`` say why that was traced again or runs eagerly. For any other that cannot be
+    compiled, this raises `JitFallbackError`.
 
     >>> ag.explain(ag.grad(lambda x: xp.sum(xp.sin(x) ** 2)), np.ones(1000)).kernels
     [KernelSource(name='kernel_0')]
     """
     if target is not None and target not in _TARGETS:
         raise ValueError(f"target must be 'cpu', 'cuda' or None, not {target!r}")
-    arguments = Arguments(args, {})
-    survey = Survey([f, *arguments.statics])
-    try:
-        graph = (
-            Trace(survey)
-            .run(
-                lambda stand_ins: arguments.call(f, stand_ins), arguments.sources, arguments.values
-            )
-            .graph
-        )
-    finally:
-        survey.undo()
+    history = list(f._cache.history) if type(f) is Compiled else []
     title = getattr(f, "__name__", "the function")
-    return Explanation(title, graph, describe(graph, target or target_of(graph)))
+    arguments = Arguments(args, {})
+    call = functools.partial(arguments.call, f)
+    try:
+        trace, found = traced(
+            Trace, call, arguments.sources, arguments.values, [f], arguments.statics
+        )
+    except CannotCompileError as error:
+        if type(f) is not Compiled:
+            raise
+        return Explanation(title, None, None, history or [f"runs eagerly because {error.obstacle}"])
+    trace.reads.stores.undo()
+    description = describe(found.graph, target or target_of(found.graph))
+    branches = [condition.line for condition in found.conditions if not condition.is_check]
+    return Explanation(title, found.graph, description, history, branches)

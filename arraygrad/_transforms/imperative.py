@@ -6,9 +6,13 @@ from typing import Any
 
 from arraygrad._array import export, tracking
 from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.handle import read
+from arraygrad._array.numbers import Number, number
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.value import next_rank
+from arraygrad._core.value import stop_gradient as stopped_value
 from arraygrad._transforms import trees
+from arraygrad._transforms.boundary import as_tracked
 
 
 @contextmanager
@@ -31,7 +35,14 @@ def stop_gradient(x: Any) -> Any:
     >>> ag.grad(lambda x: x * ag.stop_gradient(x))(3.0)
     np.float64(3.0)
     """
-    return trees.map_leaves(lambda leaf: export.snapshot(leaf) if type(leaf) is Array else leaf, x)
+    return trees.map_leaves(_stopped, x)
+
+
+def _stopped(leaf: Any) -> Any:
+    if type(leaf) is Number:
+        return number(stopped_value(read(leaf)))
+    array = as_tracked(leaf)
+    return export.snapshot(array) if type(array) is Array else leaf
 
 
 def gradients(y: Array, sources: Any, cotangent: ArrayLike | None = None) -> Any:

@@ -1,32 +1,38 @@
 """Tracing a function inside another transform, with all that it closes over as further inputs."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import Any
 
-import numpy as np
-
 from arraygrad._array.array import Array, wrap
-from arraygrad._array.handle import peek
-from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Tracer, Value, ValueLike, concrete
+from arraygrad._array.numbers import Number
+from arraygrad._core.value import Tracer, Value, ValueLike
+from arraygrad._follow import twins
+from arraygrad._follow.lifting import reaches
 from arraygrad._graph.graph import Graph
-from arraygrad._transforms.jit.guards import Survey
-from arraygrad._transforms.jit.surroundings import Surroundings
-from arraygrad._transforms.jit.trace import Trace, source_value
+from arraygrad._graph.tracing import GraphLevel
+from arraygrad._transforms.jit import paths
+from arraygrad._transforms.jit.paths import Condition
+from arraygrad._transforms.jit.results import Result, is_stand_in
+from arraygrad._transforms.jit.trace import Trace, source_value, traced
+
+#: How many objects are searched for an Array of a transform.
+_SEARCHED = 20_000
 
 
 class InnerTrace(Trace):
     """A trace whose refusal is no failure: its caller then runs the function as it is."""
 
-    def __init__(self, survey: Survey) -> None:
-        super().__init__(survey)
-        self._outer = current_trace()
+    takes_branches = False
 
-    def borrow(self, value: Value) -> Array:
-        if self._outer is not None and isinstance(value, np.generic):
-            self._outer.borrow(value)  # Its guards must know that NumPy computed something.
-        return super().borrow(value)
+    def finish_conditions(self, outputs: list[Value]) -> list[Condition]:
+        # A graph that fails, at any depth, makes jit run the call eagerly.
+        for check in paths.merged(self.conditions) if self.outer is not None else ():
+            GraphLevel.require(self, check.value)
+        return []
 
 
 @dataclass
@@ -43,44 +49,72 @@ class Staged:
     captured: list[Value]
     #: The positions of inputs, each with that of its new contents among the outputs.
     written: dict[int, int]
-    #: What the function could reach, for seeing and taking back what it did to Python's state.
-    survey: Survey
+    #: Whether it changed Python state that it had read, so that its next call may differ.
+    alters_state: bool
+    #: It takes back what the function did to Python's state.
+    undo: Callable[[], None]
 
 
 def stage(
-    function: Callable[..., Sequence[Value]], like: Sequence[Value], roots: Sequence[Any]
+    function: Callable[..., Sequence[Value]],
+    like: Sequence[Value],
+    roots: Sequence[Any],
+    numbers: Sequence[bool] = (),
 ) -> Staged | None:
     """The graph of `function` for Arrays like `like`, or None if a graph cannot stand for it.
 
-    `roots` are the user's objects that `function` calls or reads.
+    `roots` are the user's objects that `function` follows or reads. `numbers` marks the leading
+    arguments that stand for Python's numbers.
     """
-    survey = Survey(roots)
-    sources = [0.0 if getattr(value, "weak", False) else Array._of(value) for value in like]
-    try:
-        found = InnerTrace(survey).run(
-            lambda arrays: list(map(wrap, function(*arrays))), sources, like
-        )
-    except Exception:  # If the fault is the function's own, running it raises the same again.
-        survey.undo()
+    if not twins.IS_SUPPORTED:
         return None
-    captured = found.guards.captured()
+    kinds = [Number if k < len(numbers) and numbers[k] else Array for k in range(len(like))]
+    sources = [kind._of(value) for kind, value in zip(kinds, like)]
+
+    def call(arrays: list[Array]) -> list[Array]:
+        return [
+            Array._of(value) if isinstance(value, Tracer) else wrap(value)
+            for value in function(*arrays)
+        ]
+
+    try:
+        trace, found = traced(InnerTrace, call, sources, like, roots)
+    except Exception:  # If the fault is the function's own, running it raises the same again.
+        return None
+    count = len(found.found) - len(found.stores)
+    captured, owners = found.found[:count], found.found[count:]
+    values = [*like, *map(source_value, captured)]
     written = {position: output for position, output, _ in found.writes}
-    if captured is not None and not any(untracked for _, _, untracked in found.writes):
-        values = [*like, *map(source_value, captured)]
-        if all(
-            k not in written and was.match(concrete(values[k], "a Python condition"))
-            for k, was in found.frozen.items()
-        ):
-            count = len(found.leaves)
-            return Staged(found.graph, count, list(captured), values[len(like) :], written, survey)
-    survey.undo()
-    return None
+    stored = (leaf for store in found.stores for value in store.values for leaf in value.leaves)
+    if (
+        any(untracked for _, _, untracked in found.writes)
+        or Result in map(type, stored)
+        or any(k in written for k in found.frozen)
+    ):
+        trace.reads.stores.undo()
+        return None
+    for owner, store in zip(owners, found.stores):
+        store.apply(owner, [value.make([], [], True) for value in store.values])
+    return Staged(
+        found.graph, len(found.result.leaves), captured, values[len(like) :], written,
+        found.alters_state, trace.reads.stores.undo,
+    )  # fmt: skip
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(c) for c in code.co_consts if type(c) is CodeType)
+    return functools.reduce(operator.or_, inner, set(code.co_names))
+
+
+def _mentioned(function: FunctionType) -> list[Any]:
+    """The defaults of a function, and the globals that it names."""
+    found = (function.__globals__.get(name) for name in _names_in(function.__code__))
+    return [function.__defaults__, function.__kwdefaults__, *found]
 
 
 def closes_over_tracers(roots: Sequence[Any]) -> bool:
     """Whether the user's code can reach an Array that belongs to a transform or a tape."""
-    values = (peek(p.value) for p in Surroundings(roots).places if type(p.value) is Array)
-    return any(isinstance(value, Tracer) and value.level.alive for value in values)
+    return reaches(list(roots), is_stand_in, limit=_SEARCHED, parts_of_function=_mentioned)
 
 
 def is_plain(value: ValueLike) -> bool:

@@ -14,7 +14,7 @@ _registered: set[type] = set()
 _lock = threading.Lock()
 
 
-def _split_dataclass(instance: Any) -> tuple[list[Any], tuple[str, ...]]:
+def attribute_names(instance: Any) -> tuple[str, ...]:
     # Attributes that __post_init__ added belong to the instance as much as its fields.
     fields = [field.name for field in dataclasses.fields(instance) if hasattr(instance, field.name)]
     # A cached property does not: computed again, it passes its derivative on to them.
@@ -24,7 +24,11 @@ def _split_dataclass(instance: Any) -> tuple[list[Any], tuple[str, ...]]:
         if name not in fields
         and not isinstance(getattr(type(instance), name, None), functools.cached_property)
     ]
-    names = (*fields, *added)
+    return (*fields, *added)
+
+
+def _split_dataclass(instance: Any) -> tuple[list[Any], tuple[str, ...]]:
+    names = attribute_names(instance)
     return [getattr(instance, name) for name in names], names
 
 

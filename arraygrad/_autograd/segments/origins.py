@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import weakref
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,8 +15,7 @@ import numpy as np
 
 from arraygrad._autograd.segments.log import SegmentInput
 from arraygrad._core import pins
-from arraygrad._core.value import Params, Value, device_of, unbox
-from arraygrad._ops.guarded import compact
+from arraygrad._core.value import Params, Value
 
 
 class Recipe:
@@ -51,16 +49,13 @@ def is_writable(value: Value) -> bool:
     return next(pins.writable_buffers(value), None) is value
 
 
-def _fingerprint(value: Value, *, exact: bool) -> Any:
-    """Something that a write to `value` changes."""
-    if not is_writable(value):
+def _fingerprint(value: Value, origin: Any) -> Any:
+    """Something that a write to `value` changes. A pin keeps watch by itself."""
+    is_pinned = type(origin) is SegmentInput and type(origin.stored) is pins.Pin
+    if is_pinned or not is_writable(value):
         return None
-    if not exact:
-        return pins.spot_check(value)
-    host = device_of(value)._backend.host_view(unbox(value))
-    if host is None:
-        return pins.writes
-    return zlib.crc32(np.ascontiguousarray(compact(host)).data) if host.size else None
+    found = pins.fingerprint(value)
+    return pins.writes if found is None else found
 
 
 class Origins:
@@ -75,23 +70,19 @@ class Origins:
             return
         key = id(value)
         reference = weakref.ref(value, functools.partial(self._entries.pop, key))
-        self._entries[key] = reference, origin, self._fingerprint(value, origin)
+        self._entries[key] = reference, origin, _fingerprint(value, origin)
         if is_waiting(origin):
             self._waiting.add(key)
 
     def get(self, value: Value) -> Any:
         entry = self._entries.get(id(value))
-        if entry is None or entry[2] != self._fingerprint(value, entry[1]):
+        if entry is None or entry[2] != _fingerprint(value, entry[1]):
             return None
         origin = entry[1]
         if type(origin) is SegmentInput and type(pin := origin.stored) is pins.Pin:
-            if is_writable(value) and pin.value is not value:  # A write has released the pin.
+            if is_writable(value) and (pin.value is not value or not pin.is_intact()):
                 return None
         return origin
-
-    def _fingerprint(self, value: Value, origin: Any) -> Any:
-        is_pinned = type(origin) is SegmentInput and type(origin.stored) is pins.Pin
-        return _fingerprint(value, exact=not is_pinned)
 
     def drop_waiting(self, before: int) -> None:
         """Forget what has waited since before the step `before`, and all that it holds."""

@@ -23,6 +23,7 @@ from arraygrad._core.value import (
     unbox,
 )
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._follow.running import call_followed
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms import trees
@@ -93,7 +94,8 @@ class CustomCall(Rules):
 
     def primal(self, *values: Value) -> Sequence[Value]:
         def run(*values: Value) -> list[Value]:
-            return self._results(self._function(*self._arguments(values), **self._kwargs))
+            arguments = self._arguments(values)
+            return self._results(call_followed(self._function, *arguments, **self._kwargs))
 
         return see_into_or_call(self.name, run, values, roots=self.roots)
 
@@ -161,8 +163,10 @@ class JvpCall(CustomCall):
 
         def run(*both: Value) -> list[Value]:
             directions = replaced(still, self._layout.spots, map(lend, both[count:]))
-            result = self.rule(
-                self._arguments(both[:count]), self._layout.structure.unflatten(directions)
+            result = call_followed(
+                self.rule,
+                self._arguments(both[:count]),
+                self._layout.structure.unflatten(directions),
             )
             out, slope = self._pair(result, "rule", "(out, tangent)")
             results = self._results(out)
@@ -187,7 +191,7 @@ class _Forward:
         call = self._call
         arrays = list(map(lend, values))
         lent = list(map(peek, arrays))
-        result = call.fwd(*call._layout.rebuild(arrays), **call._kwargs)
+        result = call_followed(call.fwd, *call._layout.rebuild(arrays), **call._kwargs)
         out, saved = call._pair(result, "forward rule", "(out, saved)")
         results = call._results(out)
         leaves, self.layout = take_apart(saved)
@@ -265,8 +269,8 @@ class VjpCall(CustomCall):
 
             def run(*values: Value) -> Slopes:
                 cotangent = self.structure.unflatten([lend(conjugate(v)) for v in values[:count]])
-                result = self.bwd(layout.rebuild(list(map(lend, values[count:]))), cotangent)
-                return self._cotangents(result)
+                kept = layout.rebuild(list(map(lend, values[count:])))
+                return self._cotangents(call_followed(self.bwd, kept, cotangent))
 
             found = attempt(run, [*g, *saved])
             if found is not None:

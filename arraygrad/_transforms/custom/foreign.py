@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -78,8 +79,11 @@ def attempt(function: Callable[..., _Results], values: Sequence[Value]) -> _Resu
         return function(*values)
     failures = {level: level.failure for level in running_levels()}
     results = None
+    trace = current_trace()
     try:
-        results = function(*values)
+        # Code that branches on values is called as it is, rather than compiled for each path.
+        with contextlib.nullcontext() if trace is None else trace.without_branches():
+            results = function(*values)
     except Exception as error:
         blocked = isinstance(error, GradientLostError | JitFallbackError)
         if not blocked and all(level.failure is was for level, was in failures.items()):

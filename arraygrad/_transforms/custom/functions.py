@@ -12,8 +12,8 @@ from arraygrad._transforms.custom.calls import CustomCall, JvpCall, VjpCall
 
 
 class _CustomFunction:
-    #: The attributes that may be set again, which jit has to watch.
-    _replaceable = ("_fwd", "_bwd", "_rule")
+    #: The attributes through which it reaches the user's code, which jit has to watch.
+    _reaches = ("_function", "_fwd", "_bwd", "_rule")
 
     def __init__(self, function: Function) -> None:
         if not callable(function):

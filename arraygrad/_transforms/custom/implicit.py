@@ -15,6 +15,7 @@ from arraygrad._autograd.reverse import linearize
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Slopes, Tracer, Value, is_inexact, stop_gradient
 from arraygrad._errors import NotDifferentiableError
+from arraygrad._follow.running import call_followed
 from arraygrad._graph.replay import Replay
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import (
@@ -172,7 +173,8 @@ def _implicit(
     count, point = len(solution), [*solution, *map(array_operand, arrays)]
 
     def of_arrays(*given: Any) -> list[Value]:
-        result = residual(structure.unflatten(given[:count]), layout.rebuild(given[count:]))
+        unknowns, params = structure.unflatten(given[:count]), layout.rebuild(given[count:])
+        result = call_followed(residual, unknowns, params)
         leaves = trees.flatten(result)[0]
         if not all(map(is_numeric, leaves)):
             raise TypeError(f"the residual of {name} must return arrays")
@@ -212,5 +214,4 @@ def implicit(residual: Function, solver: Function, *, tol: float | None = None) 
     for part in residual, solver:
         if not callable(part):
             raise TypeError(f"implicit takes two functions, not {type(part).__name__}")
-    # Through a partial, jit finds and guards what both of them close over.
     return functools.partial(_implicit, residual, solver, tol)

@@ -1,5 +1,6 @@
 """Arguments that share memory. It matters only once a function writes to one of them."""
 
+import collections
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -19,20 +20,29 @@ def _root(source: Any) -> Any:
     return locate(source)[0] if type(source) is Array else source
 
 
-def _share(a: Any, b: Any, x: Value, y: Value) -> bool:
+def _memory(source: Any, value: Value) -> int:
+    return id(memory_owner(value) if type(value) is np.ndarray else _root(source))
+
+
+def _share(x: Value, y: Value) -> bool:
+    """Whether two values on one block of memory, or of one root, have elements in common."""
     if type(x) is np.ndarray and type(y) is np.ndarray:
         return may_overlap(x, y) and np.shares_memory(x, y)
-    return _root(a) is _root(b)
+    return True
 
 
 def written_aliases(
     written: Sequence[int], sources: Sequence[Any], values: Sequence[Value]
 ) -> set[int]:
     """The sources that share memory with another, where one of the two is written."""
-    pairs = [(i, k) for i in written for k in range(len(sources)) if i != k]
-    return {
-        n for i, k in pairs if _share(sources[i], sources[k], values[i], values[k]) for n in (i, k)
-    }
+    memories = list(map(_memory, sources, values))
+    if len(set(memories)) == len(memories):
+        return set()
+    groups = collections.defaultdict(list)
+    for position, memory in enumerate(memories):
+        groups[memory].append(position)
+    pairs = ((i, k) for i in written for k in groups[memories[i]] if i != k)
+    return {n for i, k in pairs if _share(values[i], values[k]) for n in (i, k)}
 
 
 def _as_part_of_memory(value: Any) -> tuple[Any, Hashable, Path] | None:

@@ -1,5 +1,6 @@
 """Splitting a call's arguments into run-time inputs and the key under which its trace is cached."""
 
+import enum
 import itertools
 import operator
 from collections.abc import Callable, Hashable, Sequence
@@ -13,7 +14,10 @@ from arraygrad._array.steps import layout_of
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, device_of
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._follow.kinds import is_own, is_python_class
+from arraygrad._follow.running import call_followed
 from arraygrad._transforms import trees
+from arraygrad._transforms.jit.error_state import error_state
 from arraygrad._transforms.jit.trace import source_value
 
 _FLAT = frozenset({np.ndarray, Array, float, int})
@@ -23,7 +27,7 @@ _FLOAT64 = np.dtype(float)
 
 
 class _ByIdentity:
-    """A key for an object that cannot be hashed. The guards watch its attributes."""
+    """A key for an object that cannot be hashed."""
 
     def __init__(self, thing: Any) -> None:
         self._thing = thing
@@ -36,15 +40,22 @@ class _ByIdentity:
 
 
 def _static_key(leaf: Any) -> object:
-    if isinstance(leaf, complex | slice | np.ndarray):  # Equality would mislead, or is lacking.
-        return type(leaf), repr(leaf.tolist() if isinstance(leaf, np.ndarray) else leaf)
-    if isinstance(leaf, set):
+    kind = type(leaf)
+    if isinstance(leaf, np.ndarray):
+        return kind, leaf.shape, leaf.dtype
+    if isinstance(leaf, complex | slice):  # Equality would mislead, or is lacking.
+        return kind, repr(leaf)
+    if kind is set:
         return set, frozenset(leaf)
+    if is_python_class(kind) and not (
+        isinstance(leaf, type | enum.Enum | int) or is_own(kind.__module__)
+    ):
+        return kind  # Any instance will do that passes the guards.
     try:
         hash(leaf)
     except TypeError:
         return _ByIdentity(leaf)
-    return type(leaf), leaf
+    return kind, leaf
 
 
 def spec_of(value: Value) -> Hashable:
@@ -139,7 +150,9 @@ class Arguments:
                 value = np.float64(leaf)
                 key.append(float)
             elif (kind is np.ndarray and leaf.dtype.kind in "biufc") or (
-                is_array(leaf) and not (integers_are_keys and isinstance(leaf, NUMPY_INTEGERS))
+                not isinstance(leaf, np.ndarray)
+                and is_array(leaf)
+                and not (integers_are_keys and isinstance(leaf, NUMPY_INTEGERS))
             ):
                 if (first := seen.setdefault(id(leaf), position)) != position:
                     self._positions.append(first)
@@ -155,23 +168,13 @@ class Arguments:
                     key.append(leaf._link is None if kind is Array else kind)
             else:
                 self._positions.append(None)
-                self.statics.append(leaf)
+                self.statics += [] if kind in _CONSTANTS else [leaf]
                 key.append(_static_key(leaf))
                 continue
             self._positions.append(position)
             self.sources.append(leaf)
             self.values.append(value)
-        self.key = tuple(key)
-
-    def roots(self) -> list[Any]:
-        """What a function can reach through them: other leaves, and the classes of containers."""
-        classes: dict[Any, None] = {}
-        stack = [] if self._structure is None else [self._structure]
-        while stack:
-            structure = stack.pop()
-            classes[structure.type] = None
-            stack += structure.children()
-        return [*self.statics, *classes]
+        self.key = (*key, error_state())
 
     def call(self, function: Callable[..., Any], stand_ins: Sequence[Any]) -> Any:
         """`function` on these arguments, with `stand_ins` in the place of the sources."""
@@ -179,9 +182,9 @@ class Arguments:
             leaf if k is None else stand_ins[k] for leaf, k in zip(self._leaves, self._positions)
         ]
         if self._structure is None:
-            return function(*leaves)
+            return call_followed(function, *leaves)
         args, kwargs = self._structure.unflatten(leaves)
-        result = function(*args, **kwargs)
+        result = call_followed(function, *args, **kwargs)
         after, structure = trees.flatten((args, kwargs))
         if structure != self._structure or not all(map(operator.is_, after, leaves)):
             current_trace().refuse("it replaces items of a container among its arguments")

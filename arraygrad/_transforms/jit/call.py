@@ -1,19 +1,32 @@
-"""The compiled function: its cache, its calls and its fall back to eager mode."""
+"""The compiled function: choosing a version for each call, tracing, and falling back to eager mode."""
 
 from __future__ import annotations
 
-import re
+import functools
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, overload
 
 from arraygrad._array.array import Array
 from arraygrad._array.handle import displaced
+from arraygrad._array.shadows import shadows
+from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Value
-from arraygrad._errors import JitFallbackError, JitFallbackWarning, is_library_file, user_line
+from arraygrad._devices.numpy_backend import memory_owner
+from arraygrad._errors import (
+    CannotCompileError,
+    JitFallbackError,
+    JitFallbackWarning,
+    Obstacle,
+    is_library_file,
+    user_line,
+)
+from arraygrad._follow import twins
+from arraygrad._follow.guards import Reason
+from arraygrad._follow.running import call_followed
 from arraygrad._transforms.boundary import Function, Transformed
 from arraygrad._transforms.jit import aliasing
 from arraygrad._transforms.jit.arguments import (
@@ -24,35 +37,47 @@ from arraygrad._transforms.jit.arguments import (
     spec_of,
 )
 from arraygrad._transforms.jit.eager import call_eagerly
-from arraygrad._transforms.jit.entry import Entry
-from arraygrad._transforms.jit.guards import Survey
-from arraygrad._transforms.jit.trace import Trace, source_value
+from arraygrad._transforms.jit.entry import Binding, Detour, Entry
+from arraygrad._transforms.jit.error_state import error_state
+from arraygrad._transforms.jit.paths import Path
+from arraygrad._transforms.jit.trace import ExampleFailed, Trace, source_value, traced
+from arraygrad._transforms.jit.versions import MAX_PATHS, MAX_SIGNATURES, Cache, Versions
 
-#: How many argument signatures one compiled function remembers.
-CACHE_SIZE = 64
 #: After this many calls in a row that each found the surroundings changed, tracing stops paying.
 MAX_RETRACES = 32
 
 
-class _Untraceable(Exception):
-    """Tracing raised an error, which may be the function's own or be due to the stand-ins."""
+class _RunEagerly(Exception):
+    """With an `obstacle`, tracing raised an error: the function's own, or one due to stand-ins."""
+
+    def __init__(self, versions: Versions | None = None, obstacle: Obstacle | None = None) -> None:
+        self.versions = versions
+        self.obstacle = obstacle
 
 
 class _NeedsIntegers(Exception):
     """Tracing failed, but may succeed with the NumPy integers among the arguments as constants."""
 
 
+class _Request:
+    """One call: its key and inputs, which are other ones where written arguments overlap."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self.arguments = arguments
+        self.key: Hashable = arguments.key
+        self.sources, self.values = arguments.sources, arguments.values
+        self.aliases: aliasing.Aliases | None = None
+
+
 class Compiled(Transformed):
     def __init__(self, function: Function, strict: bool) -> None:
         super().__init__(jit, function, strict)
         self._strict = strict
-        #: An entry, or None for a signature that runs eagerly.
-        self._cache: dict[Hashable, Entry | None] = {}
-        #: The entries for calls on NumPy arrays and floats alone, under quicker keys, each with
-        #: the order in which it takes them.
-        self._plain: dict[Hashable, tuple[Entry, list[int]]] = {}
+        self._cache = Cache()
         self._warned: set[str] = set()
         self._integers_are_keys = False
+        #: The owners of memory that the function writes to and captures by several names.
+        self._merged: set[int] = set()
 
     def __reduce__(self) -> Any:
         named: Any = sys.modules.get(self.__module__)
@@ -66,183 +91,235 @@ class Compiled(Transformed):
         mode = current_mode()
         key: list[Any] = []
         plain: list[Any] = []
-        shortcut = None
-        if mode is None and not kwargs and not displaced and plain_key(args, key, plain):
+        shortcut = detour = None
+        if mode is None and not (kwargs or shadows or displaced) and plain_key(args, key, plain):
             # One array passed twice makes another signature.
-            shortcut = (*key, len(plain) < 2 or len(set(map(id, plain))) == len(plain))
-            if (known := self._plain.get(shortcut)) is not None:
-                entry, order = known
-                values = [plain[k] for k in order]
-                if (inputs := entry.bind(values, values)) is not None:
-                    entry.retraces, entry.in_use = 0, True
-                    return entry.run(inputs[0], inputs[1], True)
+            is_distinct = len(plain) < 2 or len(set(map(id, plain))) == len(plain)
+            shortcut = (*key, is_distinct, error_state())
+            if (known := self._cache.plain.get(shortcut)) is not None and known[0].entries:
+                versions, order = known
+                entry, values = versions.entries[0], [plain[k] for k in order]
+                binding = entry.bind(values, values, ())
+                if type(binding) is Binding and not entry.written:
+                    versions.retraces, versions.in_use = 0, True
+                    try:
+                        return entry.finish(entry.attempt(binding.values), binding, True)
+                    except Detour as found:
+                        detour = found
         if mode is not None and mode.trace is not None:  # It becomes part of the enclosing graph.
-            return self._function(*args, **kwargs)
+            return call_followed(self._function, *args, **kwargs)
         arguments = Arguments(args, kwargs, self._integers_are_keys)
-        if mode is not None and mode.nan_detector is not None:  # It has to see each operation.
-            return call_eagerly(self._function, args, kwargs, arguments.raw)
         failure = None
-        try:
-            bound = self._bind(arguments, arguments.key, arguments.sources, arguments.values, None)
-            if bound is not None and bound[0].written:
-                bound = self._bind_aliased(arguments, *bound)
-            elif bound is not None and shortcut is not None and bound[0].found.reusable:
-                found = source_order(args, arguments.sources)
-                if len(self._plain) < CACHE_SIZE and found is not None:
-                    self._plain[shortcut] = bound[0], found
-        except _NeedsIntegers:
-            self._integers_are_keys = True
-            return self(*args, **kwargs)
-        except _Untraceable as error:
-            bound, failure = None, str(error)
-        if bound is not None:
-            return bound[0].run(bound[1], bound[2], arguments.raw)
+        # The detector has to see each operation.
+        if (mode is None or mode.nan_detector is None) and (
+            detour is None or detour.path is not None
+        ):
+            request = _Request(arguments)
+            try:
+                entry, binding, outputs = self._choose(
+                    request, () if detour is None else detour.path
+                )
+            except _NeedsIntegers:
+                self._integers_are_keys = True
+                return self(*args, **kwargs)
+            except _RunEagerly as found:
+                failure = found.versions, found.obstacle
+            else:
+                if shortcut is not None and request.aliases is None:
+                    self._add_shortcut(shortcut, args, arguments)
+                return entry.finish(outputs, binding, arguments.raw)
         result = call_eagerly(self._function, args, kwargs, arguments.raw)
-        if failure is not None:  # Had the fault been the function's own, it would have recurred.
-            self._fall_back(arguments.key, failure)
+        if failure is not None and failure[1] is not None:
+            self._fall_back(
+                *failure
+            )  # Had the fault been the function's own, it would have recurred.
         return result
 
-    def _bind(
-        self,
-        arguments: Arguments,
-        key: Hashable,
-        sources: list[Any],
-        values: list[Value],
-        aliases: aliasing.Aliases | None,
-    ) -> tuple[Entry, list[Any], list[Value]] | None:
-        """The entry for this call with its inputs, traced now if need be; None to run eagerly."""
-        stale = self._cache.get(key)
-        if stale is not None:
-            if (inputs := stale.bind(sources, values)) is not None:
-                stale.retraces, stale.in_use = 0, True
-                return stale, *inputs
-            if stale.retraces >= MAX_RETRACES and not self._strict:
-                self._fall_back(
-                    key, "what it captures changes at every call (pass it as an argument)"
+    def _add_shortcut(self, shortcut: Hashable, args: Any, arguments: Arguments) -> None:
+        plain, versions = self._cache.plain, self._cache.get(arguments.key)
+        if shortcut not in plain and versions.entries and len(plain) < MAX_SIGNATURES:
+            if (order := source_order(args, arguments.sources)) is not None:
+                plain[shortcut] = versions, order
+
+    def _choose(self, request: _Request, path: Path) -> tuple[Entry, Binding, Sequence[Value]]:
+        """The entry whose guards and conditions hold in this call, with its inputs and outputs.
+
+        `path` has the answers that the function's first branches are known to get.
+        """
+        is_known = not self._cache or request.key in self._cache
+        versions = self._cache.get(request.key)
+        stale: list[Entry] = []
+        why = None if is_known else Reason("a new signature", user_line())
+        others = 0
+        for entry in versions.entries:
+            binding = entry.bind(request.sources, request.values, request.arguments.statics)
+            if type(binding) is not Binding:
+                stale.append(entry)
+                why = why or Reason(f"a change of {binding.subject}", binding.line)  # type: ignore[union-attr]
+                continue
+            others += 1
+            if entry.path[: len(path)] != path:
+                continue
+            if entry.written and self._merges_aliases(request, entry, binding):
+                return self._choose(request, ())
+            try:
+                outputs = entry.attempt(binding.values)
+            except Detour as detour:
+                if detour.path is None:
+                    raise _RunEagerly from None
+                path, why = (
+                    detour.path,
+                    Reason("a new path at a branch", detour.line or user_line()),
                 )
-                return None
-        elif key in self._cache:
-            return None
+                continue
+            versions.retraces, versions.in_use, versions.has_advanced = 0, True, False
+            if versions.entries[0] is not entry:
+                versions.promote(entry)
+            return entry, binding, outputs
+        if others and why is None:
+            why = self._reason_for_path(versions, path)
+        self._check_worth_tracing(versions, others, why)
+        entry = self._trace(request, versions)
+        if why is not None:
+            self._cache.history.append(
+                f"traced again for {why.subject}, at {why.line[0]}:{why.line[1]}"
+            )
+        versions.retraces += bool(stale) and not others
+        if entry.found.reusable:
+            versions.add(entry, stale)
+        binding = entry.first_binding(request.sources, request.values)
+        if entry.written and self._merges_aliases(request, entry, binding):
+            return self._choose(request, ())
+        try:
+            return entry, binding, entry.attempt(binding.values)
+        except NoMachineCodeError as error:
+            versions.forget(entry)
+            reason = f"it cannot make machine code here: {error.reason}"
+            self._fall_back(versions, Obstacle(reason, user_line(), "Eager mode needs none."))
+            raise _RunEagerly from None
+        except Detour:  # A check fails, or rounding has put a value on the other side.
+            raise _RunEagerly from None
+
+    def _reason_for_path(self, versions: Versions, path: Path) -> Reason:
+        nearest = (e for e in versions.entries if e.path[: len(path) - 1] == path[:-1])
+        lines = [c.line for e in nearest for c in e.found.conditions if not c.is_check][
+            len(path) - 1 :
+        ]
+        return Reason("a new path at a branch", lines[0] if lines else user_line())
+
+    def _check_worth_tracing(self, versions: Versions, paths: int, why: Reason | None) -> None:
+        line = user_line() if why is None else why.line
+        if versions.is_closed:
+            raise _RunEagerly
+        if not twins.IS_SUPPORTED:
+            reason = f"it cannot follow the bytecode of Python {sys.version.split()[0]}"
+            self._fall_back(versions, Obstacle(reason, line, "Upgrade arraygrad."))
+        elif paths >= MAX_PATHS:
+            reason = f"its branches on values take over {MAX_PATHS} paths"
+            self._fall_back(versions, Obstacle(reason, line, "Use xp.where in place of a branch."))
+        elif versions.retraces >= MAX_RETRACES and not paths and not self._strict:
+            reason = f"each call meets {why and why.subject} (pass it as an argument)"
+            self._fall_back(versions, Obstacle(reason, line))
+        else:
+            return
+        raise _RunEagerly
+
+    def _merges_aliases(self, request: _Request, entry: Entry, binding: Binding) -> bool:
+        """Whether `request` has become one on common roots, because a written source overlaps."""
+        aliased = aliasing.written_aliases(entry.written, binding.sources, binding.values)
+        if not aliased:
+            return False
+        count = len(request.sources)
+        shared = None
+        if request.aliases is None and max(aliased) < count:
+            shared = aliasing.common_roots(aliased, request.sources, request.values)
+        owners = {id(memory_owner(binding.values[k])) for k in aliased}
+        if min(aliased) >= count and not owners <= self._merged:
+            self._merged |= owners
+            self._cache.get(request.key).forget(entry)
+            return True
+        if not shared:
+            reason = "it writes to memory that it also reaches by another name"
+            self._fall_back(None, Obstacle(reason, user_line()))
+            raise _RunEagerly
+        request.sources, request.aliases = shared
+        request.values = list(map(source_value, request.sources))
+        request.key = request.key, repr(request.aliases), tuple(map(spec_of, request.values))
+        return True
+
+    def _trace(self, request: _Request, versions: Versions) -> Entry:
+        arguments, aliases = request.arguments, request.aliases
 
         def call(stand_ins: list[Array]) -> Any:
             if aliases is not None:
                 stand_ins = [aliasing.follow(stand_ins[k], path) for k, path in aliases]
             return arguments.call(self._function, stand_ins)
 
-        entry = self._trace(key, call, arguments.roots(), sources, values, stale)
-        if entry is None:
-            return None
-        entry.retraces = 0 if stale is None else stale.retraces + 1
-        if entry.found.reusable:
-            self._remember(key, entry)
-        captured = entry.found.guards.traced_with
-        return entry, sources + captured, values + list(map(source_value, captured))
-
-    def _bind_aliased(
-        self, arguments: Arguments, entry: Entry, sources: list[Any], values: list[Value]
-    ) -> tuple[Entry, list[Any], list[Value]] | None:
-        guards = entry.found.guards
-        if any(guards.compares(values[position]) for position in entry.written):
-            self._fall_back(None, "it writes to memory that NumPy may also read as a raw array")
-            return None
-        aliased = aliasing.written_aliases(entry.written, sources, values)
-        if not aliased:
-            return entry, sources, values
-        count = len(arguments.sources)
-        shared = max(aliased) < count and aliasing.common_roots(
-            aliased, sources[:count], values[:count]
-        )
-        if not shared:
-            self._fall_back(None, "it writes to memory that it also reaches by another name")
-            return None
-        roots, aliases = shared
-        root_values = list(map(source_value, roots))
-        key = arguments.key, repr(aliases), tuple(map(spec_of, root_values))
-        return self._bind(arguments, key, roots, root_values, aliases)
-
-    def _trace(
-        self,
-        key: Hashable,
-        call: Callable[[list[Array]], Any],
-        statics: Sequence[Any],
-        sources: list[Any],
-        values: list[Value],
-        stale: Entry | None,
-    ) -> Entry | None:
-        survey = Survey([self._function, *statics])
         try:
-            with survey.clearing_memos():
-                found = Trace(survey).run(call, sources, values)
-        except JitFallbackError as error:
-            survey.undo()
-            if any(isinstance(source, NUMPY_INTEGERS) for source in sources):
+            trace, found = traced(
+                functools.partial(Trace, merged=self._merged),
+                call,
+                request.sources,
+                request.values,
+                [self._function],
+                arguments.statics,
+            )
+        except CannotCompileError as error:
+            if any(isinstance(source, NUMPY_INTEGERS) for source in request.sources):
                 raise _NeedsIntegers from None
-            reason = str(error)
+            self._fall_back(versions, error.obstacle)
+            raise _RunEagerly from None
+        except ExampleFailed:
+            raise _RunEagerly from None
         except Exception as error:
             if self._strict:
                 raise
-            survey.undo()
-            raise _Untraceable(f"tracing it raised {error!r}{_place_of(error)}") from None
-        else:
-            # State that changes once, such as a table made on first use, only costs a new trace.
-            if not (found.advanced_state and stale is not None and stale.found.advanced_state):
-                return Entry(found)
-            survey.undo()
-            reason = (
-                f"each call changes {found.advanced_state!r} and reads it (keep it in an Array)"
-            )
-        self._fall_back(key, reason)
-        return None
+            obstacle = Obstacle(f"tracing it raised {error!r}", _line_of(error))
+            raise _RunEagerly(versions, obstacle) from None
+        # State that changes once, such as a table made on first use, only costs a new trace.
+        if found.counters and versions.has_advanced:
+            trace.reads.stores.undo()
+            name = next(iter(found.counters.values()))
+            reason = f"each call changes {name!r} and reads it (keep it in an Array)"
+            self._fall_back(versions, Obstacle(reason, user_line()))
+            raise _RunEagerly
+        versions.has_advanced = bool(found.counters)
+        return Entry(found)
 
-    def _remember(self, key: Hashable, entry: Entry | None) -> None:
-        while len(self._cache) >= CACHE_SIZE and key not in self._cache:
-            for oldest in list(self._cache)[:1]:
-                old = self._cache.pop(oldest, None)
-                if old is not None and old.in_use:  # It gets a second chance.
-                    old.in_use = False
-                    self._cache[oldest] = old
-        self._cache[key] = entry
-        self._plain.clear()
-
-    def _fall_back(self, key: Hashable, reason: str) -> None:
-        name = getattr(self, "__name__", "the function")
-        place = re.search(r", at (.*):(\d+)$", reason)
-        filename, line = (place[1], int(place[2])) if place else user_line()
-        problem = (
-            f"jit cannot compile {name}: {reason if place else f'{reason}, at {filename}:{line}'}."
-        )
-        advice = "Compile only the parts around that."
-        if "depends on" in reason:
-            advice = (
-                "Use xp.where in place of branches and masks, or compile the parts around them."
-            )
+    def _fall_back(self, versions: Versions | None, obstacle: Obstacle) -> None:
+        problem = f"jit cannot compile {getattr(self, '__name__', 'the function')}: {obstacle}."
         if self._strict:
-            raise JitFallbackError(f"{problem} {advice}") from None
-        if reason not in self._warned:
-            message = f"{problem} It runs eagerly. {advice}"
-            warnings.warn_explicit(message, JitFallbackWarning, filename, line)
-            self._warned.add(reason)
-        if key is not None:
-            self._remember(key, None)
+            raise JitFallbackError(f"{problem} {obstacle.advice}") from None
+        if obstacle.reason not in self._warned:
+            self._cache.history.append(f"runs eagerly because {obstacle}")
+            message = f"{problem} It runs eagerly. {obstacle.advice}"
+            warnings.warn_explicit(message, JitFallbackWarning, *obstacle.line)
+            self._warned.add(obstacle.reason)
+        if versions is not None:
+            versions.is_closed = True
 
 
-def _place_of(error: Exception) -> str:
+def _line_of(error: Exception) -> tuple[str, int]:
     """The innermost line of the user's code that `error` passed through."""
     frames = traceback.extract_tb(error.__traceback__)
-    places = [f", at {f.filename}:{f.lineno}" for f in frames if not is_library_file(f.filename)]
-    return places[-1] if places else ""
+    lines = [(f.filename, f.lineno or 0) for f in frames if not is_library_file(f.filename)]
+    return lines[-1] if lines else user_line()
 
 
-def jit(f: Function, strict: bool = False) -> Function:
+@overload
+def jit(f: Function, strict: bool = False) -> Function: ...
+@overload
+def jit(*, strict: bool = False) -> Function: ...
+def jit(f: Any = None, strict: bool = False) -> Function:
     """`f`, compiled: the same results up to rounding, with no annotations.
 
-    Arrays and Python floats are run-time inputs. Other arguments are part of the cache key, with
-    shapes, dtypes, devices and aliasing. Captured arrays are read at each call, and writes to
-    arguments reach the caller. A function whose control flow or shapes depend on values runs
-    eagerly with a `JitFallbackWarning`; with `strict` it raises `JitFallbackError` instead.
+    Arrays and Python floats are run-time inputs, and so are captured arrays. Whatever else `f` read
+    is checked at each call, and so are its branches on values. Writes to arguments reach the
+    caller. A function that cannot be compiled runs eagerly with a `JitFallbackWarning`; with
+    `strict` it raises `JitFallbackError` instead. ``@ag.jit(strict=True)`` is a decorator.
 
     >>> fast = ag.jit(ag.grad(lambda x: xp.sum(x**2)))
     >>> fast(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    return Compiled(f, strict)
+    return functools.partial(jit, strict=strict) if f is None else Compiled(f, strict)

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.array import Array, borrow, unwrap
-from arraygrad._array.handle import peek
+from arraygrad._array.handle import resolve
 from arraygrad._array.operands import is_array
 from arraygrad._core.value import Tracer
+from arraygrad._follow import twins
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function
+from arraygrad._transforms.following import call_on_tape
 
 
 def plain(leaf: Any) -> Any:
     """A result for a caller who passed raw arrays."""
-    return unwrap(leaf) if type(leaf) is Array and not isinstance(peek(leaf), Tracer) else leaf
+    is_constant = type(leaf) is Array and not isinstance(resolve(leaf)[0]._value, Tracer)
+    return unwrap(leaf) if is_constant else leaf
 
 
 def _is_foreign_array(leaf: Any) -> bool:
@@ -34,28 +37,31 @@ def _children(node: Any) -> list[Any]:
     return list(contents.values() if isinstance(contents, dict) else contents)
 
 
-def _twins(original: Any, rebuilt: Any) -> Iterator[tuple[Any, Any, list[Any]]]:
+def _counterparts(original: Any, rebuilt: Any) -> Iterator[tuple[Any, Any, list[Any]]]:
     """Each part of a tree, the part of its copy in that place, and that part's children."""
     yield original, rebuilt, _children(rebuilt)
     old, new = _contents(original), _contents(rebuilt)
     for key in old if isinstance(old, dict) else range(len(old)):
-        yield from _twins(old[key], new[key])
+        yield from _counterparts(old[key], new[key])
 
 
 def call_eagerly(function: Function, args: Any, kwargs: Any, raw: bool) -> Any:
     leaves, structure = trees.flatten((args, kwargs))
-    twins = []
+    pairs = []
     if any(map(_is_foreign_array, leaves)):  # Traced, they could be written to.
         rebuilt = structure.unflatten([borrow(x) if _is_foreign_array(x) else x for x in leaves])
-        twins = list(_twins((args, kwargs), rebuilt))
+        pairs = list(_counterparts((args, kwargs), rebuilt))
         args, kwargs = rebuilt
-    result = function(*args, **kwargs)
-    originals = {id(twin): original for original, twin, _ in twins}
+    if twins.is_following() or not raw:
+        result = call_on_tape(function, args, kwargs)
+    else:
+        result = function(*args, **kwargs)
+    originals = {id(twin): original for original, twin, _ in pairs}
 
     def restored(item: Any) -> Any:
         return originals.get(id(item), plain(item) if raw else item)
 
-    for original, twin, before in twins:  # Pass on what the function did to its containers.
+    for original, twin, before in pairs:  # Pass on what the function did to its containers.
         after, target = _children(twin), _contents(original)
         if len(after) != len(before) or not all(map(operator.is_, after, before)):
             items = list(map(restored, after))

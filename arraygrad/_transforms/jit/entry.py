@@ -1,23 +1,49 @@
 """One trace of a compiled function: binding it to a call's inputs, and running it."""
 
 import contextlib
-import itertools
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array
 from arraygrad._array.handle import peek
 from arraygrad._array.writes import write
 from arraygrad._autograd.imperative import is_imperative
+from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._compiler.program import Program
-from arraygrad._core.value import Tracer, Value, is_inexact, is_tracked, stop_gradient, unbox
-from arraygrad._graph.graph import STOP
+from arraygrad._core.value import Tracer, Value, is_tracked, stop_gradient, unbox
+from arraygrad._devices.checks import checks_enabled
+from arraygrad._errors import user_line
+from arraygrad._follow.guards import Reason
+from arraygrad._graph.graph import Graph
+from arraygrad._graph.replay import Replay
 from arraygrad._transforms.imperative import no_grad
-from arraygrad._transforms.jit import aliasing
+from arraygrad._transforms.jit import paths
 from arraygrad._transforms.jit.arguments import spec_of
-from arraygrad._transforms.jit.eager import plain
-from arraygrad._transforms.jit.trace import Fresh, Result, Specialization, source_value
+from arraygrad._transforms.jit.paths import Path, Rewinder
+from arraygrad._transforms.jit.results import Result
+from arraygrad._transforms.jit.trace import Specialization, source_value
+
+
+class Detour(Exception):
+    """A run met a condition otherwise than its trace did. Without `path`, it has to run eagerly."""
+
+    def __init__(self, path: Path | None, line: tuple[str, int] | None = None) -> None:
+        self.path = path
+        self.line = line
+
+
+class Binding:
+    """All the sources of one call with their values, and the objects that it stores to."""
+
+    __slots__ = ("owners", "sources", "values")
+
+    def __init__(self, sources: list[Any], values: list[Value], owners: Sequence[Any]) -> None:
+        self.sources = sources
+        self.values = values
+        self.owners = owners
 
 
 class Entry:
@@ -27,53 +53,122 @@ class Entry:
         self.found = found
         self.program = Program(found.graph)
         self.written = [position for position, _, _ in found.writes]
-        self.retraces = 0
-        #: Whether it has been called since the cache last looked for something to drop.
-        self.in_use = False
-        self._specs = [spec_of(source_value(source)) for source in found.guards.traced_with]
+        self._check = found.guards.check
+        self._captured = len(found.found) - len(found.stores)
+        captured = found.found[: self._captured]
+        #: The guards say all about a NumPy array, but not about the others.
+        self._specs = [
+            (position, spec_of(source_value(source)))
+            for position, source in enumerate(captured)
+            if type(source) is not np.ndarray
+        ]
+        #: The answers to its branches.
+        self.path: Path = tuple(c.answer for c in found.conditions if not c.is_check)
+        self._answers = [condition.answer for condition in found.conditions]
+        self._streams = paths.streams_in(found.graph) if self.program.impure else []
         self._dependence: dict[tuple[bool, ...], list[bool]] = {}
-        results = [leaf for leaf in found.leaves if type(leaf) is Result]
-        self._is_simple = not found.writes and [
-            (r.from_input, r.position, r.path, r.is_float) for r in results
-        ] == [(False, position, (), False) for position in range(len(found.leaves))]
+        leaves = found.result.leaves
+        self._is_simple = not (found.writes or found.stores) and leaves == [
+            Result(False, position) for position in range(len(leaves))
+        ]
 
-    def bind(self, sources: list[Any], values: list[Value]) -> tuple[list[Any], list[Value]] | None:
-        """All sources and their values, or None if the trace is out of date."""
-        captured = self.found.guards.captured()
-        if captured is None or self.found.advanced_state:
-            return None
-        if captured:
-            more = list(map(source_value, captured))
-            if list(map(spec_of, more)) != self._specs:
-                return None
-            sources, values = sources + captured, values + more
-            for position, contents in self.found.frozen.items():
-                if not contents.match(values[position]):
-                    return None
-        return sources, values
+    def first_binding(self, sources: list[Any], values: list[Value]) -> Binding:
+        """That of the call that was traced. Afterwards the entry holds on to none of its arrays."""
+        found, self.found.found = self.found.found, []
+        captured = found[: self._captured]
+        more = list(map(source_value, captured))
+        return Binding(sources + captured, values + more, found[self._captured :])
+
+    def bind(
+        self, sources: list[Any], values: list[Value], roots: Sequence[Any]
+    ) -> Binding | Reason:
+        """The inputs of a call, or why the trace does not hold for it."""
+        found = self._check(*roots)
+        if type(found) is int:
+            return self.found.guards.reasons[found]
+        if not found:
+            return Binding(sources, values, found)
+        captured = found[: self._captured]
+        more = list(map(source_value, captured))
+        for position, spec in self._specs:
+            if spec_of(more[position]) != spec:
+                return Reason("the layout of a captured array", user_line())
+        values = values + more
+        for position, contents in self.found.frozen.items():
+            if not contents.match(values[position]):
+                return Reason("the contents of a captured array that Python reads", user_line())
+        return Binding(sources + captured, values, found[self._captured :])
+
+    def _detour(self, answers: Any) -> Detour | None:
+        """Where `answers`, which are computed as far as they are needed, leave this path."""
+        taken = []
+        for condition, answer in zip(self.found.conditions, answers):
+            if answer != condition.answer:
+                return Detour(None if condition.is_check else (*taken, answer), condition.line)
+            taken += [] if condition.is_check else [answer]
+        return None
+
+    def _answers_one_by_one(self, values: Sequence[Value], rewinder: Rewinder) -> Any:
+        """For a run that raised: an operation may have been meant for another path only."""
+        graph = self.found.graph
+        for condition in self.found.conditions:
+            nodes = (
+                graph.nodes[: graph.nodes.index(condition.value) + 1]
+                if condition.value in graph.nodes
+                else []
+            )
+            replay = Replay(Graph(graph.inputs, nodes, [condition.value]).pruned())
+            try:
+                with np.errstate(all="ignore"):
+                    yield next(paths.answers_in(replay(*map(stop_gradient, values))[0]))
+            finally:
+                rewinder.rewind()
+
+    def attempt(self, values: Sequence[Value]) -> Sequence[Value]:
+        """The graph's outputs. Raises `Detour`, with no draw made, if they are not the function's."""
+        rewinder = Rewinder().keep(*self._streams) if self._streams else None
+        try:
+            outputs = self.program(*values)
+        except (MemoryError, NoMachineCodeError):
+            raise
+        except Exception as error:
+            rewinder = rewinder or Rewinder()
+            rewinder.rewind()
+            detour = None
+            with contextlib.suppress(Exception):
+                detour = (
+                    self._detour(self._answers_one_by_one(values, rewinder)) if self.path else None
+                )
+            raise detour or Detour(None) from error
+        if not self._answers:
+            return outputs
+        status = outputs[-1]
+        if type(status) is np.ndarray and status.tolist() == self._answers:
+            return outputs[:-1]
+        if self.path or checks_enabled() or type(status) is np.ndarray:
+            try:
+                if (detour := self._detour(paths.answers_in(status))) is not None:
+                    raise detour
+            except BaseException:
+                if rewinder is not None:
+                    rewinder.rewind()
+                raise
+        return outputs[:-1]
 
     def _depending_on(self, tracked: tuple[bool, ...]) -> list[bool]:
-        """Which outputs a derivative can reach. The others are constants, as in eager mode."""
+        """Which outputs have derivatives. The others are constants, as in eager mode."""
         if tracked not in self._dependence:
-            graph = self.found.graph
-            reached = set(itertools.compress(graph.inputs, tracked))
-            for node in graph.nodes:
-                passes = node.name != STOP and (
-                    is_inexact(node) or getattr(node.primitive, "multiple", False)
-                )
-                if passes and not reached.isdisjoint(node.sources):
-                    reached.add(node)
-            self._dependence[tracked] = [node in reached for node in graph.outputs]
+            self._dependence[tracked] = self.found.graph.differentiable_outputs(tracked)
         return self._dependence[tracked]
 
-    def run(self, sources: Sequence[Any], values: Sequence[Value], raw: bool) -> Any:
-        found = self.found
-        outputs = self.program(*values)
+    def finish(self, outputs: Sequence[Value], binding: Binding, raw: bool) -> Any:
+        """Make the writes and the stores, and the result."""
+        found, sources = self.found, binding.sources
         if outputs and isinstance(outputs[0], Tracer):
-            pairs = zip(outputs, self._depending_on(tuple(map(is_tracked, values))))
+            pairs = zip(outputs, self._depending_on(tuple(map(is_tracked, binding.values))))
             outputs = [value if depends else stop_gradient(value) for value, depends in pairs]
         if self._is_simple:
-            return found.structure.unflatten(
+            return found.result.structure.unflatten(
                 [unbox(v) if raw and not isinstance(v, Tracer) else Array._of(v) for v in outputs]
             )
         for position, output, untracked in found.writes:
@@ -83,13 +178,7 @@ class Entry:
             with no_grad() if untracked else contextlib.nullcontext():
                 write(target, value)
         handles = list(map(Array._of, outputs))
-        leaves = []
-        for leaf in found.leaves:
-            if type(leaf) is Result:
-                root = (
-                    as_array(sources[leaf.position]) if leaf.from_input else handles[leaf.position]
-                )
-                array = aliasing.follow(root, leaf.path)
-                leaf = array.item() if leaf.is_float else plain(array) if raw else array
-            leaves.append(leaf.make() if type(leaf) is Fresh else leaf)
-        return found.structure.unflatten(leaves)
+        for owner, store in zip(binding.owners, found.stores):
+            as_raw = raw if store.raw is None else store.raw
+            store.apply(owner, [value.make(handles, sources, as_raw) for value in store.values])
+        return found.result.make(handles, sources, raw)

@@ -2,56 +2,65 @@
 
 from __future__ import annotations
 
-import copy
-import sys
+import contextlib
 import threading
-import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from arraygrad._array import conditions
 from arraygrad._array.array import Array
-from arraygrad._array.handle import (
-    Handle,
-    Storage,
-    displaced,
-    is_writable_buffer,
-    memory_key,
-    read,
-    resolve,
-)
-from arraygrad._array.operands import array_operand, is_array, raw_value
-from arraygrad._array.steps import Gather, Path, layout_of
-from arraygrad._core.mode import changed_mode
-from arraygrad._core.pins import copy_buffer, is_small
+from arraygrad._array.geometry import path_between
+from arraygrad._array.handle import Handle, Storage, displaced, read
+from arraygrad._array.numbers import Number
+from arraygrad._array.operands import array_operand
+from arraygrad._array.shadows import shadows
+from arraygrad._array.steps import layout_of
+from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     Boxed,
     Params,
     Tracer,
     Value,
+    ValueLike,
     device_of,
     is_tracked,
+    stop_gradient,
     unbox,
 )
-from arraygrad._graph.graph import LITERAL, Graph, Node
+from arraygrad._devices.numpy_backend import CPU, memory_owner
+from arraygrad._errors import CannotCompileError, Obstacle, user_line
+from arraygrad._follow.guards import Guards
+from arraygrad._follow.reads import Reads
+from arraygrad._follow.running import call_followed
+from arraygrad._graph.graph import INPUT, Graph, Node, ancestry
+from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import GraphLevel, Traced
-from arraygrad._transforms import trees
+from arraygrad._ops.elementwise import isfinite
 from arraygrad._transforms.boundary import result_value
-from arraygrad._transforms.jit.guards import THREADS, Contents, Guards, Survey
-from arraygrad._transforms.jit.raw_reads import is_used_after, lines_running
+from arraygrad._transforms.jit import aliasing, paths
+from arraygrad._transforms.jit.error_state import error_state
+from arraygrad._transforms.jit.frozen import Contents
+from arraygrad._transforms.jit.layouts import layout_of_result
+from arraygrad._transforms.jit.paths import Condition, Rewinder
+from arraygrad._transforms.jit.results import Describer, Recipe, Store
 
-_IMMUTABLE = (int, float, complex, str, bytes, np.dtype, types.ModuleType)
-_BOTH_NAMES = "it changes a raw array and uses it both raw and through xp.asarray"
+#: Past this many conditions, a captured array is compared whole instead of adding more.
+_MAX_CAPTURED_CONDITIONS = 64
 
 
 def source_value(source: Any) -> Value:
     """The value of an argument or a captured array, outside any trace."""
-    if type(source) is np.ndarray and source.dtype.isnative and not displaced:
+    if type(source) is np.ndarray and source.dtype.isnative and not (shadows or displaced):
         return source
     return source if isinstance(source, Boxed) else array_operand(source)
+
+
+class ExampleFailed(Exception):
+    """An operation raised on this call's values, and only eager mode can say where."""
 
 
 @dataclass(slots=True, eq=False)
@@ -59,166 +68,132 @@ class _Input:
     source: Any
     tracer: Traced
     stand_in: Array
-    #: For a raw array that the function made itself, a copy from when it was first used.
-    snapshot: Value = None
     untracked_write: bool = False
-    #: If the function wrapped such an array with xp.asarray, the lines that were running then.
-    wrapped_at: dict[types.CodeType, int] | None = None
 
     @property
     def is_written(self) -> bool:
         return self.stand_in._value is not self.tracer
 
 
-@dataclass(slots=True)
-class Result:
-    """One array among the results: `path` into an input or into an output of the graph."""
-
-    from_input: bool
-    position: int
-    path: Path = ()
-    is_float: bool = False
-
-
-@dataclass(slots=True)
-class Fresh:
-    """A mutable result that the function made. Each call gets a copy, which shares `outside`."""
-
-    template: Any
-    outside: dict[int, Any]
-
-    def make(self) -> Any:
-        return copy.deepcopy(self.template, dict(self.outside))
-
-
 @dataclass
 class Specialization:
-    """Everything that a trace found out. Sources are the arguments, then the captured arrays."""
+    """Everything that a trace found out. Sources are the arguments, then the captured arrays.
+
+    The graph's outputs are those of the results, then the new contents of written sources, and
+    last, if there are conditions, their answers.
+    """
 
     graph: Graph
+    #: They find the captured arrays, and then the owners of `stores`.
     guards: Guards
-    structure: trees.Structure
-    #: A `Result`, a `Fresh`, or whatever else the function returned there.
-    leaves: list[Any]
+    #: What they found during the trace. The first call takes it.
+    found: list[Any]
+    result: Recipe
+    stores: list[Store]
     #: The source, the output that is its new value, and whether it was written under no_grad.
     writes: list[tuple[int, int, bool]]
+    conditions: list[Condition]
     #: The sources whose contents the trace depends on.
     frozen: dict[int, Contents] = field(default_factory=dict)
     reusable: bool = True
-    #: The name of Python state that the function changed and reads, so that this holds only once.
-    advanced_state: str | None = None
+    #: The places with numbers that the function advanced and used, with their names.
+    counters: dict[Hashable, str] = field(default_factory=dict)
+    #: Whether it changed Python state that it had read, so that its next call may differ.
+    alters_state: bool = False
 
 
 class Trace(GraphLevel):
-    def __init__(self, survey: Survey) -> None:
+    takes_branches = True
+
+    def __init__(self, counters: Sequence[Hashable] = (), merged: Collection[int] = ()) -> None:
+        """`merged` has the owners of memory that is one input, however many views are captured."""
         super().__init__()
-        self._survey = survey
+        self._merged = merged
+        self.outer = outer = current_trace()
+        self.reads = Reads(self.refuse, None if outer is None else outer.reads, counters)
+        self._counters = counters
         self._inputs: list[_Input] = []
         self._by_source: dict[int, _Input] = {}
         self._by_stand_in: dict[int, _Input] = {}
+        #: The Arrays that the function put on raw arrays of its own.
+        self._own: dict[int, Array] = {}
         self._frozen: dict[Node, Contents] = {}
-        self._derives_arrays = False
-        self._frame: Any = None
-        #: The wrapped raw array that was used last, which may be about to be written to.
-        self._watched: _Input | None = None
         self._reusable = True
         self._thread = threading.get_ident()
+        self.conditions: list[Condition] = []
+        #: What nodes hold in this call, as far as conditions have needed them.
+        self._values: dict[Node, Any] = {}
+        self._draws: list[Node] = []
+        self._rewinder = Rewinder()
+        self._doom: Obstacle | None = None
+
+    # Inputs
 
     def _add_input(self, source: Any, value: Value, *, dynamic: bool) -> _Input:
         tracer = self.new_input(value, device_of(value), dynamic=dynamic)
-        tracer.weak = type(source) is float
         tracer.layout = layout_of(value)
         self.tracks_inputs = self.tracks_inputs or is_tracked(value)
-        is_scalar = source._link is None if type(source) is Array else np.isscalar(source)
-        entry = _Input(source, tracer, Array._of(tracer, None if is_scalar else Storage()))
+        is_scalar = source._link is None if isinstance(source, Array) else np.isscalar(source)
+        kind = Number if type(source) in (float, Number) else Array
+        entry = _Input(source, tracer, kind._of(tracer, None if is_scalar else Storage()))
         self._inputs.append(entry)
         self._by_stand_in[id(entry.stand_in)] = entry
         return entry
 
+    def _captured(self, source: Any, value: Value) -> _Input:
+        if id(source) not in self._by_source:
+            if not value.dtype.isnative:
+                value = value.astype(value.dtype.newbyteorder())  # type: ignore[union-attr]
+            entry = self._add_input(source, value, dynamic=isinstance(value, Tracer))
+            self._by_source[id(source)] = entry
+        return self._by_source[id(source)]
+
     def stand_in(self, root: Handle) -> Handle:
         value = root._value
-        if isinstance(value, Tracer) and value.level.rank >= self.rank:
-            entry = self._by_stand_in.get(id(root))
-            if entry is not None and entry.wrapped_at is not None:
-                self._watch(entry)
+        if id(root) in self._own or (isinstance(value, Tracer) and value.level.rank >= self.rank):
             return root
-        if id(root) not in self._by_source:
-            self._by_source[id(root)] = self._add_input(
-                root, value, dynamic=isinstance(value, Tracer)
-            )
-        return self._by_source[id(root)].stand_in
+        return self._captured(root, value).stand_in
 
-    def _watch(self, entry: _Input) -> None:
-        """A stand-in cannot share memory with its raw array, so refuse where that would show."""
-        self._check_write()
-        self._watched = entry
-        if is_small(entry.snapshot) and not _unchanged(entry):  # Large ones are checked at the end.
-            self.refuse(_BOTH_NAMES)
+    def _captured_raw(self, value: Value) -> Array:
+        if type(value) is np.ndarray and id(owner := memory_owner(value)) in self._merged:
+            if type(owner) is np.ndarray and (path := path_between(owner, value)) is not None:
+                self.reads.pin(value)
+                self.reads.pin(owner)
+                self.reads.adopt(owner)
+                return aliasing.follow(self._captured(owner, owner).stand_in, path)
+        return self._captured(unbox(value), value).stand_in
 
-    def _check_write(self) -> None:
-        entry = self._watched
-        if entry is not None and entry.is_written and entry.wrapped_at:
-            lines, entry.wrapped_at, self._watched = entry.wrapped_at, {}, None
-            if is_used_after(lines, entry.source, memory_key(raw_value(entry.source)), self._frame):
-                self.refuse(_BOTH_NAMES)
-
-    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
-        if threading.get_ident() != self._thread:  # What else that thread reads would be frozen.
-            self.refuse(THREADS)
-        if self._watched is not None:
-            self._check_write()
-        return super().process(primitive, args, params)
+    def _is_outside(self, value: Value) -> bool:
+        return not isinstance(value, np.generic) and self.reads.has_memory(unbox(value))
 
     def borrow(self, value: Value) -> Array:
-        """The stand-in for a raw array that the function wraps."""
-        stand_in = self._stand_in_for_raw(value)
-        entry = self._by_stand_in.get(id(stand_in))
-        if entry is not None and entry.wrapped_at is None and is_writable_buffer(entry.snapshot):
-            entry.wrapped_at = lines_running(self._frame)
-        return stand_in
-
-    def _stand_in_for_raw(self, value: Value) -> Array:
+        """An Array for a raw array that the function wraps."""
         if isinstance(value, np.generic):
             return Array._of(self.literal(value))
-        raw = unbox(value)
-        entry = self._by_source.get(id(raw))
-        if entry is None or (entry.snapshot is not None and not _unchanged(entry)):
-            entry = self._by_source[id(raw)] = self._add_input(raw, value, dynamic=False)
-            if not self._survey.reaches(raw, value):
-                self._derives_arrays = True
-                entry.snapshot = copy_buffer(value) if is_writable_buffer(value) else value
-        if entry.snapshot is None:
-            memory = memory_key(value) if is_writable_buffer(value) else id(raw)
-            self._survey.raw_reads.note(raw, memory, self._frame)
-        return entry.stand_in
+        if self._is_outside(value):
+            return self._captured_raw(value)
+        array = Array._of(value, Storage(borrowed=True))
+        return self._own.setdefault(id(array), array)
 
     def capture(self, value: Value) -> Value:
-        return read(self._stand_in_for_raw(value))
+        if self._is_outside(value):
+            return read(self._captured_raw(value))
+        return self.literal(
+            value if value.dtype.isnative else value.astype(value.dtype.newbyteorder())
+        )  # type: ignore[union-attr]
 
     def close_over(self, value: Tracer) -> Traced:
         self._reusable = False
-        if id(value) not in self._by_source:
-            self._by_source[id(value)] = self._add_input(value, value, dynamic=True)
-        return self._by_source[id(value)].tracer
+        return self._captured(value, value).tracer
 
     def freeze(self, node: Node, purpose: str) -> Value:
-        entry = next(entry for entry in self._inputs if entry.tracer.node is node)
-        if entry.snapshot is not None:
-            return entry.snapshot
-        with changed_mode(trace=None):
-            value = source_value(entry.source)
-        self._frozen[node] = Contents(value, exact=True)
-        return value
+        self._frozen[node] = Contents(self.examples[node])
+        return self.examples[node]
 
-    def call_hook(self, hook: Callable[[Any], Any], cotangent: Any) -> Any:
-        """A hook runs in each backward pass, so the graph has to do all that it does."""
-        outside, own, count = self._survey.state(), Survey([hook]), len(self.nodes)
-        result = hook(cotangent)
-        # If it has no effect that we can see, it has one that we cannot, such as printing.
-        is_idle = result is None and len(self.nodes) == count and not own.changed()
-        if is_idle or not self._survey.is_in_state(outside):
-            self.refuse("a hook has effects in Python, which would happen only once")
-        return result
+    def position_of_input(self, root: Handle) -> int | None:
+        """Where among the sources the array is that `root` stands for, unless that is a scalar."""
+        entry = self._by_stand_in.get(id(root))
+        return None if entry is None or np.isscalar(entry.source) else self._inputs.index(entry)
 
     def is_from_outside(self, root: Handle) -> bool:
         return id(self.stand_in(root)) in self._by_stand_in
@@ -227,107 +202,216 @@ class Trace(GraphLevel):
         if id(root) in self._by_stand_in:
             self._by_stand_in[id(root)].untracked_write = True
 
-    def run(
-        self, call: Callable[[list[Array]], Any], sources: Sequence[Any], values: Sequence[Value]
-    ) -> Specialization:
-        """Trace ``call(stand_ins)``, where the stand-ins take the place of `sources`."""
-        with self, changed_mode(trace=self, suspended_rank=0):
-            arguments = [self._add_input(s, v, dynamic=True) for s, v in zip(sources, values)]
-            if obstacle := self._survey.obstacle():
-                self.refuse(obstacle)
-            self._frame = sys._getframe()
-            try:
-                leaves, structure = trees.flatten(call([entry.stand_in for entry in arguments]))
-            finally:
-                self._frame = self._watched = None
-            outputs: list[Value] = []
-            described = self._describe(leaves, outputs)
-            inputs = self._settle_own_arrays()
-            writes = []
-            for position, entry in enumerate(inputs):
-                if entry.is_written and not np.isscalar(entry.source):
-                    if isinstance(entry.source, np.ndarray) and not entry.source.dtype.isnative:
-                        self.refuse("it writes to an array whose byte order is not the machine's")
-                    writes.append((position, len(outputs), entry.untracked_write))
-                    outputs.append(result_value(entry.stand_in))
-            graph = self.graph(outputs)
-            fresh = sum(n.name == "random_restart" and n.params["seed"] is None for n in self.nodes)
-            if effect := self._survey.effect(fresh):
-                self.refuse(effect)
-        positions = {entry: position for position, entry in enumerate(inputs)}
-        for result in described:
-            if type(result) is Result and result.from_input:
-                result.position = positions[self._inputs[result.position]]
-        captured = [entry.source for entry in inputs[len(sources) :]]
-        guards = self._survey.guards(captured, derives_arrays=self._derives_arrays)
-        nodes = [entry.tracer.node for entry in inputs]
-        frozen = {k: self._frozen[node] for k, node in enumerate(nodes) if node in self._frozen}
-        state = self._survey.advanced_state()
-        return Specialization(
-            graph, guards, structure, described, writes, frozen, self._reusable, state
+    # Operations
+
+    def process(self, primitive: Primitive, args: tuple[ValueLike, ...], params: Params) -> Any:
+        if threading.get_ident() != self._thread:  # What else that thread reads would be frozen.
+            self.refuse("it computes in other threads (start them outside, on compiled functions)")
+        result = super().process(primitive, args, params)
+        if primitive.impure:
+            self._draws.append(self.nodes[-1] if not primitive.multiple else result[0].node)
+        elif not primitive.multiple:
+            result.layout = layout_of_result(primitive, args, params, result)
+            if not primitive.is_view and result.dtype.kind in "fc" and error_state():
+                self._heed_error_state(result)
+        return result
+
+    def _heed_error_state(self, result: Traced) -> None:
+        """Under ``np.errstate(...="raise")``, a call that meets infinity or NaN runs eagerly."""
+        if result.device is CPU:
+            if np.geterr()["under"] not in ("ignore", "warn"):
+                self.refuse("it asks NumPy to report underflow")
+            conditions.require(isfinite(result), FloatingPointError)
+
+    def call_hook(self, hook: Callable[[Any], Any], cotangent: Any) -> Any:
+        """A hook runs in each backward pass, so the graph has to do all that it does."""
+        inner, count = Reads(self.refuse, self.reads), len(self.nodes)
+        inner.add_fixed(hook)
+        outer, before = self.reads, self.reads.stores.size()
+        self.reads = inner
+        try:
+            result = call_followed(hook, cotangent)
+        finally:
+            self.reads = outer
+        # If it has no effect that we can see, it has one that we cannot, such as printing.
+        is_idle = result is None and len(self.nodes) == count and not inner.stores
+        if is_idle or outer.stores.size() != before:
+            self.refuse("a hook has effects in Python, which would happen only once")
+        return result
+
+    # Conditions
+
+    def _value_of(self, node: Node) -> Value:
+        """What a node holds in this call. Draws are made in order, and taken back later."""
+        steps = ancestry([node], self._values)
+        if any(step.is_impure for step in steps):
+            steps = [s for draw in self._draws for s in ancestry([draw], self._values)] + steps
+        with changed_mode(trace=None, observer=None), np.errstate(all="ignore"):
+            for step in steps:
+                if step not in self._values:
+                    self._values[step] = self._evaluated(step)
+        return self._values[node]
+
+    def _evaluated(self, node: Node) -> Any:
+        if node.name == INPUT:
+            return stop_gradient(self.examples[node])
+        if node.is_impure:
+            if node.params.get("seed", 0) is None:
+                self.refuse("it branches on the draws of a generator that it makes without a seed")
+            self._rewinder.keep(*paths.streams_in(Graph([], [node], [])))
+        try:
+            return evaluate(
+                node, [self._values[o] if type(o) is Node else o for o in node.operands]
+            )
+        except Exception as error:
+            self.failure = self.failure or ExampleFailed()
+            raise ExampleFailed from error
+
+    def _is_fixed(self, value: Traced) -> bool:
+        """Whether a condition is better settled by comparing the captured arrays behind it."""
+        if value.dynamic:
+            return False
+        is_cheap = value.dtype.kind == "b" and len(self.conditions) < _MAX_CAPTURED_CONDITIONS
+        unknown = (n for n in ancestry([value.node], self._known) if n.name == INPUT)
+        return not (
+            is_cheap and self.takes_branches and any(n not in self._frozen for n in unknown)
         )
 
-    def _describe(self, leaves: Sequence[Any], outputs: list[Value]) -> list[Any]:
-        """Say how to rebuild each result, so that results alias what they would eagerly."""
-        places = [resolve(leaf) if type(leaf) is Array else None for leaf in leaves]
-        roots = [id(place[0]) for place in places if place is not None]
-        shared: dict[int, int] = {}
-        described: list[Any] = []
-        for leaf, place in zip(leaves, places):
-            if place is None and not is_array(leaf):
-                described.append(self._describe_object(leaf))
-                continue
-            if place is not None and not any(type(step) is Gather for step in place[1]):
-                root, path = place
-                entry = self._by_stand_in.get(id(root))
-                if entry is not None and entry.snapshot is None and not np.isscalar(entry.source):
-                    described.append(Result(True, self._inputs.index(entry), path))
-                    continue
-                if roots.count(id(root)) > 1 and not getattr(root._value, "weak", False):
-                    if shared.setdefault(id(root), len(outputs)) == len(outputs):
-                        outputs.append(result_value(root))
-                    described.append(Result(False, shared[id(root)], path))
-                    continue
-            outputs.append(result_value(leaf))
-            described.append(
-                Result(False, len(outputs) - 1, (), getattr(outputs[-1], "weak", False))
-            )
-        return described
+    def decide(self, value: Traced, purpose: str) -> Any:
+        if self._is_fixed(value):
+            return conditions.decide(self.evaluate_now(value.node, purpose), purpose)
+        if not self.takes_branches:
+            self.refuse(f"{purpose} depends on the values of its arguments", conditions.BRANCHES)
+        if value.dtype.kind != "b":
+            inputs = {n for n in ancestry([value.node]) if n.name == INPUT}
+            given = [e.source for e in self._inputs if e.tracer.node in inputs and e.tracer.dynamic]
+            if given and all(isinstance(source, np.integer) for source in given):
+                self.refuse(f"{purpose} depends on an integer")
+        example = self._value_of(value.node)
+        with changed_mode(trace=None):
+            answer = conditions.decide(example, purpose)
+        self.conditions.append(Condition(value, int(answer), user_line()))
+        return answer
 
-    def _describe_object(self, leaf: Any) -> Any:
-        """A result that is no array: itself if it is immutable or from outside, else `Fresh`."""
-        if isinstance(leaf, _IMMUTABLE):
-            return leaf
-        if getattr(leaf, "__closure__", None) and not self._survey.holds(leaf):
-            self.refuse("it returns a closure (call that inside the compiled function)")
-        kind, outside = type(leaf).__name__, self._survey.objects()
-        memo = dict(outside)
+    def require(self, condition: Traced) -> None:
+        if not condition.device._backend.lazy:
+            self.conditions.append(Condition(condition, 1, user_line(), is_check=True))
+
+    def shown(self, value: Traced) -> Value:
+        """The numbers for a text. Only a call that goes on to raise can be compiled no further."""
+        if not value.dynamic or not self.takes_branches:
+            return value
+        reason = "formatting a value depends on the values of its arguments"
+        self._doom = self._doom or Obstacle(reason, user_line())
+        return self._value_of(value.node)
+
+    def ask(self, name: str, question: Callable[..., Any], values: Sequence[Value]) -> Any:
+        """``question(*values)``. Each call asks again, and keeps to this path if it hears the same."""
+        from arraygrad._transforms.custom.opaque import Opaque, foreign
+        from arraygrad._transforms.flat import Like
+
+        given = [self.lift(stop_gradient(value)) for value in values]
+        if not self.takes_branches or not all(
+            type(value) is Traced for value in map(stop_gradient, values)
+        ):
+            return super().ask(name, question, values)
+        examples = [self._value_of(value.node) for value in given]
+        with changed_mode(trace=None):
+            answer = question(*examples)
+        if answer is not None:
+
+            def is_same(*now: Value) -> list[Value]:
+                found = question(*now)
+                return [
+                    np.asarray(
+                        type(found) is type(answer)
+                        and repr(found) == repr(answer)
+                        and np.array_equal(found, answer)
+                    )
+                ]
+
+            call = Opaque(name, is_same, [Like((), np.dtype(bool), CPU)])
+            self.require(foreign(*given, call=call)[0])
+        return answer
+
+    # The whole call
+
+    def run(
+        self,
+        call: Callable[[list[Array]], Any],
+        sources: Sequence[Any],
+        values: Sequence[Value],
+        fixed: Sequence[Any],
+        roots: Sequence[Any] = (),
+    ) -> Specialization:
+        """Trace ``call(stand_ins)``, where the stand-ins take the place of `sources`.
+
+        `fixed` and `roots` are the user's objects that `call` reaches. The guards are given the
+        counterparts of `roots` in each call. If this raises, Python's state is as it was.
+        """
         try:
-            twin = copy.deepcopy(leaf, memo)
-        except Exception:
-            self.refuse(f"it returns a {kind}, which cannot be copied for each call")
-        if any(type(made) is Array for key, made in memo.items() if key not in outside):
-            self.refuse(f"it returns arrays inside a {kind} (use a dataclass)")
-        return leaf if twin is leaf else Fresh(twin, outside)
+            with self, changed_mode(trace=self, suspended_rank=0):
+                arguments = [self._add_input(s, v, dynamic=True) for s, v in zip(sources, values)]
+                for thing in fixed:
+                    self.reads.add_fixed(thing)
+                for thing in roots:
+                    self.reads.add_root(thing, f"an argument of type {type(thing).__name__}")
+                result = call([entry.stand_in for entry in arguments])
+                if self._doom is not None:
+                    raise CannotCompileError(self._doom)
+                with np.errstate(all="ignore"):
+                    return self._specialization(result, len(sources))
+        except BaseException:
+            self.reads.stores.undo()
+            raise
+        finally:
+            self._rewinder.rewind()
+            self._values.clear()
 
-    def _settle_own_arrays(self) -> list[_Input]:
-        """The true inputs. Raw arrays that the function made and changed become constants."""
-        inputs, literals = [], []
-        for entry in self._inputs:
-            node = entry.tracer.node
-            changed = entry.snapshot is not None and not _unchanged(entry)
-            if changed and entry.wrapped_at is not None and not is_small(entry.snapshot):
-                self.refuse(_BOTH_NAMES)
-            if entry.snapshot is not None and (entry.is_written or changed):
-                node.name, node.params = LITERAL, {"value": entry.snapshot}
-                literals.append(node)
-            else:
-                inputs.append(entry)
-        self.inputs = [entry.tracer.node for entry in inputs]
-        self.nodes[:0] = literals
-        return inputs
+    def finish_conditions(self, outputs: list[Value]) -> list[Condition]:
+        """Add what tells how a run met the conditions to `outputs`, and list those."""
+        met = paths.merged(self.conditions)
+        if met:
+            devices = (device_of(value) for value in (*(c.value for c in met), *outputs))
+            outputs.append(paths.status_of(met, next((d for d in devices if d is not CPU), CPU)))
+        return [condition._replace(value=condition.value.node) for condition in met]
+
+    def _specialization(self, result: Any, count: int) -> Specialization:
+        reads, describer = self.reads, Describer(self)
+        recipe = describer.recipe(result)
+        counters, alters_state = reads.stores.counters(), reads.stores.alters_what_it_read()
+        if reads.uses_counter(describer.texts):
+            raise CounterUsed
+        effects = reads.stores.take_effects(
+            self._counters, describer.holds_stand_ins, is_outermost=self.outer is None
+        )
+        stores, outputs, writes = list(map(describer.store, effects)), describer.outputs, []
+        for position, entry in enumerate(self._inputs):
+            if entry.is_written and not np.isscalar(entry.source):
+                writes.append((position, len(outputs), entry.untracked_write))
+                outputs.append(result_value(entry.stand_in))
+        met = self.finish_conditions(outputs)
+        graph = self.graph(outputs)
+        found = [entry.source for entry in self._inputs[count:]] + [e.owner for e in effects]
+        frozen = {k: self._frozen[n] for k, n in enumerate(self.inputs) if n in self._frozen}
+        return Specialization(
+            graph, reads.guards(found), found, recipe, stores, writes, met, frozen,
+            self._reusable, counters, alters_state,
+        )  # fmt: skip
 
 
-def _unchanged(entry: _Input) -> bool:
-    value = raw_value(entry.source)
-    return not is_writable_buffer(value) or Contents(entry.snapshot, exact=True).match(value)
+class CounterUsed(Exception):
+    """A number that was taken for a mere counter has a bearing on the results."""
+
+
+def traced(make: Callable[..., Trace], *arguments: Any) -> tuple[Trace, Specialization]:
+    """``make().run(*arguments)``, and again if it advances numbers that may be mere counters."""
+    trace = make()
+    found = trace.run(*arguments)
+    if not found.counters:
+        return trace, found
+    trace.reads.stores.undo()
+    with contextlib.suppress(CounterUsed):
+        again = make(list(found.counters))
+        return again, again.run(*arguments)
+    return trace, found

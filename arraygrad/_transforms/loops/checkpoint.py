@@ -8,6 +8,7 @@ from typing import Any
 from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import peek
+from arraygrad._array.numbers import number
 from arraygrad._array.writes import write
 from arraygrad._autograd.imperative import OUTERMOST_TAPE
 from arraygrad._autograd.segments.recorder import Recorder, open_segment
@@ -15,10 +16,17 @@ from arraygrad._autograd.tape import Tape
 from arraygrad._compiler.program import Program, RunsProgram
 from arraygrad._core.mode import current_trace
 from arraygrad._core.traits import ARRAY_FUNCTION, Form, Linearity
-from arraygrad._core.value import Spec, Tracer, Value, ValueLike, layers, running_levels
-from arraygrad._graph.tracing import Traced
+from arraygrad._core.value import Spec, Value, ValueLike, layers, running_levels
+from arraygrad._follow.running import call_followed
 from arraygrad._transforms import trees
-from arraygrad._transforms.boundary import Function, Transformed, pass_through, result_value
+from arraygrad._transforms.boundary import (
+    Function,
+    Transformed,
+    as_tracked,
+    pass_through,
+    result_value,
+)
+from arraygrad._transforms.following import call_on_tape
 from arraygrad._transforms.jit.eager import plain
 from arraygrad._transforms.staging import is_plain, stage
 
@@ -83,17 +91,18 @@ def _in_graph(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:
     layout: list[Any] = []
 
     def run() -> list[Value]:
-        leaves, structure = trees.flatten(f(*args, **kwargs))
+        leaves, structure = trees.flatten(call_followed(f, *args, **kwargs))
+        leaves = list(map(as_tracked, leaves))
         if any(values_in(getattr(leaf, "__dict__", None)) for leaf in leaves):
             current_trace().refuse("it returns arrays inside an object")
-        values = [result_value(leaf) for leaf in leaves if type(leaf) is Array]
-        weak = [isinstance(value, Tracer) and value.weak for value in values]
-        layout[:] = structure, [... if type(x) is Array else x for x in leaves], weak
-        return values
+        arrays = [leaf for leaf in leaves if isinstance(leaf, Array)]
+        statics = [... if isinstance(leaf, Array) else leaf for leaf in leaves]
+        layout[:] = structure, statics, [array.is_number for array in arrays]
+        return list(map(result_value, arrays))
 
     staged = stage(run, [], [f, args, kwargs])
     if staged is None:
-        return f(*args, **kwargs)
+        return call_followed(f, *args, **kwargs)
     program = Program(staged.graph)
     primitives = [node.primitive for node in staged.graph.nodes if node.primitive]
     if (
@@ -106,14 +115,9 @@ def _in_graph(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:
         outputs = program.replay(*staged.captured)
     for position, output in staged.written.items():
         write(as_array(staged.sources[position]), outputs[output])
-    structure, leaves, weak = layout
-    results = (wrap(weakened(value) if flag else value) for value, flag in zip(outputs, weak))
+    structure, leaves, numbers = layout
+    results = (number(value) if flag else wrap(value) for value, flag in zip(outputs, numbers))
     return structure.unflatten([next(results) if leaf is ... else leaf for leaf in leaves])
-
-
-def weakened(value: Value) -> Value:
-    """`value` as the stand-in for a Python float, where a trace has such a thing."""
-    return value.as_weak() if type(value) is Traced else value
 
 
 def _checkpoint(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:
@@ -124,7 +128,7 @@ def _checkpoint(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:
     if segment is None:
         return _in_graph(f, args, kwargs, min_bytes)
     with segment:
-        result = f(*args, **kwargs)
+        result = call_on_tape(f, args, kwargs)
     return as_given(result, raw=raw)
 
 

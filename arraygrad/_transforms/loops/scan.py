@@ -10,10 +10,12 @@ import numpy as np
 
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import read
+from arraygrad._array.numbers import Number
 from arraygrad._array.operands import array_operand, is_array, promoted
 from arraygrad._autograd.tape import is_private
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, device_of, stop_gradient
+from arraygrad._core.value import PYTHON_SCALARS, Value, device_of, stop_gradient
+from arraygrad._follow.running import call_followed
 from arraygrad._ops.fitting import full
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat, stack
@@ -29,12 +31,16 @@ _MAX_PEELED = 3
 
 def _separate(value: Value) -> Value:
     """`value` in memory of its own, unless nothing can write to it anyway."""
-    is_safe = isinstance(value, np.generic) or (isinstance(value, Tracer) and value.weak)
-    return value if is_safe else copy(value)
+    return value if isinstance(value, np.generic) else copy(value)
+
+
+def _initial(leaf: Any) -> Any:
+    is_copied = is_array(leaf) and type(leaf) is not Number
+    return wrap(_separate(array_operand(leaf))) if is_copied else leaf
 
 
 def _checked(step: Function, carry: Any, x: Any) -> Any:
-    result = step(carry, x)
+    result = call_followed(step, carry, x)
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError(
             f"the step of a scan must return (carry, y), not {type(result).__name__}. Return "
@@ -70,9 +76,7 @@ class _Scan:
         self.y_structure: trees.Structure = None
 
     def start(self, init: Any) -> None:
-        self.carry = trees.map_leaves(
-            lambda leaf: wrap(_separate(array_operand(leaf))) if is_array(leaf) else leaf, init
-        )
+        self.carry = trees.map_leaves(_initial, init)
 
     def advance(self) -> None:
         x = [wrap(_separate(take_slice(x, 0, len(self.rows)))) for x in self.xs]

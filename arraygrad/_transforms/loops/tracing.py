@@ -7,17 +7,17 @@ from typing import Any
 from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import locate
-from arraygrad._array.operands import array_operand, is_array, raw_value
+from arraygrad._array.numbers import Number, number
+from arraygrad._array.operands import is_array, raw_value
 from arraygrad._array.writes import write
 from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Boxed, Tracer, Value, is_pending, to_host, unbox
+from arraygrad._core.value import Boxed, Value, is_pending, to_host, unbox
 from arraygrad._graph.graph import LITERAL, Graph, Node
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
-from arraygrad._transforms.boundary import Function, is_numeric, result_value
+from arraygrad._transforms.boundary import Function, as_tracked, is_numeric, result_value
 from arraygrad._transforms.flat import likes, picked, replaced
-from arraygrad._transforms.loops.checkpoint import weakened
 from arraygrad._transforms.loops.draws import can_draw_ahead
 from arraygrad._transforms.loops.rolled import Loop
 from arraygrad._transforms.staging import Staged, stage
@@ -27,14 +27,8 @@ class CarryChanged(Exception):
     """The step returns another kind of carry than it was given, as a first step may."""
 
 
-def _carry_value(leaf: Any) -> Value:
-    if type(leaf) is float:
-        return current_trace().lift(array_operand(leaf)).as_weak()
-    return result_value(leaf)
-
-
-def _is_weak(value: Value) -> bool:
-    return isinstance(value, Tracer) and value.weak
+def _is_number(leaf: Any) -> bool:
+    return type(leaf) in (float, Number)
 
 
 def _identity(value: Value) -> Hashable:
@@ -66,7 +60,8 @@ class _Step:
         self._step, self._xs_structure = step, xs_structure
         self._leaves, self._structure = trees.flatten(carry)
         self._spots = [k for k, leaf in enumerate(self._leaves) if is_numeric(leaf)]
-        self.carries = list(map(_carry_value, picked(self._leaves, self._spots)))
+        self.carries = list(map(result_value, picked(self._leaves, self._spots)))
+        self.numbers = list(map(_is_number, picked(self._leaves, self._spots)))
         self.changes_carry = self.aliases_carry = False
 
     def carry(self, arrays: Sequence[Any]) -> Any:
@@ -85,10 +80,10 @@ class _Step:
         )
         if self.changes_carry:
             return []
-        values = list(map(_carry_value, picked(leaves, self._spots)))
-        self.changes_carry = likes(values) != likes(self.carries) or any(
-            _is_weak(new) != _is_weak(old) for new, old in zip(values, self.carries)
-        )
+        leaves = list(map(as_tracked, leaves))
+        values = list(map(result_value, picked(leaves, self._spots)))
+        numbers = list(map(_is_number, picked(leaves, self._spots)))
+        self.changes_carry = likes(values) != likes(self.carries) or numbers != self.numbers
         roots = [locate(leaf)[0] for leaf in leaves if type(leaf) is Array and leaf.ndim]
         self.aliases_carry = len(set(map(id, roots))) < len(roots) or any(
             current_trace().is_from_outside(root) and not any(root is a for a in arrays)
@@ -98,17 +93,19 @@ class _Step:
 
 
 def _staged(flat: _Step, like: Sequence[Value], roots: Sequence[Any]) -> Staged | None:
-    staged = stage(flat, like, roots)
+    staged = stage(flat, like, roots, flat.numbers)
     if staged is None:
         return None
     is_valid = not flat.changes_carry and can_draw_ahead(staged.graph)
     is_valid = is_valid and not (flat.aliases_carry and staged.written)
-    if is_valid and staged.survey.changed():  # It keeps a counter, which may enter its arithmetic.
-        again = stage(flat, like, roots)
+    if is_valid and staged.alters_state:  # That state may enter its arithmetic.
+        again = stage(flat, like, roots, flat.numbers)
         is_valid = again is not None and _outline(again) == _outline(staged)
+        if again is not None:
+            again.undo()
     if is_valid:
         return staged
-    staged.survey.undo()
+    staged.undo()
     if flat.changes_carry:
         raise CarryChanged
     return None
@@ -140,5 +137,5 @@ def run_rolled(
     results = loop(*picked([*flat.carries, *xs, *staged.captured], order)) if outputs else ()
     for position, value in zip(written, results[count:]):
         write(as_array(staged.sources[position - given]), value)
-    last = [wrap(weakened(v) if _is_weak(old) else v) for v, old in zip(results, flat.carries)]
+    last = [number(v) if flag else wrap(v) for v, flag in zip(results, flat.numbers)]
     return flat.carry(last), list(results[loop.carries :]), flat.y_structure

@@ -1,0 +1,230 @@
+"""Stand-ins for Python's numbers: what ``float(x)`` gives, and a float argument of jit."""
+
+from __future__ import annotations
+
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._array import conditions, export
+from arraygrad._array.array import Array, wrap
+from arraygrad._array.handle import read
+from arraygrad._array.operands import array_operand, is_operand
+from arraygrad._core.mode import current_trace
+from arraygrad._core.value import PYTHON_SCALARS, Level, Tracer, Value, computed, layers
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._ops.fitting import cast
+from arraygrad._ops.shapes import to_device
+
+_DTYPES = {kind: np.dtype(dtype) for kind, dtype in zip("biufc", (bool, int, int, float, complex))}
+
+
+class _Reference(weakref.ref["Number"]):
+    __slots__ = ()
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
+
+living: set[_Reference] = set()
+#: What is to be called after numbers have lost the derivatives of a transform that ended.
+after_settling: list[Callable[[], None]] = []
+_watched: weakref.WeakSet[Level] = weakref.WeakSet()
+
+
+def number(value: Value) -> Any:
+    """The stand-in for a 0-d value, or the Python number if no transform has a part in it."""
+    if not isinstance(value, Tracer):
+        return computed(value, "a Python number").item()
+    result = Number._of(value)
+    living.add(_Reference(result, living.discard))
+    if value.level not in _watched:
+        for layer in layers(value):
+            if layer.level.differentiates and layer.level.rank > 1 and layer.level not in _watched:
+                _watched.add(layer.level)
+                layer.level.on_exit.append(lambda level=layer.level: settle(level))  # type: ignore[misc]
+    return result
+
+
+def settle(level: Level) -> None:
+    """The numbers that outlive `level` keep their values."""
+    for reference in list(living):
+        if (found := reference()) is not None and getattr(found._value, "level", None) is level:
+            found._value = found._value.parts()[0]
+    for callback in after_settling:
+        callback()
+
+
+def plain_if_settled(x: Number) -> Any:
+    return x if isinstance(x._value, Tracer) else number(x._value)
+
+
+def is_any_pending() -> bool:
+    values = (getattr(reference(), "_value", None) for reference in list(living))
+    return any(isinstance(value, Tracer) and value.level.alive for value in values)
+
+
+def as_number(x: Any) -> Any:
+    """What ``x.item()`` is for a 0-d array."""
+    value = to_device(array_operand(x), CPU)
+    return number(cast(value, _DTYPES[value.dtype.kind]))
+
+
+def as_scalar(x: Any) -> Any:
+    """`x` as NumPy's scalar, if it is a Python number or stands for one."""
+    if type(x) is Number:
+        return wrap(read(x))
+    return np.asarray(x)[()] if type(x) in PYTHON_SCALARS else x
+
+
+def _shown(x: Any) -> Any:
+    return computed(read(x), "a Python number").item() if type(x) is Number else x
+
+
+def _is_at_hand(operands: Sequence[Any]) -> bool:
+    numbers = (x._value for x in operands if type(x) is Number)
+    return current_trace() is None and all(map(conditions.is_at_hand, numbers))
+
+
+def _numbers(result: Any) -> Any:
+    return tuple(map(_numbers, result)) if type(result) is tuple else as_number(result)
+
+
+def checked_as_in_python(
+    original: Callable[..., Any], version: Callable[..., Any], operands: Sequence[Any]
+) -> Any:
+    """``version(*operands)`` on NumPy's scalars, with the errors of `original` on Python's numbers."""
+    scalars = list(map(as_scalar, operands))
+    if _is_at_hand(operands):
+        expected = original(*map(_shown, operands))
+        if type(expected) is bool:
+            return expected
+        if type(expected) is complex and original is operator.pow:
+            scalars[0] = scalars[0] + 0j  # A negative number has a complex root.
+        with np.errstate(all="ignore"):
+            return _numbers(version(*scalars))
+    with np.errstate(all="ignore"):
+        result = version(*scalars)
+        if type(result) is not tuple and result.dtype.kind in "fc":
+            # Where Python raises, NumPy gives infinity or NaN.
+            error = ArithmeticError if original is operator.pow else ValueError
+            is_fine = np.isfinite(result) | ~np.isfinite(sum(scalars[1:], scalars[0]))
+            conditions.require(array_operand(is_fine), lambda: error("math domain or range error"))
+    return _numbers(result)
+
+
+def _counted(x: Any) -> Any:
+    """Python computes with booleans as with integers."""
+    x = as_scalar(x) if type(x) is Number else x
+    return x.astype(int) if type(x) is Array and x.dtype.kind == "b" else x
+
+
+def _among_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    if function in _COMPARISONS and _is_at_hand((a, b)):
+        return function(_shown(a), _shown(b))
+    if function is operator.pow and not (type(b) is int and 0 <= b <= 2):
+        return checked_as_in_python(
+            function, lambda x, y: _counted(x) ** (b if type(b) in (int, float) else y), (a, b)
+        )
+    if function in _DIVISIONS:
+        if _is_at_hand((a, b)) or type(b) is not Number:
+            function(1.0, _shown(b))
+        else:
+            conditions.require(
+                read(as_scalar(b) != 0), lambda: ZeroDivisionError("division by zero")
+            )
+    convert = (
+        _counted if function not in _BITWISE else lambda x: as_scalar(x) if type(x) is Number else x
+    )
+    return number(read(function(convert(a), convert(b))))
+
+
+_COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
+_DIVISIONS = {operator.truediv, operator.floordiv, operator.mod}
+_BITWISE = {operator.and_, operator.or_, operator.xor}
+
+
+def _method(name: str, function: Callable[[Any, Any], Any], is_reflected: bool = False) -> Any:
+    with_array = getattr(Array, name)
+
+    def method(self: Number, other: Any) -> Any:
+        if type(other) is Number or type(other) in PYTHON_SCALARS:
+            return _among_numbers(function, *((other, self) if is_reflected else (self, other)))
+        if isinstance(other, list | tuple | range) or not is_operand(other):
+            return NotImplemented
+        return with_array(self, other)
+
+    return method
+
+
+def _operators(name: str) -> tuple[Any, Any, Any]:
+    function = getattr(operator, f"__{name}__")
+    plain = _method(f"__{name}__", function)
+    return plain, _method(f"__r{name}__", function, True), plain
+
+
+class Number(Array):
+    """It takes the dtype of the arrays beside it, and raises where a Python number would."""
+
+    __slots__ = ()
+    is_number = True
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("sub")
+    __mul__, __rmul__, __imul__ = _operators("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floordiv")
+    __mod__, __rmod__, __imod__ = _operators("mod")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __and__, __rand__, __iand__ = _operators("and")
+    __or__, __ror__, __ior__ = _operators("or")
+    __xor__, __rxor__, __ixor__ = _operators("xor")
+    __lt__, __le__ = _method("__lt__", operator.lt), _method("__le__", operator.le)
+    __gt__, __ge__ = _method("__gt__", operator.gt), _method("__ge__", operator.ge)
+    __eq__, __ne__ = _method("__eq__", operator.eq), _method("__ne__", operator.ne)
+
+    def __neg__(self) -> Any:  # type: ignore[override]
+        return as_number(-_counted(self))
+
+    def __pos__(self) -> Any:  # type: ignore[override]
+        return as_number(_counted(self))
+
+    def __abs__(self) -> Any:  # type: ignore[override]
+        return as_number(abs(_counted(self)))
+
+    def __invert__(self) -> Any:  # type: ignore[override]
+        return as_number(~_counted(self))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        rounded = round(as_scalar(self), ndigits)
+        return rounded if ndigits is None else as_number(rounded)
+
+    def __index__(self) -> int:
+        return operator.index(_counted(self))
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(computed(export.exported(self, "using it as a key"), "a key").item())
+
+    def __repr__(self) -> str:
+        return repr(_shown(self)) if _is_at_hand([self]) else super().__repr__()
+
+    __str__ = __repr__
+
+    def __copy__(self) -> Number:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Number:
+        return self
+
+    @property
+    def real(self) -> Any:  # type: ignore[override]
+        return as_number(as_scalar(self).real)
+
+    @property
+    def imag(self) -> Any:  # type: ignore[override]
+        return as_number(as_scalar(self).imag)
+
+    def conjugate(self) -> Any:  # type: ignore[override]
+        return as_number(np.conjugate(as_scalar(self)))

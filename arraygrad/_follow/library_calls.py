@@ -1,0 +1,85 @@
+"""The table's entries for the plumbing through which libraries dispatch on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from arraygrad._array.array import Array
+from arraygrad._array.handle import read
+from arraygrad._array.numbers import Number, as_scalar
+from arraygrad._core.value import layers
+from arraygrad._follow import attributes, operators
+from arraygrad._follow.lifting import Lifter, lifted
+from arraygrad._follow.table import replaces_named
+from arraygrad._graph.tracing import Traced
+
+Function = Callable[..., Any]
+
+
+def _is_compat(function: FunctionType) -> bool:
+    """SciPy and scikit-learn have their own copies of array-api-compat."""
+    return "array_api_compat" in function.__module__
+
+
+@replaces_named("array_namespace")
+def _namespace(function: FunctionType) -> Function:
+    """An Array's namespace also takes raw arrays, so it is the one for a mix of both."""
+
+    def namespace(*given: Any, **options: Any) -> Any:
+        arrays = [as_scalar(x) if type(x) is Number else x for x in Lifter()(given)]
+        ours = next((x for x in arrays if type(x) is Array), None)
+        if ours is not None:
+            kept = (x for x in arrays if type(x) not in (list, tuple))
+            arrays = [
+                ours if type(x) is np.ndarray or isinstance(x, np.generic) else x for x in kept
+            ]
+        return function(*arrays, **options)
+
+    return namespace
+
+
+@replaces_named("is_lazy_array")
+def _is_lazy(function: FunctionType) -> Function | None:
+    """Under jit and vmap there is no single value to look at, and lazy paths look at none."""
+
+    def is_lazy(x: Any) -> bool:
+        if type(x := lifted(x)) not in (Array, Number):
+            return function(x)
+        found = (t for t in layers(read(x)) if not t.level.differentiates)
+        return any(type(t) is not Traced or t.dynamic for t in found) or x.device._backend.lazy
+
+    return is_lazy if _is_compat(function) else None
+
+
+@replaces_named(
+    "device", "is_array_api_obj", "is_numpy_array", "is_writeable_array", "size", "to_device",
+    "is_cupy_array", "is_dask_array", "is_jax_array", "is_torch_array", "is_pydata_sparse_array",
+)  # fmt: skip
+def _about_array(function: FunctionType) -> Function | None:
+    """These have to see an Array for what it is, to agree with its namespace."""
+    if not _is_compat(function):
+        return None
+    return lambda x, *args, **kwargs: function(lifted(x), *args, **kwargs)
+
+
+@replaces_named("maybe_dispatch_ufunc_to_dunder_op")
+def _ufunc_as_operator(function: Any) -> Function:
+    """pandas' compiled step from a ufunc to an operator, which has to be followed again."""
+
+    def apply(owner: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        found = (o for o in operators.METHODS.values() if o.ufunc is ufunc and not o.in_place)
+        if (operation := next(found, None)) is None or method != "__call__" or options:
+            return NotImplemented
+        name, other = (
+            (operation.method, inputs[1])
+            if inputs[0] is owner
+            else (operation.reflected, inputs[0])
+        )
+        bound = attributes.special(owner, name)
+        return NotImplemented if bound is None else bound(other)
+
+    return apply

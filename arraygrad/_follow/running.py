@@ -1,0 +1,26 @@
+"""Calling a function with its Python followed."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from arraygrad._follow import twins
+
+
+@functools.cache
+def _resolver() -> Callable[[Any], Any]:
+    if not twins.IS_SUPPORTED:
+        return lambda function: function
+    # Importing these fills the table. Doing so on first use keeps importing arraygrad quick.
+    from arraygrad._follow import builtin_calls, callees, library_calls, math_calls  # noqa: F401
+
+    return callees.resolve
+
+
+def resolved(function: Callable[..., Any]) -> Callable[..., Any]:
+    return _resolver()(function)
+
+
+def call_followed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with twins.Following():
+        return resolved(function)(*args, **kwargs)

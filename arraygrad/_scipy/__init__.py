@@ -1,0 +1,1 @@
+"""Derivatives for SciPy's compiled routines and solvers, attached to their public names."""
