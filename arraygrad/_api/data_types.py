@@ -131,7 +131,7 @@ def promoted_dtype(arrays_and_dtypes: tuple[Any, ...], device: Device) -> DType:
             kinds.append(type(item))
         elif is_array(item) and not isinstance(item, np.generic):
             array = as_array(item)
-            kinds.append(promotion_kind(array, peek(array)) if array.is_number else array.dtype)
+            kinds.append(promotion_kind(array, peek(array)) if array._is_number else array.dtype)
             device = array.device
         else:
             kinds.append(item.dtype if isinstance(item, np.generic) else dtype_on(item, device))

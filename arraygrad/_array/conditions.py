@@ -71,4 +71,14 @@ def require(condition: Value, error: Callable[[], Exception]) -> None:
     return None
 
 
+def fallible(result: Value) -> Value:
+    """`result`, of a factorisation whose failure a compiled call must not pass over."""
+    inner = result
+    while isinstance(inner, Tracer) and inner.parts():
+        inner = inner.parts()[0]
+    if type(inner) is Traced:
+        inner.level.fallible.append(inner)
+    return result
+
+
 BRANCHES = "Use xp.where in place of branches, or compile the parts around them."

@@ -46,7 +46,7 @@ class Handle:
     #: A value for a root, and None for a view.
     _value: Any
     #: Whether it stands for a Python number, which takes the dtype of the arrays beside it.
-    is_number: ClassVar[bool] = False
+    _is_number: ClassVar[bool] = False
 
     @classmethod
     def _of(cls, value: Value | None, link: Storage | View | None = None) -> Self:

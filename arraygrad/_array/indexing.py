@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._array.conditions import require
 from arraygrad._array.handle import (
     Handle,
     Storage,
@@ -25,7 +26,7 @@ from arraygrad._array.steps import Gather, Path, Slice, Step, extend
 from arraygrad._array.writes import broadcastable, write
 from arraygrad._core import keys
 from arraygrad._core.mode import current_mode
-from arraygrad._core.value import Shape, Tracer, Value, device_of, is_pending, to_host
+from arraygrad._core.value import DType, Shape, Tracer, Value, device_of, is_pending, to_host
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import broadcast_lengths, has_unknown, needs_lengths
 from arraygrad._devices.numpy_backend import CPU, NUMPY
@@ -285,7 +286,19 @@ def written_value(handle: Handle, source: Any) -> Value:
             raise ValueError(
                 f"cannot write an array on {device_of(values[0])} into one on {device}"
             )
-    return as_dtype(values[0], dtype_of(handle), device)
+    value, dtype = values[0], dtype_of(handle)
+    if isinstance(value, Tracer) and dtype.kind in "iu" and value.dtype.kind == "f":
+        if type(source) is not np.ndarray and getattr(source, "_link", None) is None:
+            _require_integral(value, dtype)
+    return as_dtype(value, dtype, device)
+
+
+def _require_integral(value: Value, dtype: DType) -> None:
+    """NumPy refuses a scalar that the integers cannot hold, although it converts such an array."""
+    if not value.ndim:
+        require(value == value, lambda: ValueError("cannot convert float NaN to integer"))
+        fits = (value > np.iinfo(dtype).min - 1.0) & (value < np.iinfo(dtype).max + 1.0)
+        require(fits, lambda: OverflowError(f"this number is out of bounds for {dtype}"))
 
 
 def _lone_mask(parts: Sequence[Any], shape: Shape) -> tuple[Value, int] | None:

@@ -95,7 +95,7 @@ def _numbers(result: Any) -> Any:
 def checked_as_in_python(
     original: Callable[..., Any], version: Callable[..., Any], operands: Sequence[Any]
 ) -> Any:
-    """``version(*operands)`` on NumPy's scalars, with the errors of `original` on Python's numbers."""
+    """``version(*operands)`` on NumPy's scalars, with the errors that `original` has."""
     scalars = list(map(as_scalar, operands))
     if _is_at_hand(operands):
         expected = original(*map(_shown, operands))
@@ -169,7 +169,7 @@ class Number(Array):
     """It takes the dtype of the arrays beside it, and raises where a Python number would."""
 
     __slots__ = ()
-    is_number = True
+    _is_number = True
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("sub")

@@ -164,7 +164,7 @@ def common_device(sources: Sequence[Any], values: list[_Operand]) -> Device:
 
 
 def promotion_kind(source: Any, value: ValueLike) -> Kind:
-    if isinstance(source, Handle) and source.is_number:
+    if isinstance(source, Handle) and source._is_number:
         return _PYTHON_KINDS.get(source._value.dtype.kind) or kind_of(value)
     return kind_of(value)
 

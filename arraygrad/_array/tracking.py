@@ -100,8 +100,8 @@ def _recorded(handle: Handle, caller: str) -> Recorded:
         )
     if type(value) is not Recorded or (caller == "backward" and not is_imperative(value)):
         raise RuntimeError(
-            f"{caller} cannot pass through the running {next(layers(value)).level.name}. Return the value and "
-            "differentiate it outside, or use ag.grad here."
+            f"{caller} cannot pass through the running {next(layers(value)).level.name}. Return "
+            "the value and differentiate it outside, or use ag.grad here."
         )
     return value
 

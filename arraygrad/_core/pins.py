@@ -86,7 +86,7 @@ _is_trusting: ContextVar[bool] = ContextVar("trusting", default=False)
 
 
 class Trust:
-    """Inside its ``with`` block each write to raw memory is announced, or with False, may not be."""
+    """Inside its ``with`` block each write to raw memory is announced, unless given False."""
 
     __slots__ = ("_is_on", "_token")
 

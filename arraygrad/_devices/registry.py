@@ -2,6 +2,7 @@
 
 import importlib
 import threading
+from inspect import getattr_static
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,8 +140,12 @@ def _known_backend(raw: Any) -> Backend | None:
     return None
 
 
+_DESCRIBING = ("shape", "dtype")
+
+
 def _recognise(raw: Any) -> Backend | None:
-    if isinstance(raw, type) or not (hasattr(raw, "shape") and hasattr(raw, "dtype")):
+    # A class with __getattr__, such as a dict of attributes, may raise anything for other names.
+    if isinstance(raw, type) or any(getattr_static(raw, n, None) is None for n in _DESCRIBING):
         return None
     backend = _known_backend(raw)
     if backend is None and callable(getattr(raw, "__array_namespace__", None)):

@@ -1,4 +1,4 @@
-"""The table's entries for Python's builtins, and for the standard library's functions of functions."""
+"""The table's entries for Python's builtins, and for standard functions that take functions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a twin calls in place of each callable: its twin, an entry of the table, or a careful call."""
+"""What a twin calls in place of each callable: its twin, a table entry, or a careful call."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ from arraygrad._follow.reads import Reads, current_reads
 from arraygrad._follow.table import BY_IDENTITY, BY_NAME, BY_TYPE
 
 Function = Callable[..., Any]
+_DESCRIPTORS = (MethodDescriptorType, WrapperDescriptorType)
 
 
 def twin(function: Any) -> Function:
@@ -123,7 +124,10 @@ def _method(method: Any, owner: Any) -> Function:
     if type(owner) is np.ufunc:
         return lambda *args, **kwargs: dispatch.call_ufunc(owner, name, args, kwargs)
     if not isinstance(owner, type):
-        definer = next((k for k in type(owner).__mro__ if name in vars(k)), type(owner))
+        compiled = (k for k in type(owner).__mro__ if type(vars(k).get(name)) in _DESCRIPTORS)
+        definer = next(compiled, type(owner))
+        if (entry := BY_IDENTITY.get(id(vars(definer).get(name)))) is not None:
+            return functools.partial(entry[1], owner)
         return functools.partial(unseen.call_compiled, method, definer.__module__)
     if name == "__call__":
         return functools.partial(construct, owner)
@@ -133,6 +137,8 @@ def _method(method: Any, owner: Any) -> Function:
             if owner in (tuple, frozenset)
             else method(kind)
         )
+    if name in ("__or__", "__ror__", "__class_getitem__", "mro"):  # They are about the class.
+        return method
     return functools.partial(unseen.call_compiled, method, owner.__module__)
 
 
@@ -158,7 +164,7 @@ def resolve(callee: Any) -> Function:
         if kind is MethodWrapperType or not (owner is None or type(owner) is ModuleType):
             return _method(callee, owner)
         return functools.partial(unseen.call_compiled, callee, _module_of(callee))
-    if kind is MethodDescriptorType or kind is WrapperDescriptorType:
+    if kind in _DESCRIPTORS:
         return functools.partial(_unbound, callee)
     if (make := BY_TYPE.get(kind)) is not None:
         return make(callee)
@@ -184,7 +190,9 @@ def _module_of(callee: Any) -> str:
         for module in "scipy.linalg.lapack", "scipy.linalg.blas":
             if getattr(sys.modules.get(module), name, None) is callee:
                 return module
-    return getattr(callee, "__module__", None) or type(callee).__module__
+    # Libraries give compiled functions the name of a public module, which says nothing of them.
+    defined_in = getattr(callee, "__globals__", {}).get("__name__")
+    return defined_in or getattr(callee, "__module__", None) or type(callee).__module__
 
 
 def is_direct_method(kind: type, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Turning numbers that were stored during a transform into the Python numbers that they stand for."""
+"""Turning numbers that were stored during a transform into Python's own."""
 
 from typing import Any
 

@@ -33,7 +33,8 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any
     return (a == b) | (np.isfinite(a - b) & (abs(a - b) <= tolerance))
 
 
-_SHARED = "exp log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh isfinite isinf isnan"
+_SHARED = """exp log10 sqrt sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh isfinite
+isinf isnan"""
 _BOTH: dict[str, Function] = {name: getattr(np, name) for name in _SHARED.split()}
 _BOTH |= {"log": _log, "isclose": _is_close}
 _ONLY_REAL = "atan2 cbrt copysign degrees exp2 expm1 fabs fmod log1p log2 nextafter pow radians"

@@ -1,4 +1,4 @@
-"""Operators, dispatched as the interpreter and NumPy do, with the methods that they call followed."""
+"""Operators, dispatched as the interpreter and NumPy do, with their methods followed."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from arraygrad._follow import attributes, dispatch
 from arraygrad._follow.kinds import ARRAYS, HOLDERS, MISSING, SELF_CONTAINED, numpy_type
 from arraygrad._follow.lifting import Lifter, has_stand_ins, is_other_raw, is_traced, lifted
 from arraygrad._follow.reads import Reads, current_reads
+from arraygrad._follow.table import BY_IDENTITY
 from arraygrad._follow.tally import Tally
 
 _ndarray = np.ndarray
@@ -168,7 +169,8 @@ def _by_protocol(operation: Operation, a: Any, b: Any) -> Any:
 
 
 def _is_sparse(x: Any) -> bool:
-    return hasattr(type(x), "tocoo")
+    """Whether `x` is a sparse matrix for whose products the table has no entry."""
+    return hasattr(type(x), "tocoo") and id(type(x).__matmul__) not in BY_IDENTITY
 
 
 def _with_sparse(a: Any, b: Any) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from arraygrad._follow.guards import attribute
-from arraygrad._follow.kinds import HOLDERS, MISSING
+from arraygrad._follow.kinds import HOLDERS, MISSING, is_python_class
 
 
 class Place(NamedTuple):
@@ -18,9 +18,8 @@ class Place(NamedTuple):
         return dict.get(owner, self.key, MISSING) if self.is_item else attribute(owner, self.key)
 
     def put(self, owner: Any, value: Any) -> None:
-        base: Any = (
-            builtin_base(owner) if self.is_item else type if isinstance(owner, type) else object
-        )
+        compiled = (kind for kind in type(owner).__mro__ if not is_python_class(kind))
+        base: Any = builtin_base(owner) if self.is_item else next(compiled)
         if value is not MISSING:
             (base.__setitem__ if self.is_item else base.__setattr__)(owner, self.key, value)
             return

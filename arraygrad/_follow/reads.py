@@ -7,6 +7,7 @@ such object. Each read from one becomes a guard, which follows the same route at
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Callable, Collection, Hashable, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
@@ -18,7 +19,7 @@ from arraygrad._array.handle import locate
 from arraygrad._core.mode import current_mode
 from arraygrad._devices.numpy_backend import memory_owner
 from arraygrad._errors import user_line
-from arraygrad._follow.guards import Guards, GuardWriter, Reason
+from arraygrad._follow.guards import Guards, GuardWriter, Reason, attribute
 from arraygrad._follow.kinds import (
     ARRAYS,
     ATOMS,
@@ -155,8 +156,8 @@ class _Log:
         if id(owner) not in self.names or not self.stores.note_read(owner, place):
             return value
         count = self.counts.get((id(owner), place))
-        if count is not None and (type(value) in (int, float) or value is MISSING):
-            return value if value is MISSING else Tally(value, count)
+        if count is not None and type(value) in (int, float):
+            return Tally(value, count)
         self.pin(place.key)
         name, key = self.name(owner), self.writer.constant(place.key)
         if type(place.key) is str:
@@ -205,6 +206,8 @@ class Reads:
         self._logs: tuple[_Log, ...] = (log,) if outer is None else (*outer._logs, log)
         self._roots: list[str] = []
         self.stores = log.stores
+        #: The context variables that the function has set and not yet reset.
+        self.set_variables: list[Any] = [] if outer is None else outer.set_variables
 
     # For the trace
 
@@ -217,6 +220,9 @@ class Reads:
         """Count as outside an object that is the same in every call."""
         if type(thing) not in _BY_VALUE:
             self._log.expect(self._log.writer.constant(thing), thing, "the function")
+        if type(thing) is functools.partial:  # Our own code may be the one that calls it.
+            for name in "func", "args":
+                self.reread(attribute, thing, name, subject="the function")
 
     def guards(self, wanted: Sequence[Any]) -> Guards:
         """The guards, which find the counterparts of the `wanted` outside objects."""

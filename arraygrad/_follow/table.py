@@ -10,7 +10,7 @@ Function = Callable[..., Any]
 BY_IDENTITY: dict[int, tuple[Any, Function]] = {}
 #: By the type of a callable: what makes its replacement.
 BY_TYPE: dict[type, Callable[[Any], Function]] = {}
-#: By the name of a function in a library that may not be imported: what makes its replacement, or gives None.
+#: By the name of a function that may not be imported: what makes its replacement, or gives None.
 BY_NAME: dict[str, Callable[[Any], Function | None]] = {}
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,7 +24,6 @@ from arraygrad._core import pins
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, is_tracked, layers, running_levels, to_host
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._errors import GradientLostError, JitFallbackError
 from arraygrad._follow import callees, libraries
 from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar
 from arraygrad._follow.libraries import Treatment
@@ -35,6 +35,7 @@ from arraygrad._graph.tracing import Traced
 THREADS = "it works with other threads (start them outside, on compiled functions)"
 #: How many objects are searched for a raw array that holds tracked values.
 _SEARCHED = 2000
+_GENERATORS = ("numpy.random", "_random")
 #: They look at no numbers and have no effect, whatever their class.
 _HARMLESS = frozenset({"__enter__", "__exit__", "acquire", "release", "get_ident", "getrefcount"})
 
@@ -104,13 +105,11 @@ def failures_held() -> Iterator[list[Exception]]:
     """The refusals that arise inside are listed, instead of being raised when transforms end."""
     before = {level: level.failure for level in running_levels()}
     found: list[Exception] = []
-    try:
-        yield found
-    finally:
-        for level, failure in before.items():
-            if level.failure is not failure and level.failure is not None:
-                found.append(level.failure)
-                level.failure = failure
+    yield found
+    for level, failure in before.items():
+        if level.failure is not failure and level.failure is not None:
+            found.append(level.failure)
+            level.failure = failure
 
 
 def _carries_no_derivative(result: Any) -> bool:
@@ -157,13 +156,7 @@ def _call_with_arrays(
     with failures_held() as refusals, export.unseen_code(name):
         try:
             result = callee(*args, **kwargs)
-        except (
-            TypeError,
-            ValueError,
-            AttributeError,
-            GradientLostError,
-            JitFallbackError,
-        ) as raised:
+        except (TypeError, ValueError, AttributeError, RuntimeError) as raised:
             error = raised
     is_refused = error is not None or bool(refusals)
     # A question about an array gets another answer for an Array, which is no ndarray.
@@ -197,7 +190,7 @@ def _call(callee: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -
 
 
 def _is_unseeded(callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    """Whether a call into numpy.random takes entropy from the system."""
+    """Whether a call that makes or seeds a generator takes entropy from the system."""
     is_seeding = isinstance(callee, type) or callee.__name__ in ("default_rng", "seed")
     return is_seeding and next(iter((*args, *kwargs.values())), None) is None
 
@@ -208,12 +201,13 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
     is_outside = not isinstance(owner, ModuleType | type | None) and reads.is_known(owner)
     if treatment is Treatment.QUIET or short in _HARMLESS:
         return callee(*args, **kwargs)
-    if module.startswith("numpy.random") and (
-        is_outside
-        or _is_unseeded(callee, args, kwargs)
-        or _has_generator((*args, *kwargs.values()), reads)
-    ):
-        treatment = Treatment.UNKNOWN
+    if module.startswith(_GENERATORS):
+        given = (*args, *kwargs.values())
+        is_shared = is_outside or _has_generator(given, reads)
+        is_fresh = is_shared or _is_unseeded(callee, args, kwargs)
+        treatment = Treatment.UNKNOWN if is_fresh else Treatment.PURE
+    if type(owner) is ContextVar:
+        return _use_variable(owner, short, args, reads)
     if treatment is not Treatment.PURE or short in libraries.IMPURE:
         _refuse_to_compile(name, treatment, reads)
     if any(hasattr(type(arg), "__next__") and reads.is_known(arg) for arg in (owner, *args)):
@@ -226,7 +220,17 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
 
 
 def _has_generator(args: Sequence[Any], reads: Reads) -> bool:
-    return any(type(x).__module__.startswith("numpy.random") and reads.is_known(x) for x in args)
+    return any(type(x).__module__.startswith(_GENERATORS) and reads.is_known(x) for x in args)
+
+
+def _use_variable(variable: ContextVar[Any], name: str, args: Sequence[Any], reads: Reads) -> Any:
+    if name == "get" and variable not in reads.set_variables:
+        return reads.reread(_call_method, variable, name, *args, subject=repr(variable.name))
+    if name == "set":
+        reads.set_variables.append(variable)
+    elif name == "reset" and variable in reads.set_variables:
+        reads.set_variables.remove(variable)
+    return _call_method(variable, name, *args)
 
 
 def _call_method(owner: Any, name: str, *args: Any) -> Any:

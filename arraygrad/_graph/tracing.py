@@ -87,6 +87,8 @@ class GraphLevel(Level):
         #: What each input held, or was like, when the trace began.
         self.examples: dict[Node, Value] = {}
         self._known: dict[Node, Value] = {}
+        #: The results of the user's factorisations, which raise in eager mode if they fail.
+        self.fallible: list[Traced] = []
 
     def refuse(self, reason: str, *advice: str) -> NoReturn:
         error = CannotCompileError(Obstacle(reason, user_line(), *advice))

@@ -4,6 +4,7 @@
 from typing import Literal, NamedTuple
 
 from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.conditions import fallible
 from arraygrad._core.value import Tracer
 from arraygrad._linalg._arguments import matrices, square_matrices
 from arraygrad._ops.linalg import determinant, eigen, lu, triangular
@@ -50,7 +51,8 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
            [1., 3.]], dtype=float64)
     """
     a = square_matrices(x)
-    return wrap(transposed(triangular.cholesky(transposed(a))) if upper else triangular.cholesky(a))
+    lower = fallible(triangular.cholesky(transposed(a) if upper else a))
+    return wrap(transposed(lower) if upper else lower)
 
 
 def det(x: ArrayLike, /) -> Array:

@@ -4,6 +4,7 @@
 from typing import Literal
 
 from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.conditions import fallible
 from arraygrad._array.operands import as_dtype, common_device, operand
 from arraygrad._core.value import (
     Tracer,
@@ -34,7 +35,7 @@ def inv(x: ArrayLike, /) -> Array:
     >>> xp.linalg.inv(xp.asarray([[4.0]]))
     Array([[0.25]], dtype=float64)
     """
-    return wrap(lu.inv(square_matrices(x)))
+    return wrap(fallible(lu.inv(square_matrices(x))))
 
 
 def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -44,7 +45,7 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     Array([0.5], dtype=float64)
     """
     system = System(x1, x2)
-    return wrap(system.shaped(solve_side_by_side(lu.solve, system.a, system.b)))
+    return wrap(system.shaped(fallible(solve_side_by_side(lu.solve, system.a, system.b))))
 
 
 def _substitute(a: Value, b: Value, *, lower: bool) -> Value:

@@ -8,11 +8,12 @@ import numpy as np
 from arraygrad._api._arguments import AxisLike, DTypeLike, as_array, axes_of
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.conditions import require
 from arraygrad._array.export import is_known
 from arraygrad._array.handle import locate, make_view, peek, read, root_layout
 from arraygrad._array.operands import array_operand, is_array, is_operand, promotion_kind
 from arraygrad._array.steps import Broadcast, ghost_at, row_major_strides
-from arraygrad._core.value import is_pending, stop_gradient, to_host
+from arraygrad._core.value import device_of, is_pending, stop_gradient, to_host
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.elementwise import as_complex
 from arraygrad._ops.indexing import scatter_add
@@ -36,9 +37,10 @@ def memory_order(order: str | None, allowed: str = "CFAK", default: str = "C") -
 
 
 def complain_if(fault: Array, error: Exception) -> None:
-    """Check values where they can be seen. Under jit and vmap they cannot, nor if lazy."""
-    if is_known(fault) and not is_pending(stop_gradient(array_operand(fault))) and xp.any(fault):
-        raise error
+    """Raise if `fault` holds anywhere. A lazy array is not computed for that."""
+    value = stop_gradient(array_operand(fault))
+    if not device_of(value)._backend.lazy or (is_known(fault) and not is_pending(value)):
+        require(~value, lambda: error)
 
 
 def weak_type(x: ArrayLike) -> type | None:

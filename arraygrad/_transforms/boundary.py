@@ -86,7 +86,7 @@ def _refuse_if_poisoned(value: Value) -> None:
         if np.isnan(value).any() and shadows.is_poisoned(value):
             raise GradientLostError(
                 "code that arraygrad does not follow read the memory of a NumPy array while that "
-                "held tracked values. Give it ag.stop_gradient(array), or a rule with ag.custom_vjp."
+                "held tracked values. Give it ag.stop_gradient(array), or use ag.custom_vjp."
             )
 
 
@@ -210,7 +210,7 @@ class FlatFunction:
                 )
         aux_leaves, self._aux_structure = trees.flatten(aux)
         arrays = list(map(as_tracked, aux_leaves))
-        self._aux = [_Slot(a.is_number) if isinstance(a, Array) else a for a in arrays]
+        self._aux = [_Slot(a._is_number) if isinstance(a, Array) else a for a in arrays]
         return [
             *map(result_value, leaves),
             *(result_value(a) for a in arrays if isinstance(a, Array)),

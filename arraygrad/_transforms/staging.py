@@ -13,11 +13,12 @@ from arraygrad._core.value import Tracer, Value, ValueLike
 from arraygrad._follow import twins
 from arraygrad._follow.lifting import reaches
 from arraygrad._graph.graph import Graph
-from arraygrad._graph.tracing import GraphLevel
+from arraygrad._graph.tracing import GraphLevel, Traced
 from arraygrad._transforms.jit import paths
 from arraygrad._transforms.jit.paths import Condition
 from arraygrad._transforms.jit.results import Result, is_stand_in
 from arraygrad._transforms.jit.trace import Trace, source_value, traced
+from arraygrad._transforms.jit.written import Write
 
 #: How many objects are searched for an Array of a transform.
 _SEARCHED = 20_000
@@ -27,6 +28,12 @@ class InnerTrace(Trace):
     """A trace whose refusal is no failure: its caller then runs the function as it is."""
 
     takes_branches = False
+
+    def writes_of(
+        self, whole: Write, before: Traced, after: Value, outputs: list[Value]
+    ) -> list[Write]:
+        outputs.append(after)
+        return [whole]
 
     def finish_conditions(self, outputs: list[Value]) -> list[Condition]:
         # A graph that fails, at any depth, makes jit run the call eagerly.
@@ -84,10 +91,10 @@ def stage(
     count = len(found.found) - len(found.stores)
     captured, owners = found.found[:count], found.found[count:]
     values = [*like, *map(source_value, captured)]
-    written = {position: output for position, output, _ in found.writes}
+    written = {part.source: part.value for part in found.writes}
     stored = (leaf for store in found.stores for value in store.values for leaf in value.leaves)
     if (
-        any(untracked for _, _, untracked in found.writes)
+        any(part.untracked for part in found.writes)
         or Result in map(type, stored)
         or any(k in written for k in found.frozen)
     ):

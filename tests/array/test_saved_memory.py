@@ -1,5 +1,7 @@
 """Memory that changes after an operation saved it gives the right gradient or an error."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -23,16 +25,18 @@ def test_a_small_raw_buffer_may_change(share):
 
 
 @pytest.mark.parametrize("share", [lambda raw: raw, nx.asarray, lambda raw: nx.asarray(raw)[::-1]])
-def test_a_large_raw_buffer_that_changes_is_refused(share):
+def test_a_large_raw_buffer_that_changes_is_right_or_refused(share):
     raw = np.ones(LARGE)
 
-    def f(x):
+    def f(x, write):
         y = nx.sum(x * share(raw))
-        raw[:] = 9.0
+        write(raw, 5, 9.0)
         return y
 
+    assert_close(ag.grad(f)(np.ones(LARGE), operator.setitem), np.ones(LARGE))
+    raw[5] = 1.0
     with pytest.raises(RuntimeError, match=r"changed in place.*copy"):
-        ag.grad(f)(np.ones(LARGE))
+        ag.grad(f)(np.ones(LARGE), ag.as_is(operator.setitem))
 
 
 def test_the_argument_or_an_exported_array_may_change():

@@ -23,6 +23,9 @@ DIRECT = {
     "with_rule": ((V, A), {"count": 1, "devices": ()}),
     "transfer": ((V,), {"source": ag.device("cpu"), "target": ag.device("cpu")}),
     "compress": ((V, V > 0), {"axis": 0}),
+    "decompress": ((V[:2], np.array([True, False, True])), {"axis": 0}),
+    "shard": ((V,), {"shape": (3,)}),
+    "stein": ((A / 9, A.T / 9, T), {}),
 }
 
 
@@ -42,7 +45,8 @@ def many_operations(a):
     b[0], b[PICKS] = a[1], a[1:]
     parts = [
         b[PICKS], xp.concat([a, b]), xp.stack([a, b]).T, xp.reshape(a, (9,)), a @ b,
-        xp.cumulative_sum(a, axis=0), xp.cumulative_prod(a, axis=0), xp.astype(a, xp.complex128).real,
+        xp.cumulative_sum(a, axis=0), xp.cumulative_prod(a, axis=0), (a * 1j).imag,
+        xp.astype(a, xp.complex128).real,
         xp.fft.fft(a).imag, xp.fft.irfft(xp.fft.rfft(a)), xp.linalg.solve(a, b), xp.linalg.det(a),
         xp.linalg.cholesky(a @ a.T), xp.linalg.pinv(a[:2]), xp.linalg.eigh(a)[1],
         xp.sparse_matmul(scipy.sparse.csr_array(T), a),

@@ -1,7 +1,8 @@
 """Mistakes get an error that names the cause and the fix, and leave later calls intact."""
 
 import contextlib
-import math
+import pickle
+import struct
 
 import numpy as np
 import pytest
@@ -52,7 +53,7 @@ MISTAKES = {
     "no batch": (lambda: ag.vmap(nx.sin, None)(X), ValueError, "nothing to map"),
     "in_axes": (lambda: ag.vmap(nx.sin, (0, 0))(X), ValueError, "in_axes"),
     "out_axes": (lambda: ag.vmap(nx.sin, 0, None)(X), ValueError, "out_axes"),
-    "batched branch": (lambda: ag.vmap(lambda x: x or -x)(X), RuntimeError, "where"),
+    "batched export": (lambda: ag.vmap(ag.unwrap)(X), RuntimeError, "where"),
     "mode": (lambda: ag.jacobian(nx.sin, mode="fwd"), ValueError, "'forward'"),
     "cycle, grad": (lambda: ag.grad(square)(circular()), ValueError, "contains itself"),
     "cycle, vmap": (lambda: ag.vmap(square)(circular()), ValueError, "contains itself"),
@@ -132,20 +133,13 @@ def test_an_interrupt_in_the_backward_pass_leaves_the_next_call_unharmed():
     assert_close(pullback(np.ones(2))[0], 2 * X + 1)
 
 
-def store_in_raw(x):
-    np.zeros(2)[0] = x[0]
-
-
 EXPORTS = {
-    "float": lambda x: float(x[0]),
-    "complex": lambda x: complex(x[0]),
-    "math": lambda x: math.sin(x[0]),
-    "asarray": np.asarray,
-    "list": lambda x: np.array([x[0], x[1]]),
+    "compiled": lambda x: struct.pack("d", x[0]),
+    "bytes": lambda x: x.tobytes(),
+    "pickle": pickle.dumps,
+    "key": lambda x: hash(float(x[0])),
     "dlpack": np.from_dlpack,
     "unwrap": ag.unwrap,
-    "tolist": lambda x: x.tolist(),
-    "store": store_in_raw,
 }
 
 
@@ -161,7 +155,7 @@ def test_a_lost_gradient_is_refused(export, name, swallowed):
     with pytest.raises(ag.GradientLostError) as caught:
         TRANSFORMS[name](f)
     assert not isinstance(caught.value, TypeError | ValueError)
-    assert all(way in str(caught.value) for way in ("stop_gradient", "item()", "custom_vjp"))
+    assert all(way in str(caught.value) for way in ("stop_gradient", "custom_vjp"))
 
 
 def test_reads_that_make_no_array_are_allowed(xp):

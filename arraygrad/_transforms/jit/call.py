@@ -1,4 +1,4 @@
-"""The compiled function: choosing a version for each call, tracing, and falling back to eager mode."""
+"""The compiled function: choosing a version for each call, tracing, and running eagerly."""
 
 from __future__ import annotations
 

@@ -6,11 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array
-from arraygrad._array.handle import peek
-from arraygrad._array.writes import write
-from arraygrad._autograd.imperative import is_imperative
 from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._compiler.program import Program
 from arraygrad._core.value import Tracer, Value, is_tracked, stop_gradient, unbox
@@ -19,7 +15,6 @@ from arraygrad._errors import user_line
 from arraygrad._follow.guards import Reason
 from arraygrad._graph.graph import Graph
 from arraygrad._graph.replay import Replay
-from arraygrad._transforms.imperative import no_grad
 from arraygrad._transforms.jit import paths
 from arraygrad._transforms.jit.arguments import spec_of
 from arraygrad._transforms.jit.paths import Path, Rewinder
@@ -52,7 +47,7 @@ class Entry:
     def __init__(self, found: Specialization) -> None:
         self.found = found
         self.program = Program(found.graph)
-        self.written = [position for position, _, _ in found.writes]
+        self.written = sorted({part.source for part in found.writes})
         self._check = found.guards.check
         self._captured = len(found.found) - len(found.stores)
         captured = found.found[: self._captured]
@@ -125,7 +120,7 @@ class Entry:
                 rewinder.rewind()
 
     def attempt(self, values: Sequence[Value]) -> Sequence[Value]:
-        """The graph's outputs. Raises `Detour`, with no draw made, if they are not the function's."""
+        """The graph's outputs. If they are not the function's: `Detour`, with no draw made."""
         rewinder = Rewinder().keep(*self._streams) if self._streams else None
         try:
             outputs = self.program(*values)
@@ -171,12 +166,8 @@ class Entry:
             return found.result.structure.unflatten(
                 [unbox(v) if raw and not isinstance(v, Tracer) else Array._of(v) for v in outputs]
             )
-        for position, output, untracked in found.writes:
-            target, value = as_array(sources[position]), outputs[output]
-            if untracked and is_imperative(peek(target)):
-                value = stop_gradient(value)
-            with no_grad() if untracked else contextlib.nullcontext():
-                write(target, value)
+        for part in found.writes:
+            part.apply(sources, outputs)
         handles = list(map(Array._of, outputs))
         for owner, store in zip(binding.owners, found.stores):
             as_raw = raw if store.raw is None else store.raw

@@ -1,4 +1,4 @@
-"""The order that NumPy would give a traced result in memory, which decides what reshapes are views."""
+"""The order that NumPy gives a traced result in memory, which decides what reshapes are views."""
 
 from collections.abc import Sequence
 from typing import Any

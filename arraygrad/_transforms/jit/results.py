@@ -73,7 +73,7 @@ class Recipe:
 
 @dataclass(slots=True)
 class Store:
-    """What each call does to one Python object. Unless `raw` is None, it says how arrays go there."""
+    """What each call does to a Python object. `raw`, unless None, says how arrays go there."""
 
     apply: Callable[[Any, list[Any]], None]
     values: list[Recipe]

@@ -47,6 +47,7 @@ from arraygrad._transforms.jit.frozen import Contents
 from arraygrad._transforms.jit.layouts import layout_of_result
 from arraygrad._transforms.jit.paths import Condition, Rewinder
 from arraygrad._transforms.jit.results import Describer, Recipe, Store
+from arraygrad._transforms.jit.written import Write, parts_written
 
 #: Past this many conditions, a captured array is compared whole instead of adding more.
 _MAX_CAPTURED_CONDITIONS = 64
@@ -90,8 +91,7 @@ class Specialization:
     found: list[Any]
     result: Recipe
     stores: list[Store]
-    #: The source, the output that is its new value, and whether it was written under no_grad.
-    writes: list[tuple[int, int, bool]]
+    writes: list[Write]
     conditions: list[Condition]
     #: The sources whose contents the trace depends on.
     frozen: dict[int, Contents] = field(default_factory=dict)
@@ -306,7 +306,7 @@ class Trace(GraphLevel):
         return self._value_of(value.node)
 
     def ask(self, name: str, question: Callable[..., Any], values: Sequence[Value]) -> Any:
-        """``question(*values)``. Each call asks again, and keeps to this path if it hears the same."""
+        """``question(*values)``. Each call asks again, and the answer has to be the same."""
         from arraygrad._transforms.custom.opaque import Opaque, foreign
         from arraygrad._transforms.flat import Like
 
@@ -359,6 +359,8 @@ class Trace(GraphLevel):
                 result = call([entry.stand_in for entry in arguments])
                 if self._doom is not None:
                     raise CannotCompileError(self._doom)
+                if self.outer is None and self.reads.set_variables:
+                    self.refuse(f"it sets {self.reads.set_variables[0].name!r} and leaves it so")
                 with np.errstate(all="ignore"):
                     return self._specialization(result, len(sources))
         except BaseException:
@@ -367,6 +369,19 @@ class Trace(GraphLevel):
         finally:
             self._rewinder.rewind()
             self._values.clear()
+
+    def writes_of(
+        self, whole: Write, before: Traced, after: Value, outputs: list[Value]
+    ) -> list[Write]:
+        return parts_written(whole, before, after, outputs)
+
+    def _check_factorisations(self, outputs: Sequence[Value]) -> None:
+        """One that fails has to stop the call, even if it is unused or its library gives NaN."""
+        results = [*outputs, *(condition.value for condition in self.conditions)]
+        used = set(ancestry(self.lift(value).node for value in results if self.fallible))
+        for value in self.fallible:
+            if value.node not in used or not value.device._backend.raises_linalg_errors:
+                conditions.require(isfinite(value), np.linalg.LinAlgError)
 
     def finish_conditions(self, outputs: list[Value]) -> list[Condition]:
         """Add what tells how a run met the conditions to `outputs`, and list those."""
@@ -388,8 +403,9 @@ class Trace(GraphLevel):
         stores, outputs, writes = list(map(describer.store, effects)), describer.outputs, []
         for position, entry in enumerate(self._inputs):
             if entry.is_written and not np.isscalar(entry.source):
-                writes.append((position, len(outputs), entry.untracked_write))
-                outputs.append(result_value(entry.stand_in))
+                whole = Write(position, len(outputs), entry.untracked_write)
+                writes += self.writes_of(whole, entry.tracer, result_value(entry.stand_in), outputs)
+        self._check_factorisations(outputs)
         met = self.finish_conditions(outputs)
         graph = self.graph(outputs)
         found = [entry.source for entry in self._inputs[count:]] + [e.owner for e in effects]

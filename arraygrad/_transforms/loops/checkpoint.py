@@ -97,7 +97,7 @@ def _in_graph(f: Function, args: Any, kwargs: Any, min_bytes: int) -> Any:
             current_trace().refuse("it returns arrays inside an object")
         arrays = [leaf for leaf in leaves if isinstance(leaf, Array)]
         statics = [... if isinstance(leaf, Array) else leaf for leaf in leaves]
-        layout[:] = structure, statics, [array.is_number for array in arrays]
+        layout[:] = structure, statics, [array._is_number for array in arrays]
         return list(map(result_value, arrays))
 
     staged = stage(run, [], [f, args, kwargs])

@@ -15,7 +15,7 @@ X = np.array([0.3, -0.8, 1.2, 0.5])
 
 
 def hidden(function):
-    return lambda *args: function(*map(np.asarray, args))
+    return lambda *args: function(*map(ag.unwrap, args))
 
 
 # Their bodies cannot be differentiated, so only the rules can give the right answer.
@@ -222,7 +222,7 @@ def test_the_derivative_of_a_closure_is_not_dropped(name):
 
 def test_closures_that_cannot_be_followed_are_refused():
     def opaque(w):
-        f = ag.custom_vjp(lambda x: np.asarray(x) * np.asarray(w))
+        f = ag.custom_vjp(lambda x: np.from_dlpack(x) * np.from_dlpack(w))
         f.defvjp(lambda x: (f(x), None), lambda _, g: (g,))
         return xp.sum(f(w))
 

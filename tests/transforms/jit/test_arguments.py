@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._transforms.jit.call import CACHE_SIZE
+from arraygrad._transforms.jit.versions import MAX_SIGNATURES
 from tests.support import assert_close
 
 nx = ag.namespace(np)
@@ -107,11 +107,11 @@ def test_the_order_of_dict_keys_is_kept():
 
 def test_the_cache_is_bounded_and_keeps_what_is_in_use():
     f, traces = counted(lambda x, n: x)
-    for n in range(1, 2 * CACHE_SIZE):
+    for n in range(1, 2 * MAX_SIGNATURES):
         f(1.0, 0), f(1.0, n)
-    assert len(traces) == 2 * CACHE_SIZE
+    assert len(traces) == 2 * MAX_SIGNATURES
     f(1.0, 1)
-    assert len(traces) == 2 * CACHE_SIZE + 1
+    assert len(traces) == 2 * MAX_SIGNATURES + 1
 
 
 def test_the_cache_does_not_keep_arguments_alive():
@@ -347,8 +347,7 @@ def test_a_write_to_a_big_endian_argument_is_not_lost():
     f = ag.jit(lambda x: x.__iadd__(1))
     x = np.zeros(2, ">f8")
     f(np.zeros(2))
-    with pytest.warns(ag.JitFallbackWarning, match="byte order"):
-        f(x)
+    f(x)
     assert_close(x, [1.0, 1.0])
 
 

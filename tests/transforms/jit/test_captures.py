@@ -336,9 +336,8 @@ def read_captured_after_a_write(x, raw=np.ones(2)):  # noqa: B008
     "f", [read_raw_after_a_write, read_wrapper_after_a_raw_write, read_captured_after_a_write]
 )
 def test_a_raw_array_and_its_wrapper_stay_one_array(f):
-    compiled = ag.jit(f)
-    with pytest.warns(ag.JitFallbackWarning, match="raw array"):
-        assert [compiled(1.0), compiled(2.0)] == [6.0, 12.0]
+    compiled = ag.jit(f, strict=True)
+    assert [compiled(1.0), compiled(2.0)] == [6.0, 12.0]
 
 
 def test_a_raw_array_that_is_prepared_and_then_wrapped_compiles():
@@ -480,9 +479,8 @@ def test_arrays_stored_outside_are_real_ones():
         holder.last = x * 2
 
     for f in (lambda x: history.append(x * 2), remember):
-        compiled = ag.jit(f)
-        with pytest.warns(ag.JitFallbackWarning, match="stores an array"):
-            compiled(np.ones(1)), compiled(np.zeros(1))
+        compiled = ag.jit(f, strict=True)
+        compiled(np.ones(1)), compiled(np.zeros(1))
     assert_close([*history, holder.last], [[2.0], [0.0], [0.0]])
 
 
@@ -494,8 +492,7 @@ def test_direct_writes_to_a_captured_raw_array_happen_once_a_call():
         count[0] += 1
         return x * count
 
-    with pytest.warns(ag.JitFallbackWarning, match="captured raw array"):
-        assert_close([f(1.0), f(1.0), count], [[1], [2], [2]])
+    assert_close([f(1.0), f(1.0), count], [[1], [2], [2]])
 
 
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])

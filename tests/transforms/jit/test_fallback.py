@@ -1,6 +1,6 @@
 """Functions that jit cannot compile run eagerly, with one warning, or raise under strict."""
 
-import math
+import time
 import warnings
 
 import numpy as np
@@ -12,18 +12,15 @@ from tests.support import assert_close
 nx = ag.namespace(np)
 
 DEPENDS_ON_VALUES = {
-    "branch": lambda x: x if x[0] > 0 else -x,
-    "mask": lambda x: x[x > 0],
-    "nonzero": lambda x: nx.nonzero(x > 0)[0],
     "unique": lambda x: nx.unique_values(x),
-    "size": lambda x: nx.ones(int(abs(x[0]))),
-    "slice": lambda x: x[: nx.argmax(x)],
-    "item": lambda x: x * x[0].item(),
-    "math": lambda x: x * math.exp(x[0]),
-    "asarray": lambda x: np.asarray(x) * 2,
-    "builtin": lambda x: max(x[0], x[1]),
     "text": lambda x: x * len(f"{x[0]:.1f}"),
+    "clock": lambda x: x * (time.time() > 0),
 }
+
+
+def clipped(x):
+    """It cannot be compiled."""
+    return x if f"{x[0]:.0f}" != "nan" else x * 0
 
 
 @pytest.mark.parametrize("case", DEPENDS_ON_VALUES)
@@ -43,14 +40,14 @@ def test_one_warning_names_the_line(case):
         ag.jit(f, strict=True)(np.ones(2))
 
 
-def test_writes_before_the_branch_happen_once(xp):
+def test_writes_before_the_obstacle_happen_once(xp):
     total = xp.zeros(1)
 
     @ag.jit
     def f(x):
         x += 1.0
         total[0] += 1.0
-        return x * 2 if x[0] > 0 else x
+        return clipped(x) * 2
 
     x = xp.zeros(1)
     with pytest.warns(ag.JitFallbackWarning):
@@ -60,7 +57,7 @@ def test_writes_before_the_branch_happen_once(xp):
 def test_gradients_pass_through_a_fallback(xp):
     def f(x):
         while xp.sum(x) < 10:
-            x = x * 2
+            x = clipped(x) * 2
         return xp.sum(x)
 
     for gradient in (ag.jit(ag.grad(f)), ag.grad(ag.jit(f))):
@@ -73,7 +70,7 @@ def test_a_caught_refusal_still_falls_back(instead):
     @ag.jit
     def f(x):
         try:
-            return x * float(x[0])
+            return x * x[0] * (time.time() > 0)
         except Exception as error:
             if instead == "raise":
                 raise ValueError("bad input") from error
@@ -88,8 +85,7 @@ def test_a_check_for_the_type_of_an_argument():
         assert isinstance(x, np.ndarray)
         return x * a
 
-    with pytest.warns(ag.JitFallbackWarning):
-        assert_close(ag.jit(f)(np.ones(1), 2.0), [2.0])
+    assert_close(ag.jit(f, strict=True)(np.ones(1), 2.0), [2.0])
 
 
 def test_branches_on_shapes_and_constants_compile(xp):
@@ -141,9 +137,9 @@ def test_a_value_that_changes_at_every_call_ends_in_a_warning():
 
 
 def test_an_inner_strict_function_is_strict_inside_a_lenient_one():
-    inner = ag.jit(lambda x: x if x > 0 else -x, strict=True)
+    inner = ag.jit(clipped, strict=True)
     with pytest.warns(ag.JitFallbackWarning), pytest.raises(ag.JitFallbackError):
-        ag.jit(lambda x: inner(x))(1.0)
+        ag.jit(lambda x: inner(x))(np.ones(1))
 
 
 def test_a_returned_pullback_works():
