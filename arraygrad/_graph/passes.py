@@ -52,6 +52,14 @@ class Builder:
         like = spec[0] if primitive.multiple else spec
         return self.add(Node(primitive, operands, params, like.shape, like.dtype, device))
 
+    def make_all(self, name: str, *operands: Any, **params: Any) -> list[Node]:
+        """The results of a primitive that has several."""
+        call = self.make(name, *operands, **params)
+        return [
+            self.add(Node(PROJECT, (call,), {"position": k}, spec.shape, spec.dtype, call.device))
+            for k, spec in enumerate(call.primitive.infer(*operands, **params))
+        ]
+
     def full(self, shape: Shape, fill: Any, dtype: DType, device: Device) -> Node:
         fill = np.asarray(fill, dtype).item()
         return self.make("full", shape=shape, fill=fill, dtype=dtype, device=device)
@@ -242,17 +250,25 @@ _RULES: dict[Form | str, Callable[..., Node | None]] = {
 Rewrite = Callable[[Builder, Node], Node | None]
 
 
+def rebuilt(graph: Graph, visit: Callable[[Node, Node], Node]) -> list[Node]:
+    """The outputs, where ``visit(node on the new operands, node as it was)`` replaces each node."""
+    new: dict[Node, Node] = {node: node for node in graph.inputs}
+    for node in graph.nodes:
+        operands = tuple(new[o] if type(o) is Node else o for o in node.operands)
+        new[node] = visit(node.with_operands(operands), node)
+    return [new[node] for node in graph.outputs]
+
+
 def simplify(graph: Graph, rewrites: Sequence[Rewrite] = ()) -> Graph:
     """The graph without dead code, repeated work and operations that change nothing.
 
     The result is for running only: it no longer says where gradients stop.
     """
     build = Builder()
-    new: dict[Node, Node] = {node: node for node in graph.inputs}
-    for node in graph.nodes:
-        node_now = node.with_operands(
-            tuple(new[o] if type(o) is Node else o for o in node.operands)
-        )
-        replacements = (rewrite(build, node_now) for rewrite in rewrites)
-        new[node] = next(filter(None, replacements), None) or build.add(node_now)
-    return Graph(graph.inputs, build.nodes, [new[node] for node in graph.outputs]).pruned()
+
+    def visit(node: Node, original: Node) -> Node:
+        replacements = (rewrite(build, node) for rewrite in rewrites)
+        return next(filter(None, replacements), None) or build.add(node)
+
+    outputs = rebuilt(graph, visit)
+    return Graph(graph.inputs, build.nodes, outputs).pruned()

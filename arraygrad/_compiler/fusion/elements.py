@@ -4,8 +4,11 @@ import functools
 import itertools
 from typing import Any
 
+import numpy as np
+
 from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, combiner, loop_dtypes
-from arraygrad._compiler.fusion.ir import Access, Allocation, Index, Position, interval_within
+from arraygrad._compiler.fusion.ir import INDIRECT, Access, Allocation, Index, Position, interval_within
+from arraygrad._compiler.fusion.layout import strides_of
 from arraygrad._compiler.fusion.roots import only_adds_or_drops_ones
 from arraygrad._core import keys
 from arraygrad._core.traits import Form
@@ -14,6 +17,7 @@ from arraygrad._graph.graph import Node
 from arraygrad._ops.joining import piece_key
 
 ZERO: Position = (-1, 0, 0)
+_OFFSET, _UNSIGNED = np.dtype(np.int64), np.dtype(np.uint64)
 
 
 def _broadcast(index: Index, shape: Shape) -> Index:
@@ -60,11 +64,39 @@ class Elements:
 
     def _load(self, root: Node, shape: Shape, index: Index) -> Expr:
         buffer, writer = self.stored[root]
-        for position, size in zip(index, shape):
-            if interval_within(position, 0, size, self.space) is False:
-                return self._e.constant(0, root.dtype)  # Only a branch that is never selected.
+        if self._is_outside(shape, index):
+            return self._e.constant(0, buffer.element)
         buffer.row_major |= shape != buffer.shape
-        return self._e.make("load", root.dtype, (), (Access(buffer, shape, index), writer))
+        return self._e.make("load", buffer.element, (), (Access(buffer, shape, index), writer))
+
+    def _is_outside(self, shape: Shape, index: Index) -> bool:
+        """It happens only in a branch that is never selected."""
+        return any(interval_within(at, 0, n, self.space) is False for at, n in zip(index, shape))
+
+    def indirect(self, buffer: Allocation, node: Node, index: Index) -> tuple[Access, Expr]:
+        """Where in `buffer` a gather or scatter has its element `index`, and the offset from there.
+
+        An index out of range, which another node reports, is replaced by one within it.
+        """
+        e, axis, arrays = self._e, node.params["axis"], node.operands[node.checks_indices_from :]
+        end = axis + arrays[0].ndim
+        buffer.row_major = True
+        terms = []
+        for array, length, stride in zip(arrays, buffer.shape[axis:], strides_of(buffer)[axis:]):
+            given = e.cast(self.value(array, index[axis:end]), _OFFSET)
+            wrapped = e("where", e("less", given, 0), e("add", given, length), given)
+            inside = e.cast(e("minimum", e.cast(wrapped, _UNSIGNED), length - 1), _OFFSET)
+            terms.append(inside if stride == 1 else e("multiply", inside, stride))
+        at = (*index[:axis], *[INDIRECT] * len(arrays), *index[end:])
+        return Access(buffer, buffer.shape, at), functools.reduce(functools.partial(e, "add"), terms)
+
+    def _gathered(self, node: Node, index: Index) -> Expr:
+        x = node.operands[0]
+        if x.name == "full" or self._is_outside(node.shape, index):
+            return self._e.constant(x.params["fill"] if x.name == "full" else 0, node.dtype)
+        buffer, writer = self.stored[x]
+        access, offset = self.indirect(buffer, node, index)
+        return self._e.make("gather", node.dtype, (offset,), (access, writer))
 
     def broadcast_value(self, node: Node, index: Index) -> Expr:
         return self.value(node, _broadcast(index, node.shape))
@@ -86,6 +118,10 @@ class Elements:
                 return self._load(x, node.shape, index)
             long = iter([at for at, size in zip(index, node.shape) if size != 1])
             return self.value(x, tuple(ZERO if size == 1 else next(long) for size in x.shape))
+        if name == "gather":
+            return self._gathered(node, index)
+        if name in ("real", "imag") and x.dtype.kind == "c":
+            return self._load(x, (*x.shape, 2), (*index, (-1, 0, int(name == "imag"))))
         if name == "astype":
             return e.cast(self.value(x, index), node.dtype)
         if node.form is Form.REDUCTION:

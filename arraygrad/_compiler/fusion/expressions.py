@@ -15,6 +15,7 @@ from arraygrad._ops.kinds import kind_of
 
 BOOL = np.dtype(bool)
 DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+COMPLEX_DTYPES = frozenset(map(np.dtype, "FD"))
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 #: With NumPy's meaning for any dtype they get. ``and``, ``or``, ``xor`` and ``not`` are bitwise.
@@ -31,12 +32,15 @@ FUNCTIONS = frozenset({
     "sech2", "logistic", "erf", "erfc", "lgamma",
 })  # fmt: skip
 
+#: Work that goes lane by lane counts for much, since an addition covers a whole vector.
+_COSTS = {"divide": 4, "sqrt": 4, "gather": 12, "scatter": 24, "running": 24}
+
 
 def cost_of(op: str) -> int:
     """Roughly how many additions a scalar operation is worth."""
     if op in FUNCTIONS:
         return 16
-    return 4 if op in ("divide", "sqrt") else 1
+    return _COSTS.get(op, 1)
 
 
 def identity_of(combine: str, dtype: DType) -> Any:
@@ -119,7 +123,7 @@ def loop_dtypes(node: Node) -> Sequence[DType]:
 def cost_of_node(node: Node) -> int:
     """Roughly how many additions an element of `node` is worth, beyond its operands."""
     expansion = node.primitive and node.primitive.traits.expansion
-    return expansion.cost if expansion else 1
+    return expansion.cost if expansion else 2 * _COSTS["gather"] if node.name == "gather" else 1
 
 
 def combiner(node: Node) -> str:

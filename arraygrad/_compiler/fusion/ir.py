@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from arraygrad._core.value import DType, Shape
+from arraygrad._core.value import DType, Shape, real_dtype
 from arraygrad._graph.graph import Node
 
 #: Axes up to this length are unrolled, and have no loop.
@@ -21,6 +21,8 @@ SHORT_AXIS = 4
 
 #: A position along one axis: ``step * counter[loop] + start``, with loop -1 for a constant.
 Position: TypeAlias = tuple[int, int, int]
+#: In place of a position that an index array decides. It counts as 0.
+INDIRECT: Position = (-2, 0, 0)
 Index: TypeAlias = tuple[Position, ...]
 #: ``low <= counter[loop] < high``
 Interval: TypeAlias = tuple[int, int, int]
@@ -36,6 +38,13 @@ class Allocation:
     #: Whether something expects it in row-major order. Otherwise the target picks the strides.
     row_major: bool
     node: Node
+    #: In elements, for an input that is read where it lies.
+    strides: tuple[int, ...] | None = None
+
+    @property
+    def element(self) -> DType:
+        """What kernels see in it: a complex array is a real one with one more axis, of length 2."""
+        return real_dtype(self.dtype)
 
     @property
     def size(self) -> int:
@@ -54,6 +63,9 @@ class Access(NamedTuple):
     at: Index
 
 
+_COMBINING = frozenset({"reduce", "scatter", "running"})
+
+
 class Instruction(NamedTuple):
     """One step of a loop body; `args` are the positions of earlier ones.
 
@@ -64,6 +76,13 @@ class Instruction(NamedTuple):
     ``store``     To the `Access` `detail`.
     ``reduce``    `detail` is an `Access` and an operation that combines, from its
                   `identity_of`, the values of all iterations that share that element.
+    ``gather``    As ``load``, but as many elements further on as its argument says.
+    ``scatter``   Its first argument goes to the element that the second one picks, as
+                  for ``gather``. `detail` is the `Access`, and ``"add"`` or None to
+                  replace. Iterations must then replace in order.
+    ``running``   `detail` is an `Access`, an operation and a loop. It combines its
+                  value of that loop's previous iteration with its argument, and stores
+                  that. ``"recurrence"`` has two arguments, a factor and an addend.
     ``cast``      To `dtype`.
     anything else An operation among `expressions.BASIC` and `expressions.FUNCTIONS`.
     ============  =====================================================================
@@ -79,9 +98,17 @@ class Instruction(NamedTuple):
     @property
     def place(self) -> Any:
         """The memory that it touches, if any."""
-        if self.op == "reduce":
+        if self.op in _COMBINING:
             return self.detail[0]
-        return self.detail if self.op in ("load", "store") else None
+        return self.detail if self.op in ("load", "store", "gather") else None
+
+    @property
+    def writes(self) -> bool:
+        return self.op == "store" or self.op in _COMBINING
+
+    def with_place(self, place: Any) -> Instruction:
+        detail = (place, *self.detail[1:]) if self.op in _COMBINING else place
+        return Instruction(self.op, self.dtype, self.args, detail)
 
 
 @dataclass(eq=False, slots=True)

@@ -53,6 +53,8 @@ def strides_of(buffer: Allocation, shape: Shape | None = None) -> tuple[int, ...
 
     Unrolled axes go first where nothing demands otherwise, so that loops read contiguously.
     """
+    if buffer.strides is not None:
+        return buffer.strides
     axes = range(len(buffer.shape))
     order = None if buffer.row_major else sorted(axes, key=lambda a: buffer.shape[a] > SHORT_AXIS)
     return dense_strides(shape or buffer.shape, order)
@@ -68,14 +70,17 @@ def bind(
     def reference(access: Access, op: str) -> Reference:
         buffer, shape, index = access
         offset, steps, guards = 0, [0] * len(stage.space), []
-        layout = strides(buffer) if shape == buffer.shape else dense_strides(shape)
+        if buffer.dtype.kind == "c":
+            layout: Sequence[int] = [*(2 * stride for stride in strides(buffer)), 1]
+        else:
+            layout = strides(buffer) if shape == buffer.shape else dense_strides(shape)
         for position, size, stride in zip(index, shape, layout):
             offset += position[2] * stride
             if position[0] >= 0:
                 steps[position[0]] += position[1] * stride
             interval = interval_within(position, 0, size, stage.space)
             if interval is not True:
-                if interval is False or op != "load":
+                if interval is False or op not in ("load", "gather"):
                     raise AssertionError(f"fusion made a {op} outside its buffer")
                 guards.append(interval)
         # Offsets stay out of the code, so that the steps of an unrolled loop share it.
@@ -84,13 +89,10 @@ def bind(
             pointers.append((buffer, offset))
         return Reference(known[key], offset - pointers[known[key]][1], tuple(steps), tuple(guards))
 
-    body = []
-    for step in stage.body:
-        if step.op == "reduce":
-            step = step._replace(detail=(reference(step.detail[0], step.op), step.detail[1]))
-        elif step.op in ("load", "store"):
-            step = Instruction(step.op, step.dtype, step.args, reference(step.detail, step.op))
-        body.append(step)
+    body = [
+        step if (access := step.place) is None else step.with_place(reference(access, step.op))
+        for step in stage.body
+    ]
     return LoopNest(stage.space, tuple(body)), pointers
 
 
@@ -134,6 +136,7 @@ def coalesced(loop: LoopNest, *, keep_first: bool) -> LoopNest:
         places = [step.place for step in body if step.place is not None]
         tested = {guard[0] for place in places for guard in place.guards}
         tested.update(step.detail[0] for step in body if step.op == "inside")
+        tested.update(step.detail[2] for step in body if step.op == "running")
         if tested.isdisjoint((outer, outer + 1)) and all(
             place.strides[outer] == place.strides[outer + 1] * space[outer + 1] for place in places
         ):
@@ -152,4 +155,7 @@ def _without_loop(step: Instruction, gone: int) -> Instruction:
         return step
     strides = place.strides[:gone] + place.strides[gone + 1 :]
     place = place._replace(strides=strides, guards=tuple(map(renumbered, place.guards)))
-    return step._replace(detail=(place, step.detail[1]) if step.op == "reduce" else place)
+    if step.op == "running":
+        _, combine, loop = step.detail
+        return step._replace(detail=(place, combine, loop - (loop > gone)))
+    return step.with_place(place)

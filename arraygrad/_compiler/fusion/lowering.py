@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from arraygrad._compiler.fusion.elements import ZERO, Elements, through_key
 from arraygrad._compiler.fusion.expressions import Expr, Expressions, combiner
@@ -18,10 +20,15 @@ from arraygrad._compiler.fusion.ir import (
     Operand,
 )
 from arraygrad._compiler.fusion.roots import (
+    RUNNING,
+    SCATTERS,
     Roots,
     is_selection,
     is_unrolled_reduction,
 )
+from arraygrad._compiler.fusion.terms import Term
+from arraygrad._compiler.fusion import small_matrices
+from arraygrad._ops.indexing import gathered_shape
 from arraygrad._core import keys
 from arraygrad._core.traits import Form
 from arraygrad._core.value import PRIMITIVES, Shape
@@ -35,6 +42,13 @@ class Store(NamedTuple):
     access: Access
     value: Expr
     combine: str | None = None
+    #: What makes it a scatter.
+    offset: Expr | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the element that it names has its value from then on."""
+        return self.combine is None and self.offset is None
 
 
 class Statement:
@@ -49,9 +63,9 @@ class Statement:
         self.space = space
         self.stores = stores
         self.call = call
-        self.exprs = _in_order(store.value for store in stores)
+        self.exprs = _in_order(x for store in stores for x in (store.value, store.offset) if x)
         self.loads: list[tuple[Access, Statement | None]] = [
-            expr.detail for expr in self.exprs if expr.op == "load"
+            expr.detail for expr in self.exprs if expr.op in ("load", "gather")
         ]
         #: The statements that must be complete first, for another reason than a load.
         self.after: set[Statement] = set()
@@ -77,11 +91,11 @@ def _in_order(roots: Iterable[Expr]) -> list[Expr]:
     return list(order)
 
 
-def _iterations(shape: Shape) -> tuple[Shape, Iterator[Index]]:
+def _iterations(shape: Shape, looped: Collection[int]) -> tuple[Shape, Iterator[Index]]:
     """The loops over `shape`, and the index for each combination of its unrolled axes."""
     unrolled, copies = set(), 1
     for axis in reversed(range(len(shape))):
-        if shape[axis] <= SHORT_AXIS and copies * shape[axis] <= _MAX_UNROLLED:
+        if shape[axis] <= (1 if axis in looped else SHORT_AXIS) and copies * shape[axis] <= _MAX_UNROLLED:
             unrolled.add(axis)
             copies *= shape[axis]
     loops = [axis for axis in range(len(shape)) if axis not in unrolled]
@@ -93,7 +107,7 @@ def _iterations(shape: Shape) -> tuple[Shape, Iterator[Index]]:
 
 
 class Lowering:
-    def __init__(self, graph: Graph, roots: Roots, take_out: Collection[str]) -> None:
+    def __init__(self, graph: Graph, roots: Roots, take_out: Collection[str], strides: Mapping[Node, tuple[int, ...]]) -> None:
         self._take_out = take_out
         self.statements: list[Statement] = []
         self._roots = roots
@@ -101,7 +115,11 @@ class Lowering:
         self._elements = Elements(self._e)
         self._stored: dict[Node, tuple[Allocation, Statement | None]] = self._elements.stored
         self._last_call: Statement | None = None
+        #: For each scatter, the statements that it and the additions just before it come after.
+        self._before_scatter: dict[Node, list[Statement]] = {}
         self.inputs = [self._new_buffer(node, "input") for node in graph.inputs]
+        for buffer in self.inputs:
+            buffer.strides = strides.get(buffer.node)
         for node in graph.nodes:
             if node.name == LITERAL:
                 self._new_buffer(node, "literal")
@@ -109,6 +127,8 @@ class Lowering:
                 self._lower_barrier(node)
             elif node in roots.calls:
                 self._lower_call(node)
+            elif node.name == "unrolled":
+                self._lower_matrices(node)
             elif node in roots.nodes and node.name != PROJECT:
                 self._lower_root(node)
         self.outputs: list[Allocation] = []
@@ -185,21 +205,24 @@ class Lowering:
             self._stored[new] = self._stored[new][0], statement
 
     def _statement(
-        self, shape: Shape, stores: Callable[[Index], Iterable[Store]], previous: Statement | None
+        self, shape: Shape, stores: Callable[[Index], Iterable[Store]], previous: Statement | None, looped: Collection[int] = (), after: Iterable[Statement] = ()
     ) -> Statement | None:
-        """Add a statement over `shape`, which overwrites what `previous` wrote."""
+        """Add a statement over `shape`, which overwrites what `previous` wrote.
+
+        The axes `looped` are not unrolled.
+        """
         if not math.prod(shape):
             return previous
-        space, indices = _iterations(shape)
+        space, indices = _iterations(shape, looped)
         self._elements.space = space
-        merged: dict[Access, Store] = {}
+        merged: dict[tuple[Access, Expr | None], Store] = {}
         for store in itertools.chain.from_iterable(map(stores, indices)):
-            if store.combine and (earlier := merged.get(store.access)):
+            key = store.access, store.offset
+            if store.combine and (earlier := merged.get(key)):
                 store = store._replace(value=self._e(store.combine, earlier.value, store.value))
-            merged[store.access] = store
+            merged[key] = store
         statement = Statement(self._root, space, list(merged.values()))
-        if previous is not None:
-            statement.follow([previous, *previous.readers])
+        statement.follow(after if previous is None else [previous, *previous.readers])
         return self._append(statement)
 
     def _lower_root(self, node: Node) -> None:
@@ -214,14 +237,22 @@ class Lowering:
 
         if node.form is Form.REDUCTION and not is_unrolled_reduction(node):
             writer = self._statement(node.operands[0].shape, self._reducing(node, at), None)
-        elif node.form is Form.UPDATE and not is_selection(node):
+        elif node.name in SCATTERS or (node.form is Form.UPDATE and not is_selection(node)):
             if node not in self._roots.in_place:
                 target = node.operands[0]
                 writer = self._statement(
                     node.shape, lambda i: [Store(at(i), self._elements.value(target, i))], None
                 )
-            region = keys.result_shape(node.params["key"])
-            writer = self._statement(region, self._updating(node, at, writer), writer)
+            if node.name in SCATTERS:
+                writer = self._scatter(node, buffer, writer)
+            else:
+                region = keys.result_shape(node.params["key"])
+                writer = self._statement(region, self._updating(node, at, writer), writer)
+        elif node.name in RUNNING:
+            writer = self._statement(node.shape, self._running(node, at), None, [node.params["axis"]])
+        elif node.name == "as_complex":
+            buffer.row_major = True
+            writer = self._statement(node.shape, self._pairing(node, buffer), None)
         elif node.form is Form.JOIN and not is_selection(node):
             for shape, pieces in _batches(node):
                 writer = self._statement(shape, self._joining(node, pieces, at), writer)
@@ -230,6 +261,72 @@ class Lowering:
                 node.shape, lambda i: [Store(at(i), self._elements.compute(node, i))], None
             )
         self._stored[node] = buffer, writer
+
+    def _lower_matrices(self, node: Node) -> None:
+        self._root = node
+        e, batch = self._e, node.operands[0].shape[:-2]
+        algorithm = small_matrices.ALGORITHMS[node.params["of"].name]
+        buffers = {
+            result: Allocation(result.shape, result.dtype, "temporary", False, result)
+            for result in self._roots.users[node]
+        }
+
+        def entries(x: Node, index: Index) -> Iterator[Index]:
+            for entry in np.ndindex(x.shape[len(batch) :]):
+                yield (*index, *((-1, 0, k) for k in entry))
+
+        def stores(index: Index) -> Iterator[Store]:
+            matrices = []
+            for x in node.operands:
+                flat = [Term(e, self._elements.value(x, at)) for at in entries(x, index)]
+                matrices.append([flat[k : k + x.shape[-1]] for k in range(0, len(flat), x.shape[-1])])
+            results, doubt = algorithm(*matrices, **dict(node.params["params"]))
+            for result, buffer in buffers.items():
+                terms = [*results, [doubt]][result.params["position"]]
+                for at, term in zip(entries(result, index), terms, strict=True):
+                    yield Store(Access(buffer, buffer.shape, at), term.value)
+
+        writer = self._statement(batch, stores, None, range(len(batch)))
+        self._stored.update({result: (buffer, writer) for result, buffer in buffers.items()})
+
+    def _scatter(self, node: Node, buffer: Allocation, previous: Statement | None) -> Statement:
+        """The result has no stores. It stands for all additions so far, which may share a loop."""
+        target, value, *arrays = node.operands
+        axis, combine = node.params["axis"], SCATTERS[node.name]
+        after = [previous, *previous.readers] if previous else []
+        if node in self._roots.in_place and self._roots.users[target] == [node]:
+            if target in self._before_scatter and _adds_alike(target, node):
+                after = self._before_scatter[target]
+        self._before_scatter[node] = after
+
+        def stores(index: Index) -> list[Store]:
+            access, offset = self._elements.indirect(buffer, node, index)
+            return [Store(access, self._elements.broadcast_value(value, index), combine, offset)]
+
+        in_order = () if combine else range(axis, axis + arrays[0].ndim)
+        shape = gathered_shape(node.shape, arrays, axis)
+        complete = Statement(node, (), ())
+        complete.follow([self._statement(shape, stores, None, in_order, after), previous])
+        return self._append(complete)
+
+    def _running(self, node: Node, at: Callable[[Index], Access]) -> Callable[[Index], list[Store]]:
+        def stores(index: Index) -> list[Store]:
+            args = tuple(self._elements.value(x, index) for x in node.operands)
+            if (loop := index[node.params["axis"]][0]) < 0:
+                return [Store(at(index), args[-1])]
+            detail = at(index), RUNNING[node.name], loop
+            return [Store(at(index), self._e.make("running", node.dtype, args, detail))]
+
+        return stores
+
+    def _pairing(self, node: Node, buffer: Allocation) -> Callable[[Index], list[Store]]:
+        return lambda index: [
+            Store(
+                Access(buffer, (*node.shape, 2), (*index, (-1, 0, part))),
+                self._elements.broadcast_value(x, index),
+            )
+            for part, x in enumerate(node.operands)
+        ]
 
     def _reducing(
         self, node: Node, at: Callable[[Index], Access]
@@ -267,6 +364,12 @@ class Lowering:
         return lambda index: [
             Store(at(through_key(index, key)), self._elements.value(x, index)) for x, key in parts
         ]
+
+
+def _adds_alike(*nodes: Node) -> bool:
+    """Whether scatters only add, and divide their target among threads in the same way."""
+    adding = all(node.name == "scatter_add" and not node.params["axis"] for node in nodes)
+    return adding and len({len(node.operands) for node in nodes}) == 1
 
 
 def _batches(node: Node) -> Iterator[tuple[Shape, Sequence[int]]]:

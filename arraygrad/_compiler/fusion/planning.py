@@ -1,6 +1,6 @@
 """From a simplified graph to its plan: the stages' bodies, without what stays in registers."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from arraygrad._compiler.fusion.expressions import Expr
 from arraygrad._compiler.fusion.ir import (
@@ -32,21 +32,24 @@ def _body(bundle: Bundle) -> list[Instruction]:
         for expr in statement.exprs:
             if expr in positions:
                 continue
-            if expr.op != "load":
-                step = Instruction(
-                    expr.op, expr.dtype, tuple(map(positions.__getitem__, expr.args)), expr.detail
-                )
-                positions[expr] = known.setdefault(step, len(body))
-            else:
-                step = Instruction("load", expr.dtype, (), expr.detail[0])
+            args = tuple(map(positions.__getitem__, expr.args))
+            if expr.op in ("load", "gather"):
+                step = Instruction(expr.op, expr.dtype, args, expr.detail[0])
                 positions[expr] = stored.get(expr.detail, len(body))
+            else:
+                step = Instruction(expr.op, expr.dtype, args, expr.detail)
+                positions[expr] = known.setdefault(step, len(body))
             if positions[expr] == len(body):
                 body.append(step)
-        for access, value, combine in statement.stores:
+        for access, value, combine, offset in statement.stores:
             args = (positions[value],)
-            if combine is None:
+            if offset is not None:
+                args += (positions[offset],)
+                body.append(Instruction("scatter", value.dtype, args, (access, combine)))
+            elif combine is None:
                 stored[access, statement] = args[0]
-                body.append(Instruction("store", value.dtype, args, access))
+                if value.op != "running":  # That stores by itself.
+                    body.append(Instruction("store", value.dtype, args, access))
             else:
                 body.append(Instruction("reduce", value.dtype, args, (access, combine)))
     return body
@@ -57,10 +60,10 @@ def _without_dead_code(body: Sequence[Instruction], needed: set[Allocation]) -> 
     live = set()
     for position in reversed(range(len(body))):
         step = body[position]
-        if position in live or (step.op in ("store", "reduce") and step.place.buffer in needed):
+        if position in live or (step.writes and step.place.buffer in needed):
             live.add(position)
             live.update(step.args)
-            if step.op == "load":
+            if step.op in ("load", "gather"):
                 needed.add(step.detail.buffer)
     new = {old: position for position, old in enumerate(sorted(live))}
     return [
@@ -89,11 +92,7 @@ def _find_local_buffers(steps: Sequence[Kernel | LibraryCall]) -> None:
                 kernel.local[buffer] = axis
 
 
-def _plan(
-    graph: Graph, recomputed: Collection[Node], take_out: Collection[str]
-) -> tuple[Plan, Roots]:
-    roots = Roots(graph, recomputed)
-    lowering = Lowering(graph, roots, take_out)
+def _plan(lowering: Lowering) -> Plan:
     needed = set(lowering.outputs)
     steps: list[Kernel | LibraryCall] = []
     for step in reversed(schedule(lowering.statements)):
@@ -111,7 +110,7 @@ def _plan(
         statement.readers.clear()  # These are the only links that form cycles.
     steps.reverse()
     _find_local_buffers(steps)
-    return Plan(lowering.inputs, steps, lowering.outputs), roots
+    return Plan(lowering.inputs, steps, lowering.outputs)
 
 
 def _stored_broadcasts(plan: Plan, roots: Roots) -> set[Node]:
@@ -127,14 +126,16 @@ def _stored_broadcasts(plan: Plan, roots: Roots) -> set[Node]:
     }
 
 
-def fuse(graph: Graph, take_out: Collection[str] = ()) -> Plan:
+def fuse(graph: Graph, take_out: Collection[str] = (), emits: Collection[str] = (), strides: Mapping[Node, tuple[int, ...]] | None = None) -> Plan:
     """The plan for a simplified graph on one device.
 
     The primitives named in `take_out` write to a buffer that the executor gives them as ``out``.
+    `emits` is as for `is_fusable`. Inputs are row-major unless they have `strides`.
     """
     recomputed: set[Node] = set()
     for _ in range(4):  # Recomputing a node can expose the ones behind it.
-        plan, roots = _plan(graph, recomputed, take_out)
+        roots = Roots(graph, recomputed, emits)
+        plan = _plan(Lowering(graph, roots, take_out, strides or {}))
         stored = _stored_broadcasts(plan, roots)
         if not stored:
             break

@@ -6,10 +6,11 @@ The choice can be generous, because a root whose users all land in its own stage
 import math
 from collections.abc import Collection
 
-from arraygrad._compiler.fusion.expressions import DTYPES, can_express, cost_of_node
+from arraygrad._compiler.fusion.expressions import COMPLEX_DTYPES, DTYPES, can_express, cost_of_node
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
 from arraygrad._core import keys
 from arraygrad._core.traits import Form
+from arraygrad._core.value import real_dtype
 from arraygrad._graph.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._graph.inplace import plan_writes
 
@@ -25,10 +26,31 @@ _MAX_VIEWS = 32
 _SMALL = 64
 
 
-def is_fusable(node: Node) -> bool:
+#: The operation that each running primitive repeats.
+RUNNING = {"cumulative_sum": "add", "cumulative_prod": "multiply", "recurrence": "recurrence"}
+SCATTERS = {"scatter": None, "scatter_add": "add"}
+
+
+def _touches_pairs(node: Node) -> bool:
+    """Whether it takes a complex array apart, or puts one together."""
+    if node.name == "as_complex":
+        return node.dtype in COMPLEX_DTYPES and all(
+            type(x) is Node and x.dtype == real_dtype(node.dtype) for x in node.operands
+        )
+    return node.name in ("real", "imag") and node.operands[0].dtype in COMPLEX_DTYPES
+
+
+def is_fusable(node: Node, emits: Collection[str] = ()) -> bool:
+    """For a target that `emits` some of ``gather``, ``scatter``, ``running`` and ``complex``."""
     if node.dtype not in DTYPES or any(source.dtype not in DTYPES for source in node.sources):
-        return False
-    return node.form in _STRUCTURAL or can_express(node)
+        return "complex" in emits and _touches_pairs(node)
+    if node.name == "gather" or node.name in SCATTERS:
+        needed = "gather" if node.name == "gather" else "scatter"
+        is_empty = not all(source.size for source in node.sources)
+        return needed in emits and bool(node.params.get("checked")) and not is_empty
+    if node.name in RUNNING:
+        return "running" in emits
+    return node.name == "unrolled" or node.form in _STRUCTURAL or can_express(node)
 
 
 def only_adds_or_drops_ones(node: Node) -> bool:
@@ -52,6 +74,13 @@ def is_selection(node: Node) -> bool:
     return node.size <= SHORT_AXIS or 4 * math.prod(keys.result_shape(key)) > node.size
 
 
+def is_serial(node: Node) -> bool:
+    """Whether no loop around a running sum or a scatter can be shared among threads."""
+    if node.name not in RUNNING and node.name != "scatter":
+        return False
+    return all(size <= SHORT_AXIS for size in node.shape[: node.params["axis"]])
+
+
 def _is_repeated(operand: Node, shape: tuple[int, ...]) -> bool:
     """Whether broadcasting `operand` to `shape` uses each element in many iterations."""
     padded = (1,) * (len(shape) - operand.ndim) + operand.shape
@@ -61,13 +90,13 @@ def _is_repeated(operand: Node, shape: tuple[int, ...]) -> bool:
 def _broadcast_shape(node: Node, position: int) -> tuple[int, ...] | None:
     if node.form is Form.UPDATE:
         return keys.result_shape(node.params["key"]) if position else None
-    return node.shape if node.name == "broadcast_to" or node.form not in _STRUCTURAL else None
+    return node.shape if node.name == "broadcast_to" or node.form is Form.ELEMENTWISE else None
 
 
 class Roots:
     """`recomputed` are nodes that must not become roots merely to save work."""
 
-    def __init__(self, graph: Graph, recomputed: Collection[Node] = ()) -> None:
+    def __init__(self, graph: Graph, recomputed: Collection[Node] = (), emits: Collection[str] = ()) -> None:
         self.users = graph.users()
         writes = plan_writes(graph, self.users, lazy=True)
         #: The nodes that the back end runs.
@@ -76,7 +105,7 @@ class Roots:
             for node in graph.nodes
             if node.name not in (LITERAL, PROJECT)
             and node.form is not Form.REINDEX
-            and not is_fusable(node)
+            and not is_fusable(node, emits)
         }
         self.nodes = {node for node in graph if node.name in (INPUT, LITERAL, PROJECT)}
         self.nodes |= self.calls | set(graph.outputs)
@@ -89,6 +118,7 @@ class Roots:
         for node in self.in_place:
             self.nodes.add(target := node.operands[0])
             self.nodes.update(writes.copied_slices.intersection(self.users[target]))
+            self.nodes.update(user for user in self.users[target] if user.name == "gather")
         self.calls |= {
             node for node in self.nodes if node.form is Form.REINDEX and not is_fusable(node)
         }
@@ -103,8 +133,14 @@ class Roots:
         if node not in self.calls:
             if name == "reshape" and not only_adds_or_drops_ones(node) and is_fusable(node):
                 self.nodes.add(node.operands[0])
+            if (name == "gather" and node.operands[0].name != "full") or (
+                name != "as_complex" and _touches_pairs(node)
+            ):
+                self.nodes.add(node.operands[0])
             if node.form is Form.REDUCTION:
                 required = not is_unrolled_reduction(node)
+            elif name in SCATTERS or name in RUNNING or name in ("unrolled", "as_complex"):
+                required = True
             else:
                 required = (
                     node.form is Form.UPDATE or node.form is Form.JOIN
@@ -165,6 +201,8 @@ class Roots:
             if node in recomputed:
                 cost[node] = min(cost[node], 1 + max(cost[source] for source in sources))
             worth_keeping = cost[node] * (uses[node] - 1) > _MEMORY_COST and node not in recomputed
+            if cost[node] > _MEMORY_COST and any(map(is_serial, self.users[node])):
+                repeated.add(node)  # It would run on one thread with its user.
             if worth_keeping or cost[node] > _MAX_COST or (node in repeated and cost[node] > 1):
                 self.nodes.add(node)
                 cost[node] = 1

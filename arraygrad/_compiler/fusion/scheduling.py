@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from arraygrad._compiler.fusion.ir import Access, Allocation
 from arraygrad._compiler.fusion.lowering import Statement
+from arraygrad._compiler.fusion.roots import is_serial
 
 #: Up to this many iterations, the order of loops does not matter to the cache.
 _TINY = 64
@@ -33,7 +34,7 @@ class Bundle:
     def add(self, statement: Statement) -> None:
         self.statements.append(statement)
         self._members.add(statement)
-        self._stored.update(store.access for store in statement.stores if store.combine is None)
+        self._stored.update(store.access for store in statement.stores if store.is_plain)
         self._exprs.update(statement.exprs)
 
     def accepts(self, statement: Statement, limit: int) -> bool:
@@ -66,6 +67,7 @@ class Group:
         self.bundles = [Bundle(first)]
         self.position = {first: 0}
         self._read = self._large_inputs(first)
+        self._is_serial = is_serial(first.node)
 
     @staticmethod
     def _large_inputs(statement: Statement) -> set[Allocation]:
@@ -74,6 +76,8 @@ class Group:
     def join(self, statement: Statement) -> bool:
         """Add a statement if it may run row by row with the others, and gains from that."""
         if statement.space[:1] != (self.rows,) or not statement.after.isdisjoint(self.position):
+            return False
+        if self._is_serial or is_serial(statement.node):
             return False
         inner = [(at, writer) for at, writer in statement.loads if writer in self.position]
         if not all(writer and _reads_own_row(at, writer) for at, writer in inner):
