@@ -67,15 +67,23 @@ def _is_simple(primitive: Elementwise) -> bool:
     return type(primitive) is Elementwise and bool(rules) and all(type(r) is Rule for r in rules)
 
 
+def _anywhere(mask: Any) -> Any:
+    """Values on a threshold are left to the tape, which has them counted."""
+    return np.count_nonzero(mask) if type(mask) is np.ndarray else mask
+
+
 def unary_recorder(primitive: Elementwise) -> Callable[[Recorded], Recorded | None]:
     if not _is_simple(primitive):
         return lambda x: None
     run = _OPERATORS.get(primitive.numpy, primitive.numpy)
     function, pick = _compile(primitive.partials[0])
+    on_threshold = primitive.on_threshold
 
     def record(x: Recorded) -> Recorded | None:
         primal = x.primal
         if not (x.plain and x.level.alive) or (x.shape and primal.size >= LARGE):
+            return None
+        if on_threshold is not None and _anywhere(on_threshold(primal)):
             return None
         out = run(primal)
         return _recorded(x.level, out, ((x.node, function, pick((primal, out))),))
@@ -138,7 +146,16 @@ def binary_recorder(primitive: Elementwise) -> Callable[[ValueLike, ValueLike], 
         out = run(x.primal, y)
         return _recorded(level, out, ((x.node, left, pick_left((x.primal, y, out))),))
 
-    return record
+    if (on_threshold := primitive.on_threshold) is None:
+        return record
+
+    def record_unless_on_threshold(x: ValueLike, y: ValueLike) -> Recorded | None:
+        if (result := record(x, y)) is None:
+            return None
+        primals = (value.primal if type(value) is Recorded else value for value in (x, y))
+        return None if _anywhere(on_threshold(*primals)) else result
+
+    return record_unless_on_threshold
 
 
 def record_element(x: Recorded, position: int) -> Recorded | None:

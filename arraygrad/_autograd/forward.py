@@ -9,6 +9,7 @@ import numpy as np
 
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Level, Params, Tracer, Value, is_inexact
+from arraygrad._core.watches import current_watch
 
 
 class Dual(Tracer):
@@ -31,6 +32,10 @@ class Dual(Tracer):
 class Forward(Level):
     differentiates = True
 
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.watch = current_watch()
+
     def split(self, value: Value) -> tuple[Value, Value | None]:
         """The primal and the tangent, which is None for a constant."""
         if type(value) is Dual and value.level is self:
@@ -45,6 +50,8 @@ class Forward(Level):
             return primitive.in_forward_mode(self, args, params)
         primals, tangents = zip(*map(self.split, args))
         out = primitive(*primals, **params)
+        if primitive.on_threshold is not None and self.watch is not None:
+            self.watch.look_at(primitive, primals, params)
         if not any(map(is_inexact, out if primitive.multiple else [out])):
             return out
         with np.errstate(all="ignore"):

@@ -7,7 +7,9 @@ from arraygrad._core.value import Value, ValueLike, innermost_level
 
 
 class ImperativeTape(Tape):
-    pass
+    def __init__(self, name: str, rank: int) -> None:
+        super().__init__(name, rank)
+        self.watch = None  # No function stands behind it that could be run again.
 
 
 class Leaf(TapeNode):

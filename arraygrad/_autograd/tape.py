@@ -18,6 +18,7 @@ from arraygrad._core.mode import Mode, current_mode
 from arraygrad._core.pins import Pin, protect
 from arraygrad._core.primitive import OUTPUT, Primitive, Rule
 from arraygrad._core.value import Buffer, DType, Level, Params, Tracer, Value, ValueLike, is_inexact
+from arraygrad._core.watches import current_watch
 from arraygrad._ops.kinds import Elementwise, identity
 
 #: A parent, the function from this node's cotangent to the parent's (None to pass it on
@@ -132,6 +133,10 @@ class Tape(Level):
     #: While it records a forward rule in order to transpose it, the functions whose rules run.
     transposing: tuple[Any, ...] = ()
 
+    def __init__(self, name: str, rank: int | None = None) -> None:
+        super().__init__(name, rank)
+        self.watch = current_watch()
+
     def leaf(self, primal: Value, private: bool = False) -> Recorded:
         return Recorded(self, primal, TapeNode((), primal.shape, primal.dtype), private)
 
@@ -155,6 +160,8 @@ class Tape(Level):
                 parents.append((position, arg.node))
         if out is None:
             out = primitive(*primals, **params)
+            if primitive.on_threshold is not None and self.watch is not None:
+                self.watch.look_at(primitive, primals, params)
         if not (any(map(is_inexact, out)) if primitive.multiple else out.dtype.kind in "fc"):
             return out
         private = not primitive.is_view or is_private(args[0]) or isinstance(out, np.generic)

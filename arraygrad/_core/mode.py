@@ -19,6 +19,8 @@ class Mode(NamedTuple):
     profiles: tuple[Any, ...] = ()
     #: Inside ``detect_nans``, its detector. Compiled functions then run eagerly.
     nan_detector: Any = None
+    #: While a function is run again near a special point, the log that takes its effects back.
+    rehearsal: Any = None
 
 
 # None in the common case, so that fast paths need one test.

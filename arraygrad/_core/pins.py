@@ -8,7 +8,6 @@ of all its contents, which is compared before they are used.
 from __future__ import annotations
 
 import contextlib
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
@@ -17,6 +16,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from arraygrad._core.forking import no_fork
+from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Buffer, Tracer, Value, box, device_of, unbox
 
 COPY_LIMIT = 64 * 1024
@@ -77,7 +78,6 @@ class _PinGroup(weakref.WeakValueDictionary[int, "Pin"]):
 
 
 _groups: weakref.WeakValueDictionary[Hashable, _PinGroup] = weakref.WeakValueDictionary()
-_lock = threading.Lock()
 
 
 #: The pins whose memory only followed code could have written to.
@@ -123,7 +123,7 @@ class Pin:
             _trusted.add(self)
         else:
             self.take_fingerprint()
-        with _lock:
+        with no_fork:
             keys = map(_memory_key, writable_buffers(value))
             self._groups = [_groups.setdefault(key, _PinGroup()) for key in keys]
             for group in self._groups:
@@ -174,9 +174,11 @@ def release(buffer: Value) -> None:
     """Give every pin on the memory of `buffer` its own copy, ahead of a write."""
     global writes
     writes += 1
+    if (mode := current_mode()) is not None and mode.rehearsal is not None:
+        mode.rehearsal.note_write(buffer)
     if not _groups:
         return
-    with _lock:
+    with no_fork:
         group = _groups.pop(_memory_key(buffer), None)
         for pin in [] if group is None else list(group.values()):
             pin.take_copy()

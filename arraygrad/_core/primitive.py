@@ -85,6 +85,8 @@ class Primitive:
 
     #: Whether `on_tape` and `in_forward_mode` make its results, in place of `pullback` and `jvp`.
     has_own_rules = False
+    #: ``(*operands, **params)``: where the result jumps or has an infinite slope, or else None.
+    on_threshold: Function | None = None
 
     def __init__(
         self,

@@ -116,6 +116,8 @@ class Level:
 
     #: Whether the tracers of this level carry derivatives.
     differentiates = False
+    #: What counts the values of this level that sit on a threshold, if anything does.
+    watch: Any = None
 
     def __init__(self, name: str, rank: int | None = None) -> None:
         self.name = name

@@ -28,7 +28,7 @@ from arraygrad._core.value import (
     real_dtype,
 )
 from arraygrad._devices.base import Backend
-from arraygrad._ops import expansions, infinities, slopes
+from arraygrad._ops import expansions, infinities, slopes, thresholds
 from arraygrad._ops.fitting import unbroadcast
 from arraygrad._ops.guarded import compact, scale, unscale
 from arraygrad._ops.kinds import (
@@ -94,14 +94,20 @@ def _quotient(x: Value, y: Value) -> Value:
 
 # Comparisons, logic and bits
 
-equal = Elementwise("equal", np.equal, traits=_exact("equal").but(takes_booleans=True))
-not_equal = Elementwise(
-    "not_equal", np.not_equal, traits=_exact("not_equal").but(takes_booleans=True)
-)
-less = Elementwise("less", np.less, traits=_exact("less"))
-less_equal = Elementwise("less_equal", np.less_equal, traits=_exact("less_equal"))
-greater = Elementwise("greater", np.greater, traits=_exact("greater"))
-greater_equal = Elementwise("greater_equal", np.greater_equal, traits=_exact("greater_equal"))
+
+def _comparison(name: str, *, takes_booleans: bool = False) -> Elementwise:
+    traits = _exact(name).but(takes_booleans=takes_booleans)
+    return Elementwise(
+        name, getattr(np, name), traits=traits, on_threshold=thresholds.of_comparison
+    )
+
+
+equal = _comparison("equal", takes_booleans=True)
+not_equal = _comparison("not_equal", takes_booleans=True)
+less = _comparison("less")
+less_equal = _comparison("less_equal")
+greater = _comparison("greater")
+greater_equal = _comparison("greater_equal")
 isfinite = Elementwise(
     "isfinite", np.isfinite, traits=_guard(lambda e, x: e("less", e("abs", x), math.inf))
 )
@@ -109,7 +115,9 @@ isinf = Elementwise(
     "isinf", np.isinf, traits=_guard(lambda e, x: e("equal", e("abs", x), math.inf))
 )
 isnan = Elementwise("isnan", np.isnan, traits=_guard(lambda e, x: e("not_equal", x, x)))
-signbit = Elementwise("signbit", np.signbit, traits=fused("signbit"))
+signbit = Elementwise(
+    "signbit", np.signbit, traits=fused("signbit"), on_threshold=thresholds.at_zero
+)
 
 
 def _logical(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
@@ -177,10 +185,16 @@ minimum = Elementwise(
 
 # Rounding
 
-ceil = Elementwise("ceil", np.ceil, None, traits=fused("ceil").but(memory=Memory.MAY_ALIAS))
-floor = Elementwise("floor", np.floor, None, traits=fused("floor").but(memory=Memory.MAY_ALIAS))
-trunc = Elementwise("trunc", np.trunc, None, traits=fused("trunc").but(memory=Memory.MAY_ALIAS))
-round = Elementwise("round", np.rint, None, traits=fused("round").but(memory=Memory.MAY_ALIAS))
+
+def _rounding(name: str, numpy: np.ufunc, on_threshold: Function) -> Elementwise:
+    traits = fused(name).but(memory=Memory.MAY_ALIAS)
+    return Elementwise(name, numpy, None, traits=traits, on_threshold=on_threshold)
+
+
+ceil = _rounding("ceil", np.ceil, thresholds.at_whole_numbers)
+floor = _rounding("floor", np.floor, thresholds.at_whole_numbers)
+trunc = _rounding("trunc", np.trunc, thresholds.of_truncation)
+round = _rounding("round", np.rint, thresholds.at_halves)
 
 
 def _portable_floor_divide(backend: Backend, x: Any, y: Any) -> Any:
@@ -261,6 +275,7 @@ sign = _Sign(
     lambda t, x, out: scale(imag(t * conj(out)), 1j * out / nonzero_or_one(abs(x))),
     transposes=[lambda g, x, out: scale(imag(g * out), 1j * conj(out) / nonzero_or_one(abs(x)))],
     traits=fused(expansions.sign, integers=True),
+    on_threshold=thresholds.at_zero,
 )
 abs: Elementwise = Elementwise(
     "abs", np.abs, lambda t, x: scale(t, conjugate(sign(x))), traits=fused("abs", integers=True)
@@ -271,6 +286,7 @@ copysign = Elementwise(
     lambda t, x, out: scale(t, sign(x) * sign(out)),
     None,
     traits=fused("copysign"),
+    on_threshold=lambda x, y: (x == 0) | (y == 0),
 )
 
 # Arithmetic
@@ -320,6 +336,7 @@ sqrt = Elementwise(
     np.sqrt,
     lambda t, out: unscale(scale(t, 0.5), out),
     traits=fused("sqrt", cost=4).but(rounds_exactly=True),
+    on_threshold=thresholds.at_zero,
 )
 hypot: Elementwise = Elementwise(
     "hypot",
@@ -364,7 +381,12 @@ def _exponent_partial(t: Value, x: Value, out: Value) -> Value:
 
 
 pow: Elementwise = Elementwise(
-    "pow", np.power, _base_partial, _exponent_partial, traits=costly(expansions.power)
+    "pow",
+    np.power,
+    _base_partial,
+    _exponent_partial,
+    traits=costly(expansions.power),
+    on_threshold=thresholds.of_power,
 )
 
 # Exponentials and logarithms
@@ -416,9 +438,19 @@ tan = Elementwise(
     lambda t, out, x: scale(t, sech2(1j * x) if is_complex(x) else 1 + square(out)),
     traits=costly("tan"),
 )
-asin = Elementwise("asin", np.arcsin, lambda t, x: _asin_partial(t, x), traits=costly("asin"))
+asin = Elementwise(
+    "asin",
+    np.arcsin,
+    lambda t, x: _asin_partial(t, x),
+    traits=costly("asin"),
+    on_threshold=thresholds.at_unit,
+)
 acos = Elementwise(
-    "acos", np.arccos, lambda t, x: _asin_partial(_negated(t), x), traits=costly("acos")
+    "acos",
+    np.arccos,
+    lambda t, x: _asin_partial(_negated(t), x),
+    traits=costly("acos"),
+    on_threshold=thresholds.at_unit,
 )
 atan = Elementwise("atan", np.arctan, lambda t, x: _atan_partial(t, x), traits=costly("atan"))
 atan2 = Elementwise(
@@ -438,7 +470,13 @@ tanh: Elementwise = Elementwise(
     "tanh", np.tanh, lambda t, x: scale(t, sech2(x)), traits=costly("tanh")
 )
 asinh = Elementwise("asinh", np.arcsinh, lambda t, x: _asinh_partial(t, x), traits=costly("asinh"))
-acosh = Elementwise("acosh", np.arccosh, lambda t, x: _acosh_partial(t, x), traits=costly("acosh"))
+acosh = Elementwise(
+    "acosh",
+    np.arccosh,
+    lambda t, x: _acosh_partial(t, x),
+    traits=costly("acosh"),
+    on_threshold=thresholds.at_unit,
+)
 atanh = Elementwise("atanh", np.arctanh, lambda t, x: _atanh_partial(t, x), traits=costly("atanh"))
 
 

@@ -115,6 +115,7 @@ class Elementwise(Primitive):
         result takes the real part of what it returns.
     transposes : the reverse rules, where they differ, as for functions that are not holomorphic.
     signature : the dtypes, if `numpy` is not a ufunc.
+    on_threshold : see `Primitive.on_threshold`.
     """
 
     def __init__(
@@ -126,8 +127,10 @@ class Elementwise(Primitive):
         transposes: Sequence[Function | None] | None = None,
         signature: Signature | None = None,
         portable: Function | None = None,
+        on_threshold: Function | None = None,
     ) -> None:
         super().__init__(name, numpy, infer=self._infer, traits=traits, portable=portable)
+        self.on_threshold = on_threshold
         self.partials = _rules(partials)
         self.transposes = self.partials if transposes is None else _rules(transposes)
         self._signature = signature or like_ufunc(numpy)

@@ -22,6 +22,7 @@ from arraygrad._core.value import (
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._devices.transfer import moved
+from arraygrad._ops import thresholds
 from arraygrad._ops.batch_axes import align_batch
 from arraygrad._ops.kinds import Linear, identity
 
@@ -74,6 +75,7 @@ astype: Linear = Linear(
     batch=lambda args, batched, *, dtype: astype(*args, dtype=dtype),
     traits=LINEAR_MAP.but(form=Form.CAST),
 )
+astype.on_threshold = thresholds.of_cast
 
 reshape: Linear = Linear(
     "reshape",

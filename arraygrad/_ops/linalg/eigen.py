@@ -31,7 +31,7 @@ from arraygrad._ops.linalg.algebra import (
     sandwich,
 )
 from arraygrad._ops.linalg.lu import inv
-from arraygrad._ops.linalg.ties import REPEATED, Gaps, report, resolution
+from arraygrad._ops.linalg.ties import REPEATED, Gaps, report, report_repeats, resolution
 from arraygrad._ops.shapes import reshaped, transposed
 
 Pair = tuple[Value, Value]
@@ -73,7 +73,7 @@ def _eigh_jvp(t: Value, out: Pair) -> Pair:
     dv = premultiply(v, gaps.divide(inner))
     if is_complex(v):
         dv = dv - scale(phases.phase_drift(dv, phases.first_pivots(v)), v)
-    return diagonal_of(inner), report(dv, gaps.ties & differs(inner), message=_REPEATED)
+    return diagonal_of(inner), report_repeats(dv, gaps.ties & differs(inner), message=_REPEATED)
 
 
 def _eigh_vjp(g: Slopes, out: Pair) -> Value | None:
@@ -88,7 +88,7 @@ def _eigh_vjp(g: Slopes, out: Pair) -> Value | None:
     if gw is not None:
         inner = inner + diagonal_matrix(cast(gw, v.dtype))
     result = conjugate(fold_onto_lower(sandwich(v, inner, adjoint(v))))
-    return report(result, reached, message=_REPEATED)
+    return report_repeats(result, reached, message=_REPEATED)
 
 
 def _real_values(a: Value) -> Spec:
@@ -169,7 +169,7 @@ def _eig_jvp(t: Value, out: Pair) -> Slopes:
     dv = premultiply(v, gaps.divide(inner))
     stretch = cast(real(column_sums(scale(dv, conj(v)))), v.dtype)
     dv = dv - scale(stretch + phases.phase_drift(dv, phases.largest_pivots(v)), v)
-    return diagonal_of(inner), report(dv, gaps.ties & differs(inner), message=_REPEATED)
+    return diagonal_of(inner), report_repeats(dv, gaps.ties & differs(inner), message=_REPEATED)
 
 
 def _eig_vjp(g: Slopes, out: Pair) -> Value | None:
@@ -184,7 +184,7 @@ def _eig_vjp(g: Slopes, out: Pair) -> Value | None:
         stretch = cast(real(column_sums(scale(gv, conj(v)))), v.dtype)
         pull = scale(phases.phase_pull(gv, v), conj(phases.largest_pivots(v)))
         turning = gaps.divide(premultiply(adjoint(v), gv - scale(stretch, v) - pull))
-        turning = report(turning, reached, message=_REPEATED)
+        turning = report_repeats(turning, reached, message=_REPEATED)
     inner = total([turning, None if gw is None else diagonal_matrix(gw)])
     inner = _unless_defective(inner, condition, differs(inner))
     return conj(sandwich(adjoint(left), inner, adjoint(v)))

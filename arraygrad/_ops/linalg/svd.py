@@ -39,7 +39,14 @@ from arraygrad._ops.linalg.algebra import (
     sandwich,
     skew_part,
 )
-from arraygrad._ops.linalg.ties import REPEATED, Gaps, divide_unless, report, resolution
+from arraygrad._ops.linalg.ties import (
+    REPEATED,
+    Gaps,
+    divide_unless,
+    report,
+    report_repeats,
+    resolution,
+)
 from arraygrad._ops.shapes import reshaped
 
 Triple = tuple[Value, Value, Value]
@@ -104,7 +111,7 @@ class _Tall:
             du, dv = du - scale(drift, u), dv - scale(drift, v)
         if self.extra is not None:
             du = concat(du, -sandwich(u, adjoint(du), self.extra), axis=du.ndim - 1)
-        return report(du, lost, message=_REPEATED), diagonal_of(inner), dv
+        return report_repeats(du, lost, message=_REPEATED), diagonal_of(inner), dv
 
     def _without_extra(self, gu: Value, extra: Value) -> tuple[Value, Value]:
         """The gradient of the leading columns of `u`, and where the extra ones are used."""
@@ -140,7 +147,7 @@ class _Tall:
         moved = premultiply(u, inner)
         if self.has_complement:
             moved = moved + self.over_values(gu - premultiply(u, left))
-        return report(postmultiply(moved, adjoint(v)), lost, message=_REPEATED)
+        return report_repeats(postmultiply(moved, adjoint(v)), lost, message=_REPEATED)
 
 
 def _is_wide(out: Triple) -> bool:

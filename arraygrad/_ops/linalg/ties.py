@@ -1,5 +1,6 @@
 """Repeated eigenvalues and singular values: finding them, and saying that terms were dropped."""
 
+import functools
 import math
 import warnings
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 from arraygrad._core.primitive import like_first
 from arraygrad._core.traits import LINEAR_MAP, Effect
 from arraygrad._core.value import Value
+from arraygrad._core.watches import running_watches
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._errors import user_line
@@ -83,6 +85,14 @@ report: Linear = Linear(
     batch=_batch_report,
     traits=LINEAR_MAP.but(effect=Effect.REPORTS),
 )
+
+
+def report_repeats(x: Value, flags: Value, *, message: str) -> Value:
+    """`x`, from which terms were dropped at `flags`. A transform mends that, or else warns."""
+    watches = [watch for watch in running_watches() if watch.is_listening(flags)]
+    for watch in watches:
+        watch.count(flags, warn=functools.partial(_warn, message))
+    return report(x, flags & False if watches else flags, message=message)
 
 
 def resolution(values: Value) -> Value:

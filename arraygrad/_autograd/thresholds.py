@@ -1,0 +1,277 @@
+"""Counting the tracked values that sit exactly on a threshold, where the chain rule may mislead.
+
+A primitive says where its thresholds are, and each level that differentiates shows its operands to
+the watch of the transform that it serves. `arraygrad._transforms.points` acts on the counts.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import operator
+import os
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from arraygrad._autograd.batching import Batched
+from arraygrad._core.mode import changed_mode, current_observer, current_trace
+from arraygrad._core.primitive import Primitive
+from arraygrad._core.value import (
+    Boxed,
+    Buffer,
+    Params,
+    Tracer,
+    Value,
+    ValueLike,
+    computed,
+    device_of,
+    is_python_scalar,
+    shape_of,
+    stop_gradient,
+)
+from arraygrad._core.watches import current_watch, innermost_watch, running_watches
+from arraygrad._devices.checks import checks_enabled
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._ops import elementwise, reductions
+from arraygrad._ops.elementwise import where
+from arraygrad._ops.fitting import cast
+from arraygrad._ops.indexing import index, take_slice
+from arraygrad._ops.joining import stack
+from arraygrad._ops.shapes import to_device
+
+#: A file and a line of the code that called arraygrad.
+Site: TypeAlias = tuple[str, int]
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_COUNT = np.dtype(np.int32)
+#: The passes through one comparison at which it is sampled. In a bisection its two sides come
+#: closer from each group to the next.
+_EARLY, _LATE = (1, 2, 3), ((9, 10, 11), (19, 20, 21), (39, 40, 41))
+_SAMPLED = frozenset(_EARLY).union(*_LATE)
+#: A comparison with a number up to this size is a way of asking whether a value is zero.
+_TOLERANCE = 1e-6
+_ORDERINGS = frozenset(
+    {elementwise.less, elementwise.less_equal, elementwise.greater, elementwise.greater_equal}
+)
+
+
+def _calling_site() -> Site:
+    frame: FrameType = sys._getframe(2)
+    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def all_examples(value: Value) -> Value:
+    """`value` without derivatives, and with the examples of each vmap along leading axes."""
+    value = stop_gradient(value)
+    while type(value) is Batched:
+        value = value.stacked
+    return value
+
+
+def _count(mask: Value) -> Value:
+    mask = cast(all_examples(mask), _COUNT)
+    return reductions.sum(mask, axes=tuple(range(mask.ndim)), keepdims=False) if mask.ndim else mask
+
+
+def _can_be_read(value: Value) -> bool:
+    """Whether the host may wait for `value`, now or after the running trace."""
+    backend = device_of(value)._backend
+    if backend.lazy or (type(value) is Buffer and backend.is_staged(value.raw)):
+        return False
+    return device_of(value) is CPU or checks_enabled()
+
+
+def _middle(value: ValueLike) -> ValueLike:
+    key = tuple(size // 2 for size in shape_of(value))
+    return index(value, key=key) if key else value
+
+
+def _largest(sizes: Value, start: int, stop: int) -> Value:
+    return reductions.max(take_slice(sizes, 0, slice(start, stop)), axes=(0,), keepdims=False)
+
+
+def _halves(gaps: Sequence[Value]) -> Value:
+    """Whether the sampled differences between the sides of a comparison look like a bisection's."""
+    signed = stack(*(cast(gap, gaps[0].dtype) for gap in gaps), axis=0)
+    sizes, count = elementwise.abs(signed), len(gaps)
+    late = [_largest(sizes, k, min(k + 3, count)) for k in range(len(_EARLY), count - 1, 3)]
+    return functools.reduce(elementwise.minimum, late) * 16 < _largest(sizes, 0, len(_EARLY))
+
+
+def _changes_sides(gaps: Sequence[Value]) -> Value:
+    signed = stack(*(cast(gap, gaps[0].dtype) for gap in gaps), axis=0)
+    return (_largest(signed, 0, len(gaps)) >= 0) & (_largest(-signed, 0, len(gaps)) >= 0)
+
+
+class Watch:
+    """What one run of a function met. Inside its ``with`` block, new levels report to it."""
+
+    def __init__(self, *, is_alone: bool = False) -> None:
+        self.outer: Watch | None = None if is_alone else current_watch()
+        self.trace = current_trace()
+        self.is_muted = False
+        #: How many values sat on a threshold at each site; on a device or in a trace, not yet read.
+        self._counts: dict[Site, Any] = {}
+        self._passes: dict[Site, int] = {}
+        self._gaps: dict[Site, list[Value]] = {}
+        self._sizes: dict[Site, Value] = {}
+        #: How many values were looked at.
+        self.size = 0
+        self._warnings: dict[Site, Callable[[], None]] = {}
+        #: The random generators that were used, each with a function that rewinds it.
+        self.generators: dict[int, tuple[Any, Callable[[], None]]] = {}
+        #: The items that ``next`` took from each iterator.
+        self.items: dict[int, tuple[Any, list[Any]]] = {}
+
+    def __enter__(self) -> Self:
+        self._token = innermost_watch.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        innermost_watch.reset(self._token)
+
+    def resumed(self) -> Watch:
+        """A watch for a later part of the same run, which starts from what this one has met."""
+        later = copy.copy(self)
+        later.outer, later._counts, later._warnings = current_watch(), {**self._counts}, {}
+        return later
+
+    def is_listening(self, value: Value) -> bool:
+        """Whether it can count in `value`. The body of a loop is another graph than its own."""
+        return not self.is_muted and current_trace() is self.trace and _can_be_read(value)
+
+    def look_at(self, primitive: Primitive, primals: Sequence[ValueLike], params: Params) -> None:
+        """`primitive`, which has thresholds, is applied to operands of which some are tracked."""
+        like = next(value for value in primals if not is_python_scalar(value))
+        if not self.is_listening(like) or like.size == 0:
+            return
+        if current_observer() is not None:  # A checkpoint must not log this.
+            with changed_mode(observer=None):
+                return self.look_at(primitive, primals, params)
+        operands = list(map(stop_gradient, primals))
+        site, mask = self._ordering(*operands) if primitive in _ORDERINGS else (None, None)
+        assert primitive.on_threshold is not None
+        if mask is not None or (mask := primitive.on_threshold(*operands, **params)) is not None:
+            self.count(mask, site)
+        return None
+
+    def _ordering(self, x: Any, y: Any) -> tuple[Site, Value | None]:
+        """The site of a comparison, and where a value is zero if it asks that with a tolerance."""
+        site = _calling_site()
+        passes = self._passes[site] = self._passes.get(site, 0) + 1
+        if passes in _SAMPLED:
+            with np.errstate(all="ignore"):
+                self._gaps.setdefault(site, []).append(_middle(x) - _middle(y))
+        value, bound = (y, x) if is_python_scalar(x) else (x, y)
+        if not (isinstance(bound, float) and 0 < abs(bound) <= _TOLERANCE):
+            return site, None
+        if value.shape:
+            return site, value == 0 if passes == 1 else None
+        size = elementwise.abs(value)
+        before, self._sizes[site] = self._sizes.get(site), size
+        if before is None or (isinstance(before, Tracer) and not before.level.alive):
+            return site, size <= abs(bound)
+        # A value that an iteration has brought down step by step is at no special point.
+        return site, (size <= abs(bound)) & ((before == 0) | (before > 0.01))
+
+    def count(
+        self, mask: Value, site: Site | None = None, warn: Callable[[], None] | None = None
+    ) -> None:
+        """Count the places where `mask` is true. `warn` is for those that prove to be kinks."""
+        if isinstance(mask, Tracer):
+            mask = all_examples(mask)
+        self.size += mask.size
+        found: Any
+        if isinstance(mask, Boxed):
+            found = _count(mask)
+        elif not (found := int(np.count_nonzero(mask) if mask.ndim else mask)):
+            return
+        self.add(site := site or _calling_site(), found)
+        if warn is not None:
+            self._warnings[site] = warn
+
+    def warnings(self) -> list[Callable[[], None]]:
+        return [warn for site, warn in self._warnings.items() if site in self.counts()]
+
+    def add(self, site: Site, count: Any) -> None:
+        known = self._counts.get(site)
+        if isinstance(known, Boxed) and isinstance(count, Boxed):
+            count = to_device(count, device_of(known))
+        self._counts[site] = count if known is None else known + count
+
+    def _bisections(self, has_ties: Any) -> dict[Site, Value]:
+        """For each comparison that ran often enough, in how many examples it is a bisection's."""
+        found = {}
+        for site, gaps in self._gaps.items():
+            live = [g for g in gaps if not isinstance(g, Tracer) or g.level.alive]
+            if len(live) >= len(_EARLY) + 2:
+                with np.errstate(all="ignore"):
+                    # After a step that hits the root, all the others fall on one side.
+                    found[site] = _count(_halves(live) & (_changes_sides(live) | has_ties))
+        return found
+
+    def has_bisection(self) -> bool:
+        counts = self._bisections(bool(self.counts())).values() if self._gaps else ()
+        return any(computed(count, "a count") for count in counts)
+
+    def counts(self) -> dict[Site, int]:
+        """The sites that had values on a threshold, with how many. It waits for devices."""
+        if not self._counts:
+            return {}
+        read = {
+            s: c if type(c) is int else int(computed(c, "a count")) for s, c in self._counts.items()
+        }
+        self._counts = {site: count for site, count in read.items() if count}
+        return self._counts
+
+    def summary(self) -> Value | None:
+        """Under a trace: a vector of the count in all, and a number for the set of its sites."""
+        counts = {s: c for s, c in self._counts.items() if isinstance(c, Tracer)}
+        if not counts:
+            return None
+        device = device_of(next(iter(counts.values())))
+        counts = {site: to_device(count, device) for site, count in counts.items()}
+        total = functools.reduce(operator.add, counts.values())
+        for (file, line), count in self._bisections(total > 0).items():
+            counts[file, -line] = to_device(count, device)
+            total = total + counts[file, -line]
+        marks = (where(count > 0, mark_of(site), count) for site, count in counts.items())
+        return stack(total, functools.reduce(operator.add, marks), axis=0)
+
+
+def mark_of(site: Site) -> int:
+    """A number for a site, small enough that thousands add up in 32 bits."""
+    return zlib.crc32(repr(site).encode()) >> 14
+
+
+def _over_examples(summary: Value) -> Value:
+    summary = all_examples(summary)
+    axes = tuple(range(summary.ndim - 1))
+    return reductions.sum(summary, axes=axes, keepdims=False) if axes else summary
+
+
+def totals_in(summary: Value) -> list[int]:
+    """The two numbers of a `Watch.summary`; zeros if the host may not wait for them."""
+    if type(summary) is not np.ndarray:
+        if not _can_be_read(summary := _over_examples(summary)):
+            return [0, 0]
+        summary = computed(summary, "a count")
+    return summary.tolist()
+
+
+def report_summary(summary: Value, size: int) -> None:
+    """Tell the running watches the `Watch.summary` of a graph that looked at `size` values."""
+    for watch in running_watches():
+        if watch.is_listening(summary):
+            watch.size += size
+            if watch.trace is not None:
+                watch.add(_calling_site(), take_slice(_over_examples(summary), 0, 0))
+            elif (totals := totals_in(summary))[0]:
+                watch.add(("compiled code", totals[1]), totals[0])

@@ -1,0 +1,36 @@
+"""The seam through which low layers reach the watch of a running derivative transform."""
+
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any
+
+#: An `arraygrad._autograd.thresholds.Watch`, or None outside the transforms that have one.
+innermost_watch: ContextVar[Any] = ContextVar("innermost_watch", default=None)
+current_watch = innermost_watch.get
+
+
+def running_watches() -> Iterator[Any]:
+    """From the innermost out."""
+    watch = current_watch()
+    while watch is not None:
+        yield watch
+        watch = watch.outer
+
+
+def bookmark(generator: Any) -> Callable[[], None]:
+    """A function that puts a random generator back into its present state."""
+    if hasattr(generator, "bit_generator"):
+        bits, state = generator.bit_generator, generator.bit_generator.state
+        return lambda: setattr(bits, "state", state)
+    if hasattr(generator, "getstate"):
+        state = generator.getstate()
+        return lambda: generator.setstate(state)
+    state = generator.get_state(legacy=False)
+    return lambda: generator.set_state(state)
+
+
+def note_generator(generator: Any) -> None:
+    """`generator` is about to draw. A second run of the function has to get the same numbers."""
+    for watch in running_watches():
+        if id(generator) not in watch.generators:
+            watch.generators[id(generator)] = generator, bookmark(generator)

@@ -1,0 +1,1 @@
+"""Derivatives at special points, where a tracked value sits exactly on a threshold."""

@@ -1,0 +1,159 @@
+"""A derivative that is right even where the function's code meets a tie on the way.
+
+The chain rule follows the branch that a tie takes, which may hold at that one point only. So a run
+that meets ties is followed by rehearsals nearby. Where both sides have one limit, that is the
+derivative. At a kink the chain rule's result stands.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from arraygrad._autograd.reverse import linearize
+from arraygrad._autograd.thresholds import Watch
+from arraygrad._core.value import Slopes, Value, device_of, stop_gradient
+from arraygrad._errors import NotDifferentiableError
+from arraygrad._follow.rehearsal import CannotRehearse
+from arraygrad._ops.elementwise import isnan
+from arraygrad._transforms.boundary import FlatFunction, own_copy
+from arraygrad._transforms.points.bisection import refuse_lost_slope
+from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, largest
+from arraygrad._transforms.points.sides import (
+    Sides,
+    anywhere,
+    chosen,
+    everywhere,
+    size_of,
+    steps_for,
+)
+from arraygrad._transforms.points.verdicts import Verdict, Verdicts, current_survey, ties_of
+
+_verdicts = Verdicts()
+
+
+def settled(flat: FlatFunction, compute: Compute) -> tuple[Sequence[Value], Slopes]:
+    """``compute(flat)``, with the true derivatives at a special point."""
+    with Watch() as watch:
+        outputs, slopes = compute(flat)
+    return outputs, _mended(flat, compute, outputs, slopes, watch)
+
+
+def settled_pullback(flat: FlatFunction) -> tuple[Sequence[Value], Callable[[Slopes], Slopes]]:
+    """As `settled`, for the results of `flat` and a pullback that may be called many times."""
+    with Watch() as watch:
+        outputs, pull = linearize(flat, flat.primals)
+    if watch.size:  # The caller may write to the arguments before it calls the pullback.
+        flat = copy.copy(flat)
+        flat.primals = list(map(own_copy, flat.primals))
+
+    def pullback(seeds: Slopes) -> Slopes:
+        def compute(run: FlatFunction) -> tuple[Sequence[Value], Slopes]:
+            results, pull_nearby = linearize(run, run.primals)
+            return results, pull_nearby(seeds, retain=False)
+
+        with watch.resumed() as resumed:
+            slopes = pull(seeds)
+        return _mended(flat, compute, outputs, slopes, resumed)
+
+    return outputs, pullback
+
+
+def _mended(
+    flat: FlatFunction, compute: Compute, outputs: Sequence[Value], slopes: Slopes, watch: Watch
+) -> Slopes:
+    """`slopes`, which `compute` gave under `watch`, or the true ones if ties have misled it."""
+    if not watch.size:
+        return slopes
+    if watch.trace is not None:  # A compiled call that meets new ties runs eagerly.
+        if (summary := watch.summary()) is not None:
+            watch.trace.note_ties(summary)
+        return slopes
+    counts, has_bisection = watch.counts(), watch.has_bisection()
+    if not (counts or has_bisection):
+        return slopes
+    layout = tuple((value.shape, device_of(value)) for value in flat.primals)
+    place = _code_of(flat.reaches[0]), layout, frozenset(counts), has_bisection
+    ties = ties_of(place, frozenset(counts.items()), map(stop_gradient, flat.primals))
+    survey = current_survey()
+    if survey is None and _verdicts.are_harmless(ties):
+        return slopes
+    around, verdict = Neighbourhood(flat, outputs, watch), Verdict.STRUCTURAL
+    try:
+        with np.errstate(all="ignore"):
+            if has_bisection:
+                refuse_lost_slope(around)
+            if counts:
+                verdict, slopes = _examined(around, compute, slopes, watch)
+    except CannotRehearse as obstacle:
+        raise _refusal(watch, f"the function cannot be run again nearby: {obstacle}") from None
+    _verdicts.learn(ties, verdict, watch.size)
+    if survey is not None:
+        survey.add(verdict, watch.size)
+    return slopes
+
+
+def _code_of(function: Any) -> Hashable:
+    """What stays the same when a program makes its function anew for each call."""
+    while isinstance(function, functools.partial) or hasattr(type(function), "_reaches"):
+        function = function.func if isinstance(function, functools.partial) else function._function
+    return getattr(function, "__code__", type(function))
+
+
+def _refusal(watch: Watch, reason: str) -> NotDifferentiableError:
+    file, line = next(iter(watch.counts()), ("the function", 0))
+    return NotDifferentiableError(
+        f"a tracked value sits exactly on a threshold at {file}:{line}, where the branch that it "
+        f"takes may have the wrong derivative, and {reason}. Move the inputs off the threshold. "
+        "If that branch is the one you mean, test ag.stop_gradient(x) in place of x."
+    )
+
+
+def _repeats(around: Neighbourhood, again: Sample) -> bool:
+    tolerance = around.epsilon**0.7
+    pairs = zip(around.values, again.values)
+    same = (
+        (size_of(a - b) <= largest(a) * tolerance) | (a == b) | (isnan(a) & isnan(b))
+        for a, b in pairs
+    )
+    return not anywhere(~everywhere(same))
+
+
+def _examined(
+    around: Neighbourhood, compute: Compute, slopes: Slopes, watch: Watch
+) -> tuple[Verdict, Slopes]:
+    steps = steps_for(around.epsilon)
+    first = around.sample(compute, steps[0])
+    if first is not None and first.ties == watch.counts():
+        return Verdict.STRUCTURAL, slopes
+    if (centre := around.sample(compute, 0)) is None:
+        raise _refusal(watch, "the function fails when it is run again")
+    if first is not None and first.ties == centre.ties:
+        return Verdict.STRUCTURAL, slopes
+    warnings = centre.warnings
+    sides = Sides(around, compute, centre)
+    sides.samples[steps[0], 0] = first
+    is_open = np.True_ if warnings else ~sides.is_their_mean()
+    if not anywhere(is_open):
+        return Verdict.UNCHANGED, slopes
+    is_kink = is_open & sides.is_kink()
+    is_open, is_doubtful, is_mended = is_open & ~is_kink, np.False_, False
+    for step in steps:
+        if not anywhere(is_open):
+            break
+        limits, is_smooth, is_wrong, is_clearly_wrong = sides.limits(step)
+        if anywhere(is_open & is_smooth & is_wrong):
+            slopes, is_mended = chosen(is_open & is_smooth & is_wrong, limits, slopes), True
+        is_open, is_doubtful = is_open & ~is_smooth, is_doubtful | is_clearly_wrong
+    if (is_mended or anywhere(is_open)) and not _repeats(around, centre):
+        raise _refusal(watch, "the function gives another result each time it is run")
+    if anywhere(is_open & is_doubtful):
+        raise _refusal(watch, "rounding hides the limit of the derivatives around it")
+    if warnings and anywhere(is_open | is_kink):
+        warnings[0]()
+        return Verdict.HARMFUL, slopes
+    return Verdict.HARMFUL if is_mended else Verdict.UNCHANGED, slopes

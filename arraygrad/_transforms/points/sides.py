@@ -1,0 +1,200 @@
+"""Telling a smooth point from a kink by the derivatives on both sides, and finding their limit.
+
+Nothing here branches on one example's values: under vmap each gets its own answer.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from arraygrad._autograd.thresholds import all_examples
+from arraygrad._core.value import Slopes, Value, computed, device_of, stop_gradient
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._ops import elementwise, reductions
+from arraygrad._ops.elementwise import isfinite, maximum, where
+from arraygrad._ops.fitting import cast, zeros_like
+from arraygrad._ops.shapes import to_device
+from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest
+
+#: The steps, as powers of epsilon. The first suits functions of ordinary scale, the third those
+#: that cancel near the point, and the others those that bend sharply.
+_STEPS = (0.27, 0.5, 0.15, 0.73)
+#: How far, as a power of epsilon, the limits from the two sides may differ.
+_AGREEMENT = 0.38
+_OTHER_DIRECTIONS = (1, 2, 3, 5)
+
+
+def anywhere(flag: Value) -> bool:
+    """Whether `flag` holds for any example."""
+    return bool(computed(all_examples(flag), "a look at a special point").any())
+
+
+def size_of(value: Value) -> Value:
+    return elementwise.abs(stop_gradient(value))
+
+
+def everywhere(masks: Iterable[Value]) -> Value:
+    flags = (reductions.all(m, axes=tuple(range(m.ndim)), keepdims=False) for m in masks)
+    return functools.reduce(operator.and_, (to_device(f, CPU) for f in flags), np.True_)
+
+
+def somewhere(masks: Iterable[Value]) -> Value:
+    return ~everywhere(~mask for mask in masks)
+
+
+def _choose(flag: Value, a: Value, b: Value) -> Value:
+    return where(to_device(flag, device_of(a)), a, b)
+
+
+class _Limit(NamedTuple):
+    """Of one array, as the step goes to zero."""
+
+    value: Value
+    #: For each entry, how far the limit may be off, or the two sides are apart.
+    error: Value
+    #: The largest magnitude, and the largest change over one step.
+    scale: Value
+    drift: Value
+
+
+def _extrapolated(near: Value, middle: Value, far: Value) -> tuple[Value, Value]:
+    """The limit of values at one, two and four steps, and the size of its last term."""
+    bend = ((near - middle) * 2 - (middle - far)) / 3
+    return near + (near - middle) + bend, size_of(bend)
+
+
+def _limit(samples: Sequence[Value], has_right: Value, has_left: Value) -> _Limit:
+    right = [_choose(has_right, r, l) for r, l in zip(samples[:3], samples[3:])]  # noqa: E741
+    left = [_choose(has_left, l, r) for r, l in zip(samples[:3], samples[3:])]  # noqa: E741
+    (above, error_above), (below, error_below) = _extrapolated(*right), _extrapolated(*left)
+    value = (above + below) / 2
+    return _Limit(
+        value,
+        error_above + error_below + size_of(above - below),
+        maximum(largest(right[2]), largest(left[2])),
+        maximum(largest(right[0] - value), largest(left[0] - value)),
+    )
+
+
+class Sides:
+    """The derivative that `compute` gives near a point, where the chain rule gave `centre`."""
+
+    def __init__(self, around: Neighbourhood, compute: Compute, centre: Sample) -> None:
+        self._around, self._compute, self._centre = around, compute, centre
+        self._epsilon = around.epsilon
+        self._tolerance = around.epsilon**_AGREEMENT
+        self.samples: dict[tuple[float, int], Sample | None] = {}
+
+    def _at(self, step: float, direction: int = 0) -> Sample:
+        """Where the function fails, all is NaN."""
+        if (step, direction) not in self.samples:
+            self.samples[step, direction] = self._around.sample(self._compute, step, direction)
+        if (sample := self.samples[step, direction]) is not None:
+            return sample
+        values = [zeros_like(value) + math.nan for value in self._centre.values]
+        return Sample(values, [None] * len(self._centre.slopes), {})
+
+    def _is_inside(self, *samples: Sample) -> Value:
+        """Whether the function is defined at all of `samples`."""
+        pairs = (pair for sample in samples for pair in zip(sample.values, self._centre.values))
+        return everywhere(isfinite(value) | ~isfinite(centre) for value, centre in pairs)
+
+    def _columns(self, *samples: Sample) -> list[list[Value]]:
+        return [c for c in aligned([sample.slopes for sample in samples]) if c is not None]
+
+    def is_their_mean(self) -> Value:
+        """Whether the chain rule gave the mean of the sides, which is right even at a kink."""
+        step = steps_for(self._epsilon)[0]
+        right, left = self._at(step), self._at(-step)
+        near = []
+        for centre, above, below in self._columns(self._centre, right, left):
+            slack = (size_of(above) + size_of(below)) * (self._tolerance / 16)
+            slack = slack + size_of(above - below) * 1e-3 + largest(above) * (64 * self._epsilon)
+            near.append(size_of((above + below) / 2 - centre) <= slack)
+        return everywhere(near) & self._is_inside(right, left)
+
+    def is_kink(self) -> Value:
+        """Whether the result or its derivative jumps: as far over a small step as over a large."""
+        large, small = steps_for(self._epsilon)[:2]
+        samples = [self._at(step) for step in (large, -large, small, -small)]
+        jumps = []
+        for a, b, c, d in (*zip(*(s.values for s in samples)), *self._columns(*samples)):
+            jump = size_of(a - b)
+            is_real = jump > maximum(largest(a), largest(b)) * self._tolerance
+            jumps.append(is_real & (size_of((a - b) - (c - d)) < jump / 10))
+        return somewhere(jumps) & self._is_inside(*samples)
+
+    def limits(self, step: float) -> tuple[Slopes, Value, Value, Value]:
+        """The derivatives with the limit of the sides wherever that differs, and three flags.
+
+        They say that the function is smooth, that a derivative differs, and that one clearly does.
+        """
+        samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
+        sides = self._is_inside(*samples[:3]), self._is_inside(*samples[3:])
+        is_continuous = (sides[0] | sides[1]) & self._is_continuous(samples, sides)
+        columns = aligned([sample.slopes for sample in (self._centre, *samples)])
+        limits = [column and _limit(column[1:], *sides) for column in columns]
+        found = [(c[0], limit) for c, limit in zip(columns, limits) if c and limit]
+        scales = (cast(to_device(limit.scale, CPU), np.dtype(float)) for _, limit in found)
+        noise = functools.reduce(maximum, scales, np.float64(0)) * (self._tolerance / 1024)
+        agree, differ, is_far, mended = [], [], [], []
+        for centre, limit in found:
+            floor = to_device(cast(noise, limit.error.dtype), device_of(centre))
+            agree.append(
+                limit.error <= maximum(limit.scale, largest(centre)) * self._tolerance + floor
+            )
+            slack = limit.error * 8 + size_of(limit.value) * self._tolerance**2
+            slack = slack + limit.scale * (256 * self._epsilon)
+            distance = size_of(limit.value - centre)
+            differ.append(~(distance <= slack) & isfinite(stop_gradient(limit.value)))
+            is_far.append(
+                largest(distance) > largest(limit.error) * 50 + limit.scale * 0.01 + floor
+            )
+            mended.append(where(differ[-1], limit.value, centre))
+        is_smooth, is_wrong = is_continuous & everywhere(agree), somewhere(differ)
+        is_clearly_wrong = is_continuous & somewhere(is_far)
+        if anywhere((is_smooth & is_wrong) | is_clearly_wrong):
+            holds = self._holds_all_around(step, limits)
+            is_smooth, is_clearly_wrong = is_smooth & (holds | ~is_wrong), is_clearly_wrong & holds
+        remaining = iter(mended)
+        return [c and next(remaining) for c in columns], is_smooth, is_wrong, is_clearly_wrong
+
+    def _is_continuous(self, samples: Sequence[Sample], sides: tuple[Value, Value]) -> Value:
+        near = []
+        for centre, *values in zip(self._centre.values, *(sample.values for sample in samples)):
+            limit = _limit(values, *sides)
+            distance = size_of(limit.value - centre) + limit.error
+            near.append(
+                (distance <= limit.scale * self._tolerance + limit.drift / 16) | ~isfinite(centre)
+            )
+        return everywhere(near)
+
+    def _holds_all_around(self, step: float, limits: Sequence[_Limit | None]) -> Value:
+        """The two sides of an odd function agree even at a kink, as those of a median do."""
+        holds: Value = np.True_
+        for direction in _OTHER_DIRECTIONS:
+            sample = self._at(step, direction)
+            near = []
+            for slope, limit in zip(sample.slopes, limits):
+                if limit is not None:
+                    slack = (limit.drift + largest(limit.error)) * 32
+                    distance = size_of(limit.value if slope is None else slope - limit.value)
+                    near.append(distance <= slack + limit.scale * math.sqrt(step) / 8)
+            holds = holds & (everywhere(near) | ~self._is_inside(sample))
+        return holds
+
+
+def steps_for(epsilon: float) -> list[float]:
+    """Powers of two, so that the steps themselves are exact."""
+    return [2.0 ** round(math.log2(epsilon) * power) for power in _STEPS]
+
+
+def chosen(flag: Value, mended: Slopes, slopes: Slopes) -> list[Value | None]:
+    """`mended` for the examples with `flag`, and `slopes` for the others."""
+    return [pair and _choose(flag, *pair) for pair in aligned([mended, slopes])]

@@ -1,0 +1,83 @@
+"""Remembering the ties that did no harm, so that the calls of a fit do not each pay for a look."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Hashable, Iterable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+#: Below this many values at thresholds, a look is quick enough to take at every tie that moves.
+_HEAVY = 1000
+#: After this many harmless looks in a row, ties at the same lines pass in any number.
+_PATIENCE = 4
+_MAX_KEPT = 256
+_SMALL = 4096
+
+
+class Verdict(enum.IntEnum):
+    """What a look found, from the mildest up."""
+
+    #: The ties stay when the inputs move, as the diagonal of a distance matrix stays zero.
+    STRUCTURAL = 0
+    #: They move, and the chain rule's result stands.
+    UNCHANGED = 1
+    #: The result had to be mended, or came with a warning.
+    HARMFUL = 2
+
+
+class Ties(NamedTuple):
+    """What tells the ties of one call from those of another."""
+
+    #: Where in the code they are, and which inputs have zeros.
+    place: Hashable
+    count: Hashable
+
+
+def ties_of(sites: Hashable, count: Hashable, inputs: Iterable[Any]) -> Ties:
+    """A product that was zero through its data may next be so through an input, so those count."""
+    small = [x for x in inputs if isinstance(x, np.ndarray | np.generic) and x.size <= _SMALL]
+    zeros = tuple(x.size - np.count_nonzero(x) for x in small)
+    return Ties((sites, tuple(map(bool, zeros))), (count, zeros))
+
+
+class Verdicts:
+    def __init__(self) -> None:
+        self._structural: set[Ties] = set()
+        self._streaks: dict[Hashable, int] = {}
+
+    def are_harmless(self, ties: Ties) -> bool:
+        return ties in self._structural or self._streaks.get(ties.place, 0) >= _PATIENCE
+
+    def learn(self, ties: Ties, verdict: Verdict, size: int) -> None:
+        """`size` is how many values the call had to compare with thresholds."""
+        if len(self._streaks) > _MAX_KEPT or len(self._structural) > _MAX_KEPT:
+            self._streaks, self._structural = {}, set()
+        if verdict is Verdict.STRUCTURAL:
+            self._structural.add(ties)
+        is_harmless = verdict <= (Verdict.UNCHANGED if size >= _HEAVY else Verdict.STRUCTURAL)
+        self._streaks[ties.place] = self._streaks.get(ties.place, 0) + 1 if is_harmless else 0
+
+
+_survey: ContextVar[Survey | None] = ContextVar("survey", default=None)
+current_survey = _survey.get
+
+
+class Survey:
+    """Inside its ``with`` block every tie gets a look. jit learns the worst verdict from it."""
+
+    def __init__(self) -> None:
+        self.verdict = Verdict.STRUCTURAL
+        self.size = 0
+
+    def add(self, verdict: Verdict, size: int) -> None:
+        self.verdict, self.size = max(self.verdict, verdict), max(self.size, size)
+
+    def __enter__(self) -> Self:
+        self._token = _survey.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _survey.reset(self._token)
