@@ -15,6 +15,7 @@ from arraygrad._array.handle import read
 from arraygrad._array.operands import array_operand, is_operand
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import PYTHON_SCALARS, Level, Tracer, Value, computed, layers
+from arraygrad._core.watches import current_watch
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.shapes import to_device
@@ -123,7 +124,10 @@ def _counted(x: Any) -> Any:
 
 def _among_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     if function in _COMPARISONS and _is_at_hand((a, b)):
-        return function(_shown(a), _shown(b))
+        answer = function(_shown(a), _shown(b))
+        if current_watch() is not None and not any(type(x) is int and abs(x) >> 62 for x in (a, b)):
+            function(*(as_scalar(x) if type(x) is Number else x for x in (a, b)))  # It counts ties.
+        return answer
     if function is operator.pow and not (type(b) is int and 0 <= b <= 2):
         return checked_as_in_python(
             function, lambda x, y: _counted(x) ** (b if type(b) in (int, float) else y), (a, b)

@@ -45,6 +45,8 @@ class Readable(Handle):
 
     def __bool__(self) -> bool:
         value = read(self)
+        if isinstance(value, Tracer):  # A derivative has to see where the answer changes.
+            value = cast(value, np.dtype(bool))
         if conditions.is_at_hand(value):
             return bool(computed(value, "a Python condition"))
         bool(np.broadcast_to(False, value.shape))  # It raises as NumPy does.
@@ -53,7 +55,10 @@ class Readable(Handle):
         )
 
     def _integer(self, rounding: Any, purpose: str) -> int:
-        value = stop_gradient(read(self))
+        value = read(self)
+        if isinstance(value, Tracer) and value.dtype.kind == "f":
+            value = rounding(value)  # A derivative has to see where the answer changes.
+        value = stop_gradient(value)
         if conditions.is_at_hand(value):
             return int(
                 rounding.numpy(computed(value, purpose))
@@ -64,7 +69,7 @@ class Readable(Handle):
         if value.dtype.kind == "f":
             fits = elementwise.abs(cast(value, np.dtype(float))) < 2.0**62
             conditions.require(fits, lambda: ValueError("cannot convert this float to an integer"))
-            value = cast(rounding(value), index_dtype(device_of(value)))
+            value = cast(value, index_dtype(device_of(value)))
         return int(conditions.decide(value, purpose))
 
     def __int__(self) -> int:

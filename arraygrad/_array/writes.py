@@ -94,6 +94,8 @@ def write(handle: Handle, value: Value, step: Step | None = None) -> None:
         _put_in_place(old, path, value)
         return
     mode = current_mode()
+    if mode is not None and mode.rehearsal is not None and mode.trace is None:
+        mode.rehearsal.note_root(root)
     if mode is not None and mode.trace is not None and not isinstance(value, Tracer):
         value = mode.trace.literal(value)
     if mode is not None and mode.suspended_rank:

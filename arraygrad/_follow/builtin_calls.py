@@ -37,6 +37,7 @@ from arraygrad._follow.callees import followed, resolve
 from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, is_scalar, numpy_type
 from arraygrad._follow.lifting import Lifter, lifted
 from arraygrad._follow.reads import current_reads
+from arraygrad._follow.rehearsal import is_rehearsing
 from arraygrad._follow.table import replace, replaces, replaces_instances, replaces_named
 from arraygrad._follow.tally import Tally
 
@@ -118,6 +119,8 @@ def _build_class(function: Any, body: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 @replaces(print, str, repr, format, ascii)
 def _show(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if function is print and is_rehearsing():
+        return None
     if ATOMS.issuperset(map(type, args)):
         return function(*args, **kwargs)
     if function is not print and (reads := current_reads()) is not None:
@@ -366,7 +369,7 @@ replaces_instances(type(functools.cache(id)))(
 
 
 def _refuse_threads() -> None:
-    if (reads := current_reads()) is not None:
+    if (reads := current_reads()) is not None and not reads.is_rehearsal:
         reads.refuse(unseen.THREADS)
 
 

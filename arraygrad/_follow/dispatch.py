@@ -23,6 +23,7 @@ from arraygrad._follow.lifting import (
     is_other_raw,
 )
 from arraygrad._follow.reads import current_reads
+from arraygrad._follow.rehearsal import is_dropped
 from arraygrad._follow.table import replaces_instances
 from arraygrad._numpy import table
 from arraygrad._numpy._common import layout
@@ -227,7 +228,8 @@ def _ufunc(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def _refuse_if_impure(function: Any) -> None:
     if function.__name__ in libraries.IMPURE and (reads := current_reads()) is not None:
-        reads.refuse(f"it calls numpy.{function.__name__}, which works with files")
+        if not reads.is_rehearsal:
+            reads.refuse(f"it calls numpy.{function.__name__}, which works with files")
 
 
 def _implementation(function: Any) -> Any:
@@ -303,6 +305,8 @@ def call_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             and not conversions.has_objects(args)
         ):
             return function(*args, **kwargs)
+    if is_dropped(function.__name__):
+        return None
     _refuse_if_impure(function)
     given = [*args, *kwargs.values()]
     overriding = _overriding(_relevant(given), "__array_function__")

@@ -16,6 +16,7 @@ from arraygrad._follow.kinds import ARRAYS, ATOMS, HOLDERS, MISSING, SELF_CONTAI
 from arraygrad._follow.lifting import Lifter, has_stand_ins, is_other_raw, is_traced, lifted
 from arraygrad._follow.places import Place, builtin_base
 from arraygrad._follow.reads import Reads, current_reads
+from arraygrad._follow.rehearsal import next_item
 from arraygrad._follow.tally import Tally
 
 _ndarray = np.ndarray
@@ -248,6 +249,10 @@ def iterator(x: Any, /, *sentinel: Any) -> Any:
 def advance(source: Any, /, *default: Any) -> Any:
     """``next``."""
     if attributes.is_python(attributes.lookup(type(source), "__next__")):
-        source = _driven(source)
-    _refuse_if_outside(source)
-    return next(source, *default)
+        return next_item(source, lambda: next(_driven(source), *default))
+
+    def take() -> Any:
+        _refuse_if_outside(source)
+        return next(source, *default)
+
+    return next_item(source, take)

@@ -153,6 +153,8 @@ def call_method(method: Any, owner: Any, name: str, /, *args: Any, **kwargs: Any
         return method(*args, **kwargs)
     reads, is_subclass = current_reads(), type(owner) is not _ndarray
     if reads is not None and name in libraries.IMPURE:
+        if reads.is_rehearsal:
+            return None
         reads.refuse(f"it calls an array's {name}, which works with files")
     if reads is not None and is_subclass:
         reads.hand_over(owner)  # Its class copies attributes from it.

@@ -195,6 +195,9 @@ class _Log:
 class Reads:
     """What the hooks report to. A trace inside another passes each report on to the outer one."""
 
+    #: Whether it only serves to take stores back, in a run that is not traced.
+    is_rehearsal = False
+
     def __init__(
         self,
         refuse: Callable[[str], NoReturn],
@@ -357,4 +360,4 @@ def _described(key: Any) -> str:
 def current_reads() -> Reads | None:
     """The log of the running trace, if the user's Python is being watched for one."""
     mode = current_mode()
-    return None if mode is None or mode.trace is None else mode.trace.reads
+    return None if mode is None else mode.rehearsal if mode.trace is None else mode.trace.reads

@@ -29,6 +29,7 @@ from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar
 from arraygrad._follow.libraries import Treatment
 from arraygrad._follow.lifting import Lifter, is_traced, lifted, reaches
 from arraygrad._follow.reads import Reads, current_reads
+from arraygrad._follow.rehearsal import repeatable
 from arraygrad._follow.tally import Tally
 from arraygrad._graph.tracing import Traced
 
@@ -239,8 +240,9 @@ def _call_method(owner: Any, name: str, *args: Any) -> Any:
 
 def call_compiled(callee: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
     """A compiled callable from `module`, for which the table has no entry."""
-    if (reads := current_reads()) is not None:
+    if (reads := current_reads()) is not None and not reads.is_rehearsal:
         return _watched(callee, module, args, kwargs, reads)
+    callee = repeatable(callee, module)
     treatment = libraries.of_compiled(module)
     is_simple = ATOMS.issuperset(map(type, (*args, *kwargs.values())))
     if treatment is not Treatment.PURE or not is_simple:
@@ -268,10 +270,11 @@ def _callback(function: Any) -> Any:
 
 def call_python(function: Any, treatment: Treatment, /, *args: Any, **kwargs: Any) -> Any:
     """A Python function that runs as it is."""
+    function = repeatable(function, function.__module__ or "")
     if treatment is Treatment.QUIET:
         return function(*map(lifted, args), **kwargs) if shadows else function(*args, **kwargs)
     name, reads = name_of(function), current_reads()
-    if reads is not None:
+    if reads is not None and not reads.is_rehearsal:
         if treatment is not Treatment.PURE and function.__name__ not in _HARMLESS:
             _refuse_to_compile(name, treatment, reads)
         reads.hand_over((args, kwargs))

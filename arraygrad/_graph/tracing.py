@@ -79,6 +79,8 @@ class GraphLevel(Level):
     reads: Any = None
     #: Whether it may keep to one side of a branch on values.
     takes_branches = False
+    #: The sum of what `note_ties` was given.
+    ties: Value | None = None
 
     def __init__(self, name: str = "jit") -> None:
         super().__init__(name)
@@ -153,6 +155,10 @@ class GraphLevel(Level):
         device = condition.device
         position = cast(~condition, index_dtype(device))
         gather(full((1,), False, np.dtype(bool), device), position, axis=0)
+
+    def note_ties(self, summary: Value) -> None:
+        """`summary` counts the values on a threshold in a derivative that is being traced."""
+        self.ties = summary if self.ties is None else self.ties + summary
 
     def shown(self, value: Traced) -> Value:
         """The numbers for a text."""

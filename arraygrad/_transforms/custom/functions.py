@@ -9,9 +9,10 @@ from typing import Any
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._transforms.boundary import Function, deliver, holds_array
 from arraygrad._transforms.custom.calls import CustomCall, JvpCall, VjpCall
+from arraygrad._transforms.pickling import Decorating
 
 
-class _CustomFunction:
+class _CustomFunction(Decorating):
     #: The attributes through which it reaches the user's code, which jit has to watch.
     _reaches = ("_function", "_fwd", "_bwd", "_rule")
 
@@ -32,9 +33,11 @@ class _CustomFunction:
     def __repr__(self) -> str:
         return f"<{self._name} with a custom rule>"
 
-    def __reduce__(self) -> str:
-        """As a function is, it is pickled by its name."""
-        return getattr(self, "__qualname__", self._name)
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self._function,)
+
+    def _added(self) -> dict[str, Any]:
+        return {name: rule for name, rule in vars(self).items() if name in self._reaches}
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CustomCall:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import traceback
@@ -50,9 +51,15 @@ MAX_RETRACES = 32
 class _RunEagerly(Exception):
     """With an `obstacle`, tracing raised an error: the function's own, or one due to stand-ins."""
 
-    def __init__(self, versions: Versions | None = None, obstacle: Obstacle | None = None) -> None:
+    def __init__(
+        self,
+        versions: Versions | None = None,
+        obstacle: Obstacle | None = None,
+        detour: Detour | None = None,
+    ) -> None:
         self.versions = versions
         self.obstacle = obstacle
+        self.detour = detour
 
 
 class _NeedsIntegers(Exception):
@@ -79,13 +86,8 @@ class Compiled(Transformed):
         #: The owners of memory that the function writes to and captures by several names.
         self._merged: set[int] = set()
 
-    def __reduce__(self) -> Any:
-        named: Any = sys.modules.get(self.__module__)
-        name = getattr(self, "__qualname__", "")
-        for part in name.split("."):
-            named = getattr(named, part, None)
-        # As a decorator it has taken the name under which pickle would look for the function.
-        return name if named is self else (Compiled, (self._function, self._strict))
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._function, self._strict
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         mode = current_mode()
@@ -106,7 +108,8 @@ class Compiled(Transformed):
                         return entry.finish(entry.attempt(binding.values), binding, True)
                     except Detour as found:
                         detour = found
-        if mode is not None and mode.trace is not None:  # It becomes part of the enclosing graph.
+        # It becomes part of the enclosing graph, or its effects have to be seen.
+        if mode is not None and (mode.trace is not None or mode.rehearsal is not None):
             return call_followed(self._function, *args, **kwargs)
         arguments = Arguments(args, kwargs, self._integers_are_keys)
         failure = None
@@ -123,12 +126,13 @@ class Compiled(Transformed):
                 self._integers_are_keys = True
                 return self(*args, **kwargs)
             except _RunEagerly as found:
-                failure = found.versions, found.obstacle
+                failure, detour = (found.versions, found.obstacle), found.detour
             else:
                 if shortcut is not None and request.aliases is None:
                     self._add_shortcut(shortcut, args, arguments)
                 return entry.finish(outputs, binding, arguments.raw)
-        result = call_eagerly(self._function, args, kwargs, arguments.raw)
+        with detour.ties.surveyed() if detour and detour.ties else contextlib.nullcontext():
+            result = call_eagerly(self._function, args, kwargs, arguments.raw)
         if failure is not None and failure[1] is not None:
             self._fall_back(
                 *failure
@@ -166,7 +170,7 @@ class Compiled(Transformed):
                 outputs = entry.attempt(binding.values)
             except Detour as detour:
                 if detour.path is None:
-                    raise _RunEagerly from None
+                    raise _RunEagerly(detour=detour) from None
                 path, why = (
                     detour.path,
                     Reason("a new path at a branch", detour.line or user_line()),
@@ -197,8 +201,8 @@ class Compiled(Transformed):
             reason = f"it cannot make machine code here: {error.reason}"
             self._fall_back(versions, Obstacle(reason, user_line(), "Eager mode needs none."))
             raise _RunEagerly from None
-        except Detour:  # A check fails, or rounding has put a value on the other side.
-            raise _RunEagerly from None
+        except Detour as detour:  # A check fails, or rounding has put a value on the other side.
+            raise _RunEagerly(detour=detour) from None
 
     def _reason_for_path(self, versions: Versions, path: Path) -> Reason:
         nearest = (e for e in versions.entries if e.path[: len(path) - 1] == path[:-1])

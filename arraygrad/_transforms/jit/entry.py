@@ -20,14 +20,19 @@ from arraygrad._transforms.jit.arguments import spec_of
 from arraygrad._transforms.jit.paths import Path, Rewinder
 from arraygrad._transforms.jit.results import Result
 from arraygrad._transforms.jit.trace import Specialization, source_value
+from arraygrad._transforms.points.compiled import NewTies, new_ties
+from arraygrad._transforms.points.verdicts import Verdicts
 
 
 class Detour(Exception):
     """A run met a condition otherwise than its trace did. Without `path`, it has to run eagerly."""
 
-    def __init__(self, path: Path | None, line: tuple[str, int] | None = None) -> None:
+    def __init__(
+        self, path: Path | None, line: tuple[str, int] | None = None, ties: NewTies | None = None
+    ) -> None:
         self.path = path
         self.line = line
+        self.ties = ties
 
 
 class Binding:
@@ -61,6 +66,7 @@ class Entry:
         self.path: Path = tuple(c.answer for c in found.conditions if not c.is_check)
         self._answers = [condition.answer for condition in found.conditions]
         self._streams = paths.streams_in(found.graph) if self.program.impure else []
+        self._verdicts = Verdicts()
         self._dependence: dict[tuple[bool, ...], list[bool]] = {}
         leaves = found.result.leaves
         self._is_simple = not (found.writes or found.stores) and leaves == [
@@ -135,20 +141,26 @@ class Entry:
                     self._detour(self._answers_one_by_one(values, rewinder)) if self.path else None
                 )
             raise detour or Detour(None) from error
-        if not self._answers:
-            return outputs
-        status = outputs[-1]
+        try:
+            if self._answers:
+                self._check_status(outputs[-1])
+                outputs = outputs[:-1]
+            if self.found.counts_ties:
+                if (ties := new_ties(outputs[-1], values, self._verdicts)) is not None:
+                    raise Detour(None, ties=ties)
+                outputs = outputs[:-1]
+        except BaseException:
+            if rewinder is not None:
+                rewinder.rewind()
+            raise
+        return outputs
+
+    def _check_status(self, status: Value) -> None:
         if type(status) is np.ndarray and status.tolist() == self._answers:
-            return outputs[:-1]
+            return
         if self.path or checks_enabled() or type(status) is np.ndarray:
-            try:
-                if (detour := self._detour(paths.answers_in(status))) is not None:
-                    raise detour
-            except BaseException:
-                if rewinder is not None:
-                    rewinder.rewind()
-                raise
-        return outputs[:-1]
+            if (detour := self._detour(paths.answers_in(status))) is not None:
+                raise detour
 
     def _depending_on(self, tracked: tuple[bool, ...]) -> list[bool]:
         """Which outputs have derivatives. The others are constants, as in eager mode."""

@@ -81,7 +81,7 @@ class Specialization:
     """Everything that a trace found out. Sources are the arguments, then the captured arrays.
 
     The graph's outputs are those of the results, then the new contents of written sources, and
-    last, if there are conditions, their answers.
+    last the count of ties and the answers to conditions, each if there is any.
     """
 
     graph: Graph
@@ -100,6 +100,7 @@ class Specialization:
     counters: dict[Hashable, str] = field(default_factory=dict)
     #: Whether it changed Python state that it had read, so that its next call may differ.
     alters_state: bool = False
+    counts_ties: bool = False
 
 
 class Trace(GraphLevel):
@@ -386,6 +387,8 @@ class Trace(GraphLevel):
     def finish_conditions(self, outputs: list[Value]) -> list[Condition]:
         """Add what tells how a run met the conditions to `outputs`, and list those."""
         met = paths.merged(self.conditions)
+        if self.ties is not None:
+            outputs.append(self.ties)
         if met:
             devices = (device_of(value) for value in (*(c.value for c in met), *outputs))
             outputs.append(paths.status_of(met, next((d for d in devices if d is not CPU), CPU)))
@@ -412,7 +415,7 @@ class Trace(GraphLevel):
         frozen = {k: self._frozen[n] for k, n in enumerate(self.inputs) if n in self._frozen}
         return Specialization(
             graph, reads.guards(found), found, recipe, stores, writes, met, frozen,
-            self._reusable, counters, alters_state,
+            self._reusable, counters, alters_state, self.ties is not None,
         )  # fmt: skip
 
 
