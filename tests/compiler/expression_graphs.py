@@ -91,20 +91,58 @@ def _step(xp, rng, pool):
     return x @ xp.cos(x[(0,) * (x.ndim - 1)]) / x.shape[-1]
 
 
-def make_function(xp, seed, length=14):
-    """A function of three arrays that returns several."""
+def _index_arrays(rng, x):
+    """A key with repeated and negative indices, in arrays of any integer dtype."""
+    numbers, axis = np.random.default_rng(rng.randrange(2**32)), rng.randrange(x.ndim)
+    shape = rng.choice([(), (3,), (2, 9), (21, 2), (x.shape[axis],), (2 * x.shape[axis] + 1,)])
+    arrays = []
+    for size in x.shape[axis : axis + rng.choice([1, 1, 2])]:
+        dtype = np.dtype(rng.choice(["i8", "i8", "i4", "u4"]))
+        arrays.append(numbers.integers(-size * (dtype.kind == "i"), size, shape).astype(dtype))
+    return (*[slice(None)] * axis, *arrays)
+
+
+def _irregular_step(xp, rng, pool):
+    x = rng.choice(pool[-4:] + pool[:2])
+    if not x.ndim or not 0 < x.size < 300_000 or rng.random() < 0.5:
+        return _step(xp, rng, pool)
+    kind = rng.choice(["gather", "gather", "scatter", "add_at", "add_at", "running", "complex"])
+    axis, key = rng.randrange(x.ndim), _index_arrays(rng, x)
+    if kind == "gather":
+        return x[key]
+    if kind == "running":
+        if rng.random() < 0.5:
+            return xp.cumulative_prod(1 + xp.tanh(x) / x.shape[axis], axis=axis)
+        return xp.cumulative_sum(x, axis=axis) / x.shape[axis]
+    if kind == "complex":
+        z = xp.exp(1j * xp.tanh(x)) * (0.5 - 2j) + xp.tanh(_partner(rng, pool, x) + x)
+        return xp.imag(z / (3 + xp.mean(z, axis=axis, keepdims=True))) + xp.abs(z)
+    y = x * 1.0
+    before = y[key]
+    if kind == "scatter":
+        y[key] = before + xp.reshape(xp.linspace(0, 1, before.size), before.shape)
+    for _ in range(rng.randint(1, 2) if kind == "add_at" else 0):
+        np.add.at(y, key, rng.choice([xp.sin(before), _partner(rng, pool, before)]))
+    return y
+
+
+def make_function(xp, seed, length=14, irregular=False):
+    """A function of three arrays that returns several.
+
+    If `irregular`, it also has index arrays, running sums and complex numbers.
+    """
 
     def f(*inputs):
         rng, pool = random.Random(seed), list(inputs)
         for _ in range(length):
-            pool.append(_step(xp, rng, pool))
+            pool.append((_irregular_step if irregular else _step)(xp, rng, pool))
         return [pool[-1], *rng.sample(pool[3:], 3)]
 
     return f
 
 
-def make_loss(xp, seed):
-    f = make_function(xp, seed)
+def make_loss(xp, seed, irregular=False):
+    f = make_function(xp, seed, irregular=irregular)
     return lambda *inputs: (
         sum(xp.mean(xp.tanh(y)) for y in f(*inputs) if y.size) + xp.mean(inputs[0])
     )

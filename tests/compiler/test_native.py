@@ -14,6 +14,7 @@ import pytest
 import arraygrad as ag
 from arraygrad._compiler.targets.llvm import launches, machine, runtime
 from tests.compiler.expression_graphs import assert_same, make_function, make_inputs, make_loss
+from tests.compiler.tools import for_each_thread_count
 
 xp = ag.namespace(np)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -84,15 +85,7 @@ def test_kernels_stay_inside_their_arrays(seed):
 
 def test_same_bits_for_any_number_of_threads(matrix):
     compiled, eager = ag.jit(reductions, strict=True), ag.grad(lambda x: reductions(x)[0])
-    outcomes = set()
-    try:
-        for count in 1, 2, 3, 8, 2:
-            ag.set_num_threads(count)
-            results = [*compiled(matrix), eager(np.tile(matrix, 2))]
-            outcomes.add(b"".join(result.tobytes() for result in results))
-    finally:
-        ag.set_num_threads(None)
-    assert len(outcomes) == 1
+    assert len(for_each_thread_count(lambda: [*compiled(matrix), eager(np.tile(matrix, 2))])) == 1
     assert any(thread.name == "arraygrad-1" for thread in threading.enumerate())
 
 

@@ -35,7 +35,7 @@ def _require(event: Any, index: Any, *, axes: Sequence[tuple[int, int]]) -> tupl
     return ()
 
 
-#: The event is 0 for none. A positive one counts the `axes`, each of which is a number and a length.
+#: The event is 0 for none. A positive one counts the `axes`, each a number and a length.
 require = Primitive(
     "require",
     _require,
@@ -84,8 +84,8 @@ def _is_small(node: Node, vectors: set[Node]) -> bool:
 
 
 class _Checks:
-    def __init__(self, graph: Graph, small: set[Node]) -> None:
-        self._small = small
+    def __init__(self, graph: Graph, indexed: set[Node], small: set[Node]) -> None:
+        self._indexed, self._small = indexed, small
         self._build = Builder()
         self._seen: set[tuple[Node, int]] = set()
         self._axes: dict[tuple[int, int], int] = {}
@@ -103,7 +103,7 @@ class _Checks:
         if original in self._small:
             self._results[original] = self._unroll(node)
             return self._results[original][0]
-        if _checks_indices(node):
+        if original in self._indexed:
             for axis, indices in enumerate(
                 node.operands[node.checks_indices_from :], node.params["axis"]
             ):
@@ -164,16 +164,17 @@ class _Checks:
         self._pending = []
 
 
-def with_checks_apart(graph: Graph, *, small_matrices: bool) -> Graph:
-    """A simplified graph whose index arrays fuse, and if asked its small matrices.
+def with_checks_apart(graph: Graph, *, indices: bool, small_matrices: bool) -> Graph:
+    """A simplified graph in which index arrays and small matrices fuse, as far as asked.
 
-    It may then raise `DoubtError`, and the caller has to start anew without them. So they stay as
+    With the matrices it may raise `DoubtError`, and has to start anew without them. So they stay as
     they are in a graph that cannot run twice.
     """
     small: set[Node] = set()
-    if small_matrices and not any(n.primitive and (n.is_impure or n.primitive.foreign) for n in graph):
+    if small_matrices and not any(
+        n.primitive and (n.is_impure or n.primitive.foreign) for n in graph
+    ):
         vectors = {n.operands[0] for n in graph if n.name == PROJECT and n.params["position"]}
         small = {node for node in graph.nodes if _is_small(node, vectors)}
-    if not small and not any(map(_checks_indices, graph.nodes)):
-        return graph
-    return _Checks(graph, small).graph
+    indexed = set(filter(_checks_indices, graph.nodes)) if indices else set()
+    return _Checks(graph, indexed, small).graph if indexed or small else graph

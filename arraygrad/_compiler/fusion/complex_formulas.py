@@ -83,7 +83,7 @@ def turn(growth: Term, angle: Term) -> Pair:
 
 
 def _in_two_factors(x: Term, limit: float) -> tuple[Term, Term]:
-    """An exponent and a factor to multiply by last, for products that are in range after all."""
+    """``exp(x)`` as an exponent and a factor: a product with it may be in range if it is not."""
     large = x > limit
     shift = math.floor(limit)
     return where(large, x - shift, x), where(large, math.exp(shift), apply("copysign", 1, abs(x)))
@@ -93,7 +93,7 @@ def exp(z: Pair) -> Pair:
     x, y = z
     exponent, factor = _in_two_factors(x, math.log(_limits(z).max) - 1)
     growth = apply("exp", exponent)
-    real, imag = growth * apply("cos", y) * factor, growth * apply("sin", y) * factor
+    real, imag = factor * apply("cos", y) * growth, factor * apply("sin", y) * growth
     undirected = _is_infinite(x) & ~_is_finite(y)
     imag = where(undirected & (x < 0), 0, imag)
     return Pair(where(undirected, growth, real), where(y.equals(0), y, imag))
@@ -108,7 +108,7 @@ def _hyperbolic(z: Pair, *, odd: bool) -> Pair:
     sinh = apply("copysign", where(large, half, apply("sinh", size)), x)
     cosh = where(large, half, apply("cosh", size))
     first, second = (sinh, cosh) if odd else (cosh, sinh)
-    real, imag = first * apply("cos", y) * factor, second * apply("sin", y) * factor
+    real, imag = factor * apply("cos", y) * first, factor * apply("sin", y) * second
     real = where(_is_infinite(x) & ~_is_finite(y), first, real)
     imag = where(y.equals(0), y * apply("copysign", 1, second), imag)
     if odd:
@@ -125,7 +125,7 @@ def sqrt(z: Pair) -> Pair:
     x, y = z
     limits = _limits(z)
     size = apply("maximum", abs(x), abs(y))
-    shrink = 2.0 ** -limits.nmant
+    shrink = 2.0**-limits.nmant
     one = apply("copysign", 1, size)
     back = where(size > float(limits.max) / 4, 2, where(size < shrink**4, shrink, one))
     scale = 1 / (back * back)

@@ -41,7 +41,11 @@ class _Splitter:
     def _make(self, op: str, *args: Any) -> Node:
         node = self.build.make(_PRIMITIVES.get(op, op), *args)
         vanish = [arg in self._vanishing or constant_of(arg) == 0 for arg in args]
-        if any(vanish) if op == "multiply" else op in ("add", "subtract", "negative") and all(vanish):
+        if (
+            any(vanish)
+            if op == "multiply"
+            else op in ("add", "subtract", "negative") and all(vanish)
+        ):
             self._vanishing.add(node)
         return node
 
@@ -150,8 +154,6 @@ def _typed(node: Node, dtypes: Any) -> list[tuple[Node, DType]]:
 
 def as_real_pairs(graph: Graph) -> Graph:
     """A simplified graph in which complex arithmetic fuses."""
-    if not any(node.dtype in COMPLEX_DTYPES for node in graph):
-        return graph
     splitter = _Splitter()
     outputs = rebuilt(graph, splitter.visit)
     return Graph(graph.inputs, splitter.build.nodes, outputs).pruned()

@@ -1,14 +1,18 @@
 """Rewrites that pay only where the graph is going to be fused."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
+from arraygrad._compiler.fusion.checks import with_checks_apart
+from arraygrad._compiler.fusion.complex_pairs import as_real_pairs
 from arraygrad._compiler.fusion.expressions import cost_of_node
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
 from arraygrad._core import keys
-from arraygrad._graph.graph import Node
-from arraygrad._graph.passes import Builder
+from arraygrad._graph.graph import Graph, Node
+from arraygrad._graph.passes import Builder, simplify
+from arraygrad._ops.indexing import gathered_shape
 from arraygrad._ops.kinds import Elementwise
 
 #: Below this many multiplications, calling BLAS costs more than the product.
@@ -25,6 +29,16 @@ def thin_products_as_sums(build: Builder, node: Node) -> Node | None:
     """A matrix product that is bound by memory or by overhead, as operations that fuse."""
     if node.name != "matmul" or node.dtype.char not in "fd" or not node.size:
         return None
+    return _thin_product(build, node)
+
+
+def thin_complex_products_as_sums(build: Builder, node: Node) -> Node | None:
+    if node.name != "matmul" or node.dtype.char not in "FD" or not node.size:
+        return None
+    return _thin_product(build, node)
+
+
+def _thin_product(build: Builder, node: Node) -> Node | None:
     a, b = node.operands
     (m, k), n = a.shape[-2:], b.shape[-1]
     if not k or (min(m, k, n) > SHORT_AXIS // 2 and m * k * n > _SMALL_PRODUCT and k > SHORT_AXIS):
@@ -110,4 +124,24 @@ def norms_as_sums(build: Builder, node: Node) -> Node | None:
     return build.make("reshape", build.make("divide", root, factor), shape=node.shape)
 
 
+def long_scatters_in_double(build: Builder, node: Node) -> Node | None:
+    if node.name != "scatter_add" or node.dtype != np.float32:
+        return None
+    x, value, *indices = node.operands
+    if math.prod(gathered_shape(x.shape, indices, node.params["axis"])) <= _SHORT_SUM * x.size:
+        return None
+    wide = (build.make("astype", operand, dtype=np.dtype(float)) for operand in (x, value))
+    return build.make(
+        "astype", build.make(node.name, *wide, *indices, **node.params), dtype=x.dtype
+    )
+
+
 ALL = (thin_products_as_sums, norms_as_sums, stencil_sums_over_whole_arrays, long_sums_in_double)
+
+
+def prepared(graph: Graph, emits: Collection[str], *, small_matrices: bool) -> Graph:
+    """A traced graph, ready to `fuse` for a target that `emits` these instructions."""
+    if "complex" in emits and any(node.dtype.kind == "c" for node in graph):
+        graph = as_real_pairs(simplify(graph, [thin_complex_products_as_sums]))
+    graph = simplify(graph, (*ALL, *[long_scatters_in_double] * ("scatter" in emits)))
+    return with_checks_apart(graph, indices="gather" in emits, small_matrices=small_matrices)

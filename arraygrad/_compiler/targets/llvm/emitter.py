@@ -7,6 +7,7 @@ every vector is whole and no bound changes, and with masks for the edges. A shor
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,14 +17,18 @@ import numpy as np
 from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import LoopNest, Reference
-from arraygrad._compiler.targets.llvm import memory
+from arraygrad._compiler.targets.llvm import indexed, memory, running
 from arraygrad._compiler.targets.llvm.lanes import Lanes, interleaved
 from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
 
 #: Stands for the function's name in the text.
 NAME = "@STAGE"
 _MAX_UNROLLED = 4
+#: A loop with fewer iterations, those inside it included, is over too soon to look for a stop.
+_STOP_ITERATIONS = 1 << 14
 _MAX_UNROLLED_SIZE = 200
+#: Beside so many instructions masks cost little, and a second copy costs much time to compile.
+_MAX_TWICE_PRINTED = 400
 
 
 class Routine(NamedTuple):
@@ -34,6 +39,8 @@ class Routine(NamedTuple):
     whole: bool
     #: Whether it runs long enough to repay inlining functions.
     hot: bool
+    #: Whether its outer loops end early once a byte is set. The address follows the loop's own.
+    stops: bool = False
 
 
 def _first_steady_loop(strides: tuple[int, ...]) -> int:
@@ -65,6 +72,9 @@ class _Emitter:
         self.values: dict[int, Register] = {}
         self.addresses: dict[int, str] = {}
         self.accumulators: dict[int, list[str]] = {}
+        #: The variables in which running sums along the innermost loop keep their last element.
+        self.carries: dict[int, str] = {}
+        self.positions: dict[int, str] = {}
         self.sets = interleaved(self.body)
         self.labels = itertools.count()
         #: For each instruction, the innermost loop whose counter it depends on.
@@ -85,10 +95,11 @@ class _Emitter:
         return _first_steady_loop(place.strides)
 
     def _depth(self, step: Instruction) -> int:
-        if step.op in ("store", "reduce"):
+        if step.writes:
             return self.inner
-        if step.op == "load":
-            return _first_steady_loop(step.detail.strides) - 1
+        if step.op in ("load", "gather"):
+            moving = _first_steady_loop(step.detail.strides) - 1
+            return max([moving, *(self.depths[arg] for arg in step.args)])
         if step.op == "inside":
             return step.detail[0]
         return max((self.depths[arg] for arg in step.args), default=-1)
@@ -108,12 +119,17 @@ class _Emitter:
                     count = len(self.unrolled) if place.strides[-1] else 1
                     kind = self._identity(k, self.width).type
                     self.accumulators[k] = [out.value(f"alloca {kind}") for _ in range(count)]
+                if step.op == "running" and step.detail[2] == self.inner:
+                    self.carries[k] = out.variable(constant(0, step.dtype, 1).type)
+        if self.routine.stops:
+            slot = out.value(f"getelementptr ptr, ptr %pointers, i64 {max(pointers) + 1}")
+            self.stop = out.value(f"load ptr, ptr {slot}")
         self.counters = [out.value("alloca i64") for _ in self.space]
         self._once_at(-1, "")
         if self.space:
             self._nest(0)
         header = f"define void {NAME}(ptr %pointers, i64 %first, i64 %end) nounwind {{"
-        return "\n".join([header, *out.lines, "  ret void", "}"])
+        return "\n".join([header, *out.variables, *out.lines, "  ret void", "}"])
 
     def _identity(self, k: int, width: int) -> Register:
         step = self.body[k]
@@ -151,14 +167,25 @@ class _Emitter:
         before = dict(self.addresses)
 
         def iteration(counter: str) -> None:
+            self.positions[loop] = counter
             self._move_addresses(loop, counter)
             self._once_at(loop, counter)
             self._nest(loop + 1)
             self._count(loop, counter, 1)
 
+        def goes_on(counter: str) -> str:
+            more = self._below(end)(counter)
+            if not self.routine.stops or math.prod(self.space[loop:]) < _STOP_ITERATIONS:
+                return more
+            flag = out.value(f"load atomic i8, ptr {self.stop} monotonic, align 1")
+            return out.value(f"and i1 {more}, {out.value(f'icmp eq i8 {flag}, 0')}")
+
         if loop < self.inner:
-            self._while(loop, self._below(end), iteration)
+            self._while(loop, goes_on, iteration)
         else:
+            for k, carry in self.carries.items():
+                step = self.body[k]
+                out.do(f"store {running.start(step.detail[1], step.dtype, 1)}, ptr {carry}")
             self._vector_loop(end)
         self.addresses = before
         for k in starting:
@@ -187,6 +214,12 @@ class _Emitter:
                 self.values[k] = constant(np.frombuffer(step.detail, step.dtype)[0], step.dtype, 1)
             elif step.op == "load":
                 self.values[k] = memory.load(out, self.addresses[k], step.dtype, 1)
+            elif step.op == "gather":
+                address = indexed.moved(out, self.addresses[k], step.dtype, args[0])
+                self.values[k] = memory.load(out, address, step.dtype, 1)
+            elif step.op == "scatter":
+                scatter = indexed.Scatter(self.addresses[k], args[0], args[1], step.detail[1])
+                indexed.scatter_one(out, scatter)
             elif step.op == "inside":
                 _, low, high = step.detail
                 moved = out.value(f"sub i64 {counter}, {low}")
@@ -222,10 +255,10 @@ class _Emitter:
         if self.unrolled:
             return
         low, high = self._plain_stretch()
-        length = self.space[-1]
+        length, is_long = self.space[-1], len(self.body) > _MAX_TWICE_PRINTED
 
         def body(counter: str, masked: bool) -> None:
-            out.inline = self.routine.hot and (not masked or length < 16 * width)
+            out.inline = self.routine.hot and (not masked or length < 16 * width or is_long)
             self._print_vector(self._vector(counter, end if masked else None, low), dict(spread))
             self._count(loop, counter, width)
 
@@ -250,7 +283,7 @@ class _Emitter:
 
         if end == length and (low, high) == (0, length) and length % width == 0:
             self._while(loop, self._below(end), lambda counter: body(counter, False))
-        elif high - low < 2 * width:
+        elif high - low < 2 * width or is_long:
             self._while(loop, self._below(end), lambda counter: body(counter, True))
         else:
             self._while(loop, self._below(end), plain_then_edge)
@@ -289,6 +322,13 @@ class _Emitter:
             args = [values[arg] for arg in step.args]
             if step.op == "load":
                 values[k] = lanes.load(k)
+            elif step.op == "gather":
+                values[k] = lanes.load(k, self.values.get(step.args[0], args[0]))
+            elif step.op == "scatter":
+                lanes.scatter(k, args[0], self.values.get(step.args[1], args[1]))
+            elif step.op == "running":
+                values[k] = self._running(lanes, k, args)
+                lanes.store(k, values[k])
             elif step.op == "inside":
                 values[k] = lanes.between(*step.detail[1:])
             elif step.op == "store":
@@ -305,6 +345,19 @@ class _Emitter:
                 slot = self.accumulators[k][copy if by_lane else 0]
                 so_far = x._replace(text=out.value(f"load {x.type}, ptr {slot}"))
                 out.do(f"store {out.operation(step.detail[1], x.dtype, [x, so_far])}, ptr {slot}")
+        lanes.finish()
+
+    def _running(self, lanes: Lanes, k: int, args: list[Register]) -> Register:
+        out, dtype = self.out, self.body[k].dtype
+        place, combine, loop = self.body[k].detail
+        if k in self.carries:
+            return running.along_lanes(out, combine, self.carries[k], args)
+        later = out.value(f"icmp sgt i64 {self.positions[loop]}, 0")
+        back = out.value(f"select i1 {later}, i64 {-place.strides[loop]}, i64 0")
+        previous = lanes.load(k, out.from_scalar(back, np.dtype(np.int64)))
+        first = running.start(combine, dtype, self.width)
+        previous = out.vector(f"select i1 {later}, {previous}, {first}", dtype, self.width)
+        return running.advance(out, combine, previous, args)
 
 
 def emit(routine: Routine, vector_bytes: int) -> tuple[str, list[str]]:

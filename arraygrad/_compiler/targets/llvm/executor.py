@@ -145,7 +145,7 @@ class NativeProgram:
                 if isinstance(following, Kernel):
                     continue
                 # BLAS has threads of its own, which ours should not keep from the cores.
-                linger = 0 if following else LINGER
+                linger = 0 if following and following.node.name != "require" else LINGER
                 run = self._native_step([part for k in pending for part in launches[k]], linger)
                 is_long = sum(map(work_of, pending)) >= LONG_WORK
                 steps.append((Interruptible(run) if is_long else run, done))

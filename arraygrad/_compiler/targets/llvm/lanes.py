@@ -7,7 +7,7 @@ import numpy as np
 from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import Reference
-from arraygrad._compiler.targets.llvm import memory
+from arraygrad._compiler.targets.llvm import indexed, memory
 from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
 
 _LANE = np.dtype(np.int32)
@@ -52,7 +52,8 @@ class Lanes:
     ) -> None:
         self._out, self._body, self._addresses, self._width = out, body, addresses, width
         self._counter, self._like, self._is_plain = counter, like, end is None
-        self._sets = sets
+        self._sets, self._end = sets, end
+        self._scatters: list[indexed.Scatter] = []
         #: The members of interleaved sets that are loaded already, or still to be stored.
         self._waiting: dict[int, Register] = {}
         self._masks: dict[int | str, Register] = {}
@@ -83,13 +84,16 @@ class Lanes:
             return self._all if flags[0] else self._none
         return Register(f"<{', '.join(f'i1 {flag}' for flag in flags)}>", BOOL, self._width)
 
-    def _address(self, k: int) -> tuple[str, int]:
+    def _address(self, k: int, offset: Register | None = None) -> tuple[str, int]:
+        """Of the first lane, and the stride. `offset` is one that all lanes share."""
         step = self._body[k]
         stride = step.place.strides[-1]
         count = self._out.value(f"mul i64 {self._counter}, {stride}")
-        return memory.advance(self._out, self._addresses[k], step.dtype, count), stride
+        address = memory.advance(self._out, self._addresses[k], step.dtype, count)
+        return indexed.moved(self._out, address, step.dtype, offset) if offset else address, stride
 
-    def load(self, k: int) -> Register:
+    def load(self, k: int, offset: Register | None = None) -> Register:
+        """A gather has an `offset`, of one lane if all share it."""
         step, mask = self._body[k], self.mask
         if (members := self._sets.get(k)) is not None:
             if k not in self._waiting:
@@ -108,7 +112,11 @@ class Lanes:
                     mask = (
                         inside if mask is None else self._out.operation("and", BOOL, [mask, inside])
                     )
-        address, stride = self._address(k)
+        if offset and offset.width > 1:
+            address, stride = self._address(k)
+            offsets = indexed.with_stride(self._out, offset, stride)
+            return indexed.gather(self._out, address, step.dtype, offsets, mask)
+        address, stride = self._address(k, offset)
         return memory.load(self._out, address, step.dtype, self._width, stride, mask)
 
     def _wide_mask(self, count: int) -> Register | None:
@@ -130,6 +138,27 @@ class Lanes:
             lanes = [n * width + lane for lane in range(width) for n in range(len(members))]
             wide = out.shuffle(low, lanes, high.text)
             memory.store(out, self._address(members[0])[0], wide, 1, self._wide_mask(len(members)))
+
+    def scatter(self, k: int, x: Register, offset: Register) -> None:
+        """Those whose lanes may meet wait for `finish`."""
+        out, (place, combine) = self._out, self._body[k].detail
+        if offset.width == 1 and place.strides[-1]:
+            if combine is not None:
+                x = out.operation(combine, x.dtype, [self.load(k, offset), x])
+            address, stride = self._address(k, offset)
+            memory.store(out, address, x, stride, self.mask)
+            return
+        address, stride = self._address(k)
+        offsets = indexed.with_stride(out, out.splat(offset, self._width), stride)
+        self._scatters.append(indexed.Scatter(address, x, offsets, combine))
+
+    def finish(self) -> None:
+        if self._scatters:
+            count: int | str = self._width
+            if self.mask is not None:
+                left = self._out.value(f"sub i64 {self._end}, {self._counter}")
+                count = self._out.clamped(left, 1, self._width)
+            indexed.scatter_lanes(self._out, self._scatters, count)
 
     def merge(self, k: int, x: Register, *, in_memory: bool) -> None:
         """Combine `x` into the destination of a reduction, lane by lane."""

@@ -5,7 +5,7 @@ All of it follows from shapes alone, so results have the same bits for any numbe
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from arraygrad._compiler.fusion.expressions import constant_bytes, cost_of, identity_of
 from arraygrad._compiler.fusion.ir import Allocation, Instruction, Kernel
@@ -18,12 +18,17 @@ from arraygrad._compiler.fusion.layout import (
     strides_of,
 )
 from arraygrad._compiler.targets.llvm.emitter import Routine, accumulates_in_memory
+from arraygrad._compiler.targets.llvm.workspace import STOP_FLAG
 
 #: A chunk has at least this much work, in additions of one number: some microseconds.
 _CHUNK_WORK = 150_000
 _MAX_CHUNKS = 128
 #: More than 32 copies of a partial sum must fit in this, so that memory is linear in the data.
 _PARTIAL_BYTES = 1 << 20
+#: Copies that take this much are prepared and added up by all threads.
+_SHARED_PARTIAL_BYTES = 1 << 18
+#: One loop can read so many copies side by side.
+_MAX_JOINED = 32
 #: What the stages of one tile touch together should stay in the second-level cache.
 _TILE_BYTES = 128 * 1024
 #: Ctrl-C is noticed between tiles, so one has no more work than this unless it is a single row.
@@ -63,7 +68,10 @@ class CpuLaunch:
 
 def _invocation(loop: LoopNest, pointers: list[Pointer], *, whole: bool) -> Invocation:
     merged = coalesced(loop, keep_first=False) if len(loop.space) > 1 else loop
-    routine = Routine(merged, whole, math.prod(loop.space) >= _HOT_ITERATIONS)
+    row_work = math.prod(merged.space[not whole :]) * sum(cost_of(step.op) for step in loop.body)
+    stops = len(merged.space) > 2 - whole and row_work > _TILE_WORK
+    routine = Routine(merged, whole, math.prod(loop.space) >= _HOT_ITERATIONS, stops)
+    pointers = [*pointers, Pointer(STOP_FLAG, 0)] if stops else pointers
     return Invocation(routine, merged.space[0] // loop.space[0] if loop.space else 1, pointers)
 
 
@@ -95,14 +103,20 @@ def _partition(kernel: Kernel) -> tuple[int, int]:
     along_rows, across_rows = set(), set()
     for stage in kernel.stages:
         for step, access in stage.accesses():
-            if any(position[0] == 0 for position in access.at):
+            is_along = any(position[0] == 0 for position in access.at)
+            if step.op == "running" and step.detail[2] == 0:
+                return rows, rows
+            if is_along:
                 along_rows.add(access.buffer)
-            elif step.op == "reduce":
+            elif step.op in ("reduce", "scatter"):
                 across_rows.add(access.buffer)
-    if across_rows:  # Each chunk has its own copy of these, and one thread adds them all up.
+                if step.op == "scatter":
+                    chunks = min(chunks, _MAX_JOINED if step.detail[1] else 1)
+    if across_rows:  # Each chunk has its own copy of these, and they are added up afterwards.
         per_copy = work // sum(buffer.size for buffer in across_rows)
         affordable = _PARTIAL_BYTES // sum(buffer.nbytes for buffer in across_rows)
         limits = (
+            min(per_copy // 50, 2),
             min(per_copy // 200, 16),
             min(per_copy // 1000, 32),
             min(per_copy // 4000, affordable),
@@ -122,11 +136,18 @@ def _partition(kernel: Kernel) -> tuple[int, int]:
     return chunk_rows, min(tile_rows, chunk_rows)
 
 
+def _in_pieces(loop: LoopNest, pointers: list[Pointer], pieces: int, multiple: int) -> CpuLaunch:
+    """A launch of one loop whose iterations are independent."""
+    rows = _rounded_up(-(-loop.space[0] // pieces), multiple)
+    return CpuLaunch([_invocation(loop, pointers, whole=False)], loop.space[0], rows, rows)
+
+
 class _Planner:
     def __init__(self, kernel: Kernel) -> None:
-        self.before, self.main, self.after = CpuLaunch(), CpuLaunch(), CpuLaunch()
+        #: The first of each is for small work, on one thread.
+        self.before, self.after = [CpuLaunch()], [CpuLaunch()]
         self.partials: dict[Allocation, Allocation] = {}
-        main = self.main
+        self.main = main = CpuLaunch()
         if kernel.rows:
             main.rows = kernel.rows
             main.chunk_rows, main.tile_rows = _partition(kernel)
@@ -143,7 +164,7 @@ class _Planner:
             self._add(*bind(stage, lambda buffer: self.strides.get(buffer) or strides_of(buffer)))
 
     def _pointer(self, buffer: Allocation, offset: int) -> Pointer:
-        offset *= buffer.dtype.itemsize
+        offset *= buffer.element.itemsize
         if buffer in self.scratch:
             return self.scratch[buffer]._replace(offset=self.scratch[buffer].offset + offset)
         return Pointer(buffer, offset)
@@ -151,47 +172,70 @@ class _Planner:
     def _add(self, loop: LoopNest, places: list[tuple[Allocation, int]]) -> None:
         pointers = [self._pointer(*place) for place in places]
         for step in loop.body:
-            if step.op != "reduce" or not accumulates_in_memory(step.place, whole=self.whole):
+            if step.op not in ("reduce", "scatter"):
                 continue
             place = step.place
             buffer, pointer = places[place.pointer][0], pointers[place.pointer]
-            fill = _fill(step, loop.space, place)
-            if place.strides[0] or self.whole:
-                self.main.invocations.append(_invocation(fill, [pointer], whole=self.whole))
-            elif self.main.chunks == 1:
-                self.before.invocations.append(_invocation(fill, [pointer], whole=True))
-            else:
+            if self.main.chunks > 1 and not place.strides[0]:
                 partial = self._partial(buffer, step)
                 per_chunk = partial.shape[1] * buffer.dtype.itemsize
                 pointers[place.pointer] = Pointer(partial, pointer.offset, 0, per_chunk)
+            elif step.op == "reduce" and accumulates_in_memory(place, whole=self.whole):
+                fill = _fill(step, loop.space, place)
+                if place.strides[0] or self.whole:
+                    self.main.invocations.append(_invocation(fill, [pointer], whole=self.whole))
+                else:
+                    self.before[0].invocations.append(_invocation(fill, [pointer], whole=True))
         self.main.invocations.append(_invocation(loop, pointers, whole=self.whole))
 
     def _partial(self, buffer: Allocation, step: Instruction) -> Allocation:
-        """A copy of `buffer` for each chunk, with the loops that prepare and combine them."""
-        if buffer not in self.partials:
-            dtype, size, chunks = buffer.dtype, buffer.size, self.main.chunks
-            pitch = aligned(buffer.nbytes) // dtype.itemsize  # Threads must not share cache lines.
-            partial = Allocation((chunks, pitch), dtype, "temporary", True, buffer.node)
-            self.partials[buffer] = partial
-            everything = Reference(0, 0, (1,), ())
-            for launch, target in (self.before, partial), (self.after, buffer):
-                fill = _fill(step, (target.size,), everything)
-                launch.invocations.append(_invocation(fill, [Pointer(target, 0)], whole=True))
-            body: Any = (
+        """A copy of `buffer` for each chunk, with the loops that prepare and combine them.
+
+        A scatter adds to what the buffer holds, and a reduction does not.
+        """
+        if buffer in self.partials:
+            return self.partials[buffer]
+        dtype, size, chunks = buffer.dtype, buffer.size, self.main.chunks
+        pitch = aligned(buffer.nbytes) // dtype.itemsize  # Threads must not share cache lines.
+        partial = Allocation((chunks, pitch), dtype, "temporary", True, buffer.node)
+        self.partials[buffer] = partial
+        pointers = [Pointer(partial, 0), Pointer(buffer, 0)]
+        everything, combine = Reference(0, 0, (1,), ()), step.detail[1]
+        fill = _fill(step, (partial.size,), everything)
+        if partial.nbytes >= _SHARED_PARTIAL_BYTES and chunks <= _MAX_JOINED:
+            self.before.append(_in_pieces(fill, pointers[:1], chunks, pitch))
+            pieces = min(partial.nbytes // _SHARED_PARTIAL_BYTES * 2, _MAX_CHUNKS)
+            self.after.append(_in_pieces(_joining(step, size, pitch, chunks), pointers, pieces, 16))
+            return partial
+        self.before[0].invocations.append(_invocation(fill, pointers[:1], whole=True))
+        if step.op == "scatter":
+            loop = _joining(step, size, pitch, chunks)
+        else:
+            fill = _fill(step, (size,), everything)
+            self.after[0].invocations.append(_invocation(fill, pointers[1:], whole=True))
+            body = (
                 Instruction("load", dtype, (), Reference(0, 0, (pitch, 1), ())),
-                Instruction("reduce", dtype, (0,), (Reference(1, 0, (0, 1), ()), step.detail[1])),
+                Instruction("reduce", dtype, (0,), (Reference(1, 0, (0, 1), ()), combine)),
             )
-            pointers = [Pointer(partial, 0), Pointer(buffer, 0)]
-            self.after.invocations.append(
-                _invocation(LoopNest((chunks, size), body), pointers, whole=True)
-            )
-        return self.partials[buffer]
+            loop = LoopNest((chunks, size), body)
+        self.after[0].invocations.append(_invocation(loop, pointers, whole=True))
+        return partial
+
+
+def _joining(step: Instruction, size: int, pitch: int, chunks: int) -> LoopNest:
+    """A loop that combines the copies at its first pointer into the buffer at its second."""
+    result = Reference(1, 0, (1,), ())
+    places = [Reference(0, chunk * pitch, (1,), ()) for chunk in range(chunks)]
+    first, *others = [result, *places] if step.op == "scatter" else places
+    body = [Instruction("load", step.dtype, (), first)]
+    for place in others:
+        body.append(Instruction("load", step.dtype, (), place))
+        body.append(Instruction(step.detail[1], step.dtype, (len(body) - 2, len(body) - 1)))
+    return LoopNest((size,), (*body, Instruction("store", step.dtype, (len(body) - 1,), result)))
 
 
 def launches_of(kernel: Kernel) -> tuple[list[CpuLaunch], list[Allocation]]:
     """The launches that run a kernel, and the buffers that they need besides the kernel's own."""
     planner = _Planner(kernel)
-    launches = [
-        launch for launch in (planner.before, planner.main, planner.after) if launch.invocations
-    ]
-    return launches, list(planner.partials.values())
+    launches = [*planner.before, planner.main, *planner.after]
+    return [launch for launch in launches if launch.invocations], list(planner.partials.values())

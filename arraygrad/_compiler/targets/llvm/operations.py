@@ -1,7 +1,8 @@
 """LLVM text for the operations of a loop body. Every value is a vector, perhaps of one lane."""
 
+import contextlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,8 @@ class Writer:
         self.needs: dict[str, None] = {}
         #: Whether functions are worth their size in compile time here.
         self.inline = False
+        #: The lines that have to come first.
+        self.variables: list[str] = []
 
     def value(self, text: str) -> str:
         name = f"%v{len(self.lines)}"
@@ -68,6 +71,23 @@ class Writer:
 
     def do(self, text: str) -> None:
         self.lines.append(f"  {text}")
+
+    def variable(self, kind: str) -> str:
+        """The address of memory on the stack."""
+        name = f"%m{len(self.variables)}"
+        self.variables.append(f"  {name} = alloca {kind}")
+        return name
+
+    @contextlib.contextmanager
+    def repeat(self, count: int | str) -> Iterator[str]:
+        """A loop that runs at least once. It yields its counter."""
+        label, variable = f"repeat{len(self.lines)}", self.variable("i64")
+        self.lines += [f"  store i64 0, ptr {variable}", f"  br label %{label}", f"{label}:"]
+        yield (counter := self.value(f"load i64, ptr {variable}"))
+        following = self.value(f"add nsw i64 {counter}, 1")
+        self.do(f"store i64 {following}, ptr {variable}")
+        more = self.value(f"icmp slt i64 {following}, {count}")
+        self.lines += [f"  br i1 {more}, label %{label}, label %{label}.done", f"{label}.done:"]
 
     def vector(self, text: str, dtype: DType, width: int) -> Register:
         return Register(self.value(text), dtype, width)

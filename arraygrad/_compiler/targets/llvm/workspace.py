@@ -7,6 +7,8 @@ import numpy as np
 
 from arraygrad._compiler.fusion.ir import Allocation, Operand
 from arraygrad._compiler.fusion.layout import ALIGNMENT
+from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.graph import INPUT, Node
 
 #: The slot of the arena, which holds the temporaries and then each thread's scratch.
 ARENA = 0
@@ -19,6 +21,11 @@ _MAX_KEPT_ARENAS = 8
 _LARGE_BYTES = 1 << 16
 
 Slots = list[Any]
+
+#: Stands for the byte in that slot, where a routine has a pointer to it.
+STOP_FLAG = Allocation(
+    (1,), np.dtype(np.uint8), "input", True, Node(INPUT, (), {}, (1,), np.dtype(np.uint8), CPU)
+)
 
 _spare_arenas: list[Any] = []
 
@@ -76,6 +83,8 @@ class Workspace:
         self.dense: set[Allocation] = set()
 
     def slot(self, buffer: Allocation) -> int:
+        if buffer is STOP_FLAG:
+            return STOP
         return self.slots.setdefault(buffer, len(self.slots) + _RESERVED_SLOTS)
 
     def empty_slots(self) -> Slots:
