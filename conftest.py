@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import importlib
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,12 @@ import numpy
 import pytest
 
 import arraygrad
+from tests import cupy_on_cpu
+
+# Now, since Dask imports CuPy wherever that is installed.
+_REAL_GPU = os.environ.get("ARRAYGRAD_REAL_GPU") == "1"
+if not (_REAL_GPU or cupy_on_cpu.what_is_missing()):
+    cupy_on_cpu.install()
 
 # Collecting doctests imports each module, and these import a library that may be missing.
 collect_ignore_glob = [
@@ -23,7 +30,9 @@ collect_ignore_glob = [
     "arraygrad/*/dask",
     "arraygrad/*/targets/jax",
     "arraygrad/_devices/jax_sharding.py",
-    "tests/compiler/cuda/fake_cupy",
+    "arraygrad/_cupy",
+    "arraygrad/_devices/cupy",
+    "tests/cupy_on_cpu/raw_kernel.py",
 ]
 
 
@@ -68,8 +77,11 @@ def _docstring_names(doctest_namespace):
 
 @pytest.fixture
 def cupy():
-    """The stand-in for CuPy, with two GPUs, for the length of one test."""
-    from tests.compiler.cuda import fake_cupy
+    """Real CuPy, with two GPUs that are this CPU."""
+    from tests.compiler.cuda.tools import missing
 
-    with fake_cupy.installed() as module:
-        yield module
+    if _REAL_GPU:
+        pytest.skip("needs the simulated GPUs; `make gpu-check` tests a real one")
+    if lacking := cupy_on_cpu.what_is_missing():
+        missing(lacking)
+    return importlib.import_module("cupy")

@@ -1,9 +1,10 @@
-"""The GPU that the workers use, or the stand-in for one."""
+"""The GPU that the workers use, or the simulation of one."""
 
 import contextlib
 import os
 
 import arraygrad as ag
+from tests import cupy_on_cpu
 
 _MAX_WORKERS = 12
 #: A worker's CUDA context and its arrays.
@@ -15,14 +16,10 @@ def setting(rehearsal):
     """What a worker runs in."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # As in the other libraries.
-    if not rehearsal:
-        yield
-        return
-    from tests.compiler.cuda import fake_cupy
-
-    os.environ.update(TORCHDYNAMO_DISABLE="1", JAX_PLATFORMS="cpu")
-    with fake_cupy.installed():
-        yield
+    if rehearsal:
+        os.environ.update(TORCHDYNAMO_DISABLE="1", JAX_PLATFORMS="cpu")
+        cupy_on_cpu.install()
+    yield
 
 
 def describe_gpu(rehearsal):

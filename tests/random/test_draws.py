@@ -3,7 +3,6 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -248,12 +247,7 @@ def test_accelerators_use_their_own_generator(backend, monkeypatch):
     assert_close(np.asarray(rng.random(4000)).mean(), 0.5, atol=0.02)
 
 
-def test_cupy_draws_floats_on_the_generators_gpu(cupy, monkeypatch):
-    def on_current_gpu(seed):
-        source = np.random.default_rng(seed)
-        return SimpleNamespace(random=lambda size, dtype: cupy.asarray(source.random(size, dtype)))
-
-    monkeypatch.setattr(cupy, "random", SimpleNamespace(default_rng=on_current_gpu), raising=False)
+def test_cupy_draws_floats_on_the_generators_gpu(cupy):
     rng = ag.namespace(cupy).random.default_rng(0, device="cuda:1")
     for drawn in rng.uniform(1, 2, size=3), rng.permutation(3):
         assert ag.unwrap(drawn).device.id == 1

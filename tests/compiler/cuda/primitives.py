@@ -5,7 +5,7 @@ import numpy as np
 import arraygrad as ag
 from arraygrad._compiler.executors import executor_for
 from arraygrad._compiler.fusion import expressions
-from arraygrad._compiler.fusion.roots import REDUCTIONS
+from arraygrad._core.traits import Form
 from arraygrad._core.value import PRIMITIVES, Buffer
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, Node
@@ -84,7 +84,10 @@ def matrix(dtype):
 
 def reductions(x):
     is_boolean = x.dtype == bool
-    names = [n for n in REDUCTIONS if n in ("max", "min") or is_boolean == (n in ("any", "all"))]
+    fused = (
+        n for n, p in PRIMITIVES.items() if p.traits.form is Form.REDUCTION and p.traits.expansion
+    )
+    names = [n for n in fused if n in ("max", "min") or is_boolean == (n in ("any", "all"))]
     if x.dtype.itemsize < 8 and x.dtype.kind in "iu":
         names = ["max", "min"]  # Sums and products widen these first.
     return [

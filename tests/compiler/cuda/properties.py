@@ -1,4 +1,4 @@
-"""What must hold of compiled code on CuPy. CI runs it on the stand-in, and gpu-check on a GPU.
+"""What must hold of compiled code on CuPy. CI runs it on the CPU, and gpu-check on a GPU.
 
 Each check takes the ``cupy`` module first, and compares with NumPy.
 """

@@ -1,4 +1,4 @@
-"""The CuPy adapter on the stand-in: CuPy's gaps, several GPUs, and what makes the host wait."""
+"""The CuPy adapter: CuPy's gaps, several GPUs, and what makes the host wait."""
 
 import pickle
 import sys
@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from tests.compiler.cuda import fake_cupy
-from tests.compiler.cuda.fake_cupy import machine
+from arraygrad._devices import registry
+from tests.cupy_on_cpu import counting
 from tests.support import assert_close
 
 
@@ -21,11 +21,9 @@ def host(x):
     return ag.unwrap(x).get()
 
 
-def test_the_stand_in_has_the_faults_that_the_adapter_covers(cupy):
+def test_cupy_has_the_faults_that_the_adapter_covers(cupy):
     x = cupy.asarray([1.0, 2.0, 3.0])
     assert x[cupy.asarray([4])].get() == [2.0]
-    x[cupy.asarray([0, 0])] = cupy.asarray([7.0, 8.0])
-    assert x.get()[0] == 7.0
     assert np.isfinite(cupy.linalg.cholesky(-cupy.eye(2)).get()).all()
     assert (cupy.asarray(1.0) // 0.1).get() == 10
     for refused in (
@@ -36,21 +34,8 @@ def test_the_stand_in_has_the_faults_that_the_adapter_covers(cupy):
     ):
         with pytest.raises(TypeError):
             refused()
-    with cupy.cuda.Device(1):
-        with pytest.raises(ValueError, match="different from the current device"):
-            x * 2
-        with pytest.raises(AssertionError, match="a race"):
-            x.copy()
-
-
-def test_the_stand_in_leaves_no_trace():
-    def cupy_modules():
-        return {name: module for name, module in sys.modules.items() if "cupy" in name}
-
-    before = cupy_modules()
-    with fake_cupy.installed() as cupy:
-        ag.namespace(cupy).ones(1)
-    assert cupy_modules() == before
+    with cupy.cuda.Device(1), pytest.raises(ValueError, match="different from the current"):
+        x * 2
 
 
 def test_raw_arrays_in_and_out_without_a_copy_or_a_wait(cupy, xp, maybe_jit):
@@ -61,7 +46,7 @@ def test_raw_arrays_in_and_out_without_a_copy_or_a_wait(cupy, xp, maybe_jit):
 
     w, x = np.array([0.3, -0.2]), np.array([[1.0, -2.0], [0.5, 0.25], [-1.0, 3.0]])
     arguments = cupy.asarray(w), cupy.asarray(x)
-    with machine.counting() as counts:
+    with counting() as counts:
         value, gradient = maybe_jit(ag.value_and_grad(loss))(*arguments)
     assert (counts.downloads, counts.uploads, counts.waits) == (0, 0, 0)
     assert type(value) is type(gradient) is cupy.ndarray
@@ -110,9 +95,9 @@ def test_an_index_out_of_range_raises_and_writes_nothing(xp, maybe_jit, index):
 
 def test_the_index_check_is_one_wait_that_can_be_turned_off(xp):
     x, i = xp.ones((3, 3)), xp.asarray([0, 2])
-    with machine.counting() as checked:
+    with counting() as checked:
         x[i, i]
-    with ag.device_checks(False), machine.counting() as unchecked:
+    with ag.device_checks(False), counting() as unchecked:
         ag.grad(lambda x: xp.sum(x[i, i]))(x)
     assert (checked.waits, unchecked.waits) == (1, 0)
     with pytest.raises(IndexError):
@@ -131,7 +116,7 @@ def test_a_failed_factorisation_raises_or_is_not_finite(xp, name):
     arguments = (stack, xp.ones((2, 2, 1))) if name == "solve" else (stack,)
     with pytest.raises(np.linalg.LinAlgError):
         getattr(xp.linalg, name)(*arguments)
-    with ag.device_checks(False), machine.counting() as counts:
+    with ag.device_checks(False), counting() as counts:
         result = getattr(xp.linalg, name)(*arguments)
     assert counts.waits == 0
     assert np.isfinite(host(result)).all(axis=(1, 2)).tolist() == [True, False]
@@ -178,7 +163,7 @@ def test_a_gradient_crosses_gpus_and_the_host(cupy, maybe_jit):
 
 def test_a_move_between_gpus_avoids_the_host(xp):
     x = xp.asarray([[1.0, 2.0], [3.0, 4.0]])
-    with machine.counting() as counts:
+    with counting() as counts:
         moved = x[:, ::-1].to_device("cuda:1")
     x[...] = 0.0
     assert (counts.downloads, counts.uploads, counts.waits) == (0, 0, 0)
@@ -198,21 +183,23 @@ def test_operands_on_two_gpus(xp):
         (1, True, "cuda:1", "no GPU cuda:1.*see cuda:0"),
     ],
 )
-def test_errors_say_what_is_missing(gpus, driver, name, message):
-    with fake_cupy.installed(gpus, driver) as cupy:
-        xp = ag.namespace(cupy)
-        with pytest.raises(ag.DeviceError, match=message):
-            ag.device(name)
+def test_errors_say_what_is_missing(cupy, monkeypatch, gpus, driver, name, message):
+    def count():
         if not gpus:
-            with pytest.raises(ag.DeviceError, match=message):
-                xp.ones(2)
+            raise cupy.cuda.runtime.CUDARuntimeError(100 if driver else 35)
+        return gpus
+
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", count)
+    monkeypatch.setitem(registry._backends, "cupy", type(registry.backend_named("cupy"))())
+    with pytest.raises(ag.DeviceError, match=message):
+        ag.device(name)
+    if not gpus:
+        with pytest.raises(ag.DeviceError, match=message):
+            ag.namespace(cupy).ones(2)
 
 
-def test_the_error_without_cupy():
-    with fake_cupy.installed(gpus=0):
-        sys.modules["cupy"], stand_in = None, sys.modules["cupy"]
-        try:
-            with pytest.raises(ag.DeviceError, match=r"CuPy.*not installed.*pip install cupy-cuda"):
-                ag.namespace(np).ones(2, device="cuda:0")
-        finally:
-            sys.modules["cupy"] = stand_in
+def test_the_error_without_cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.delitem(registry._backends, "cupy", raising=False)
+    with pytest.raises(ag.DeviceError, match=r"CuPy.*not installed.*pip install .*cuda13"):
+        ag.namespace(np).ones(2, device="cuda:0")

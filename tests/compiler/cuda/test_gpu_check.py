@@ -1,7 +1,6 @@
-"""``make gpu-check`` rehearsed on the stand-in, and how it reports what goes wrong."""
+"""``make gpu-check`` rehearsed without a GPU, and how it reports what goes wrong."""
 
 import contextlib
-import importlib.util
 import os
 import re
 import time
@@ -15,11 +14,9 @@ from benchmarks.gpu_check.workers import Failure, run_jobs
 from benchmarks.libraries import installed
 from benchmarks.measure import Measurement
 from benchmarks.workloads import WORKLOADS
-from tests.compiler.cuda.simulator import compiler
 
 
-def test_rehearsal(capsys):
-    compiler()
+def test_rehearsal(cupy, capsys):
     assert program.main(["--stand-in", "--every", "100", "--workloads", "rosenbrock"]) == 0
     table = capsys.readouterr().out
     assert "no GPU" in table
@@ -30,10 +27,10 @@ def test_rehearsal(capsys):
         assert float(cell) > 0 if library in installed() else cell == "-"
 
 
-@pytest.mark.skipif(bool(importlib.util.find_spec("cupy")), reason="CuPy is installed")
-def test_it_says_what_is_missing(capsys):
+def test_it_says_what_is_missing(capsys, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert program.main([]) == 2
-    assert "pip install" in capsys.readouterr().err
+    assert re.search("pip install|nvidia-smi", capsys.readouterr().err)
 
 
 def test_wrong_results_fail_the_run(monkeypatch, capsys):

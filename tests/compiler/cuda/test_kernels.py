@@ -1,4 +1,4 @@
-"""Compiled code on the stand-in: its source runs in both thread orders, and matches NumPy."""
+"""Compiled code on CuPy: its source runs in both thread orders, and matches NumPy."""
 
 import numpy as np
 import pytest

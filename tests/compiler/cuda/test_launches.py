@@ -1,11 +1,10 @@
-"""The way from ``ag.jit(ag.grad(f))`` to launches, on the stand-in."""
+"""The way from ``ag.jit(ag.grad(f))`` to launches."""
 
 import numpy as np
 import pytest
 
 import arraygrad as ag
 from benchmarks.workloads import WORKLOADS, lorenz, rosenbrock
-from tests.compiler.cuda.fake_cupy import machine
 from tests.compiler.cuda.properties import (
     compare,
     download,
@@ -14,6 +13,7 @@ from tests.compiler.cuda.properties import (
     workload_inputs,
 )
 from tests.compiler.expression_graphs import assert_same
+from tests.cupy_on_cpu import counting
 
 X = np.random.default_rng(0).random(20_000)
 
@@ -21,14 +21,14 @@ X = np.random.default_rng(0).random(20_000)
 def second_call(function, *args):
     """The results of a call that has nothing left to compile, and what it cost."""
     function(*args)
-    with machine.counting() as counts:
+    with counting() as counts:
         results = function(*args)
     return results, counts
 
 
 def test_rosenbrock_takes_at_most_three_launches_and_never_waits(cupy):
     compiled, x = ag.jit(with_gradient(rosenbrock)(ag.namespace(cupy))), cupy.asarray(X)
-    with machine.counting() as counts:
+    with counting() as counts:
         compiled(x)
     assert 1 <= counts.launches <= 3
     assert (counts.waits, counts.uploads, counts.downloads) == (0, 0, 0)
@@ -57,7 +57,7 @@ def test_a_long_run_of_small_steps_is_one_launch_with_its_table_uploaded_once(cu
     inputs = list(map(cupy.asarray, workload_inputs("lorenz")))
     counts = second_call(compiled, *inputs)[1]
     assert (counts.launches, counts.uploads, counts.waits) == (1, 0, 0)
-    with cupy.cuda.Stream(), machine.counting() as counts:
+    with cupy.cuda.Stream(), counting() as counts:
         compiled(*inputs)
     assert counts.uploads == 1, "another stream is not ordered after the first upload"
 
@@ -118,9 +118,8 @@ def test_work_that_goes_back_and_forth_is_replayed(cupy, other):
 def test_launches_go_to_the_gpu_of_the_arrays(cupy):
     with cupy.cuda.Device(1):
         x = cupy.asarray(X)
-    assert machine.queued[0] == 0
     result = ag.jit(lambda x, c: x * x + c)(x, 2.0)
-    assert (result.device.id, machine.queued[0], machine.current_device()) == (1, 0, 0)
+    assert (result.device.id, cupy.cuda.Device().id) == (1, 0)
     assert_same([result.get()], [X * X + 2])
 
 
@@ -143,7 +142,7 @@ def test_results_share_memory_with_nothing(cupy):
 def test_empty_arrays_launch_nothing(cupy):
     xp = ag.namespace(cupy)
     compiled, x = ag.jit(lambda x: xp.sin(x) * 2, strict=True), cupy.empty((0, 5))
-    with machine.counting() as counts:
+    with counting() as counts:
         assert compiled(x).shape == (0, 5)
     assert counts.launches == 0
     assert ag.jit(lambda x: xp.sum(x, axis=0))(x).tolist() == [0] * 5

@@ -1,4 +1,4 @@
-"""Eager mode on the stand-in runs each elementwise backward rule as one kernel."""
+"""Eager mode on CuPy runs each elementwise backward rule as one kernel."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ import pytest
 import arraygrad as ag
 from arraygrad._compiler.targets.cuda import rules
 from tests.compiler.cuda import properties
-from tests.compiler.cuda.fake_cupy import machine
 from tests.compiler.cuda.tools import compile_all_with_nvrtc
 from tests.compiler.expression_graphs import assert_same
+from tests.cupy_on_cpu import counting
 
 UNARY = """
     abs acos acosh asin asinh atan atanh cos cosh exp expm1 log log10 log1p log2 negative
@@ -31,9 +31,9 @@ def launched(cupy, monkeypatch):
 def pulled_back(function, g, *operands):
     """The cotangents, and the launches beyond those that passing `g` through takes."""
     pullback, plain = ag.vjp(function, *operands)[1], ag.vjp(lambda x: x + 1, g)[1]
-    with machine.counting() as counts:
+    with counting() as counts:
         results = pullback(g)
-    with machine.counting() as overhead:
+    with counting() as overhead:
         plain(g)
     assert counts.waits == counts.uploads == 0
     return results, counts.launches - len(operands) * overhead.launches

@@ -1,10 +1,10 @@
-"""The simulated GPU and the stand-in's launch catch the faults that they are there for."""
+"""The simulated GPU catches the faults that it is there for."""
 
 import numpy as np
 import pytest
 
-from tests.compiler.cuda.simulator import KernelFault
 from tests.compiler.cuda.tools import compile_with_nvrtc
+from tests.cupy_on_cpu import KernelFault, counting
 
 SHARED = "__shared__ float s[64]; s[t] = x[t];"
 FAULTS = {
@@ -70,3 +70,22 @@ def test_faults_in_launches_are_caught(cupy):
 def test_nvrtc_refuses_what_needs_a_header():
     with pytest.raises(AssertionError, match="INFINITY"):
         compile_with_nvrtc('extern "C" __global__ void k(float* x) { *x = INFINITY; }', "sm_80")
+
+
+def test_a_graph_does_its_work_when_it_is_launched(cupy):
+    copy, (x, out, n) = kernel(cupy, "out[t] = x[t];"), arguments(cupy)
+    with cupy.cuda.Stream() as stream:
+        stream.begin_capture()
+        copy((1,), (64,), (x, out, n))
+        out *= 2
+        with pytest.raises(NotImplementedError, match="during stream capture"):
+            cupy.sort(x)
+        with pytest.raises(RuntimeError, match="is capturing"):
+            x.get()
+        graph = stream.end_capture()
+    assert not out.any()
+    x += 1
+    with counting() as counts:
+        graph.launch()
+    assert (counts.graph_launches, counts.launches) == (1, 0)
+    assert out.tolist() == [2 * t + 2 for t in range(64)]

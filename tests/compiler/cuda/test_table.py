@@ -1,11 +1,12 @@
-"""The table of operations through the real CuPy adapter."""
+"""The table of operations and the hard gradients, on CuPy."""
 
 import numpy as np
+import pytest
 
 import arraygrad as ag
-from tests.compiler.cuda.fake_cupy import machine
+from tests.cupy_on_cpu import counting
 from tests.devices.plans import check_entry, entries, is_standard
-from tests.ops import checks
+from tests.ops import checks, test_hard_gradients
 from tests.ops.table import fixed
 
 #: These make their result on the current GPU, wherever their operands are.
@@ -33,7 +34,7 @@ def test_values_and_derivatives(cupy, op):
 
 @entries("cupy", lambda op: is_standard(op) and op.static)
 def test_no_pass_waits_for_the_gpu(cupy, op):
-    with machine.counting() as counts:
+    with counting() as counts:
         for call in filter(lambda call: has_known_shape(op, call), op.calls):
             case = checks.Case(op, call, ag.namespace(cupy))
             with ag.device_checks(False):
@@ -47,3 +48,9 @@ def test_operations_run_on_the_gpu_of_their_operands(cupy, op):
     with cupy.cuda.Device(1):
         function, operands = case.with_derivatives(), case.upload(case.operands)
     assert {x.device.name for x in function(*operands) if isinstance(x, ag.Array)} <= {"cuda:1"}
+
+
+@pytest.mark.parametrize("name", test_hard_gradients.CASES)
+def test_hard_gradient(cupy, name):
+    for way in "eager", "compiled":
+        test_hard_gradients.test_hard_gradient(name, "cupy", way)
