@@ -1,6 +1,5 @@
 """A graph as a primitive, so that transforms applied to a compiled function stay compiled."""
 
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,6 +8,7 @@ from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._compiler.executors import executor_for
+from arraygrad._core.forking import no_fork
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.traits import ARRAY_FUNCTION, Form, Linearity
@@ -38,7 +38,6 @@ class Program:
         #: Running it twice is not the same as running it once.
         self.impure = any(node.is_impure for node in graph.nodes)
         self._derived: dict[Hashable, tuple[Program, list[bool]]] = {}
-        self._lock = threading.Lock()
 
     def __repr__(self) -> str:
         return f"<{len(self.graph.nodes)} operations>"
@@ -63,7 +62,7 @@ class Program:
         self, key: Hashable, function: Callable[..., Any], values: list[Value]
     ) -> list[Value | None]:
         """``function(*values)``, compiled once for each `key`. Results may be None."""
-        with self._lock:
+        with no_fork:
             derived = self._derived.get(key)
         if derived is None:
             present: list[bool] = []
@@ -74,7 +73,7 @@ class Program:
                 return _present(results)
 
             derived = Program(trace_values(traced, values)), present
-            with self._lock:
+            with no_fork:
                 if len(self._derived) >= _MAX_DERIVED:
                     del self._derived[next(iter(self._derived))]
                 self._derived[key] = derived

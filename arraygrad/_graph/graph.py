@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import Form, Memory
-from arraygrad._core.value import PRIMITIVES, DType, Params, Shape, is_inexact
+from arraygrad._core.value import PRIMITIVES, DType, Params, Shape, Spec, is_inexact
 from arraygrad._devices.base import Device
 
 # The nodes that are not calls of a primitive.
@@ -83,6 +84,13 @@ class Node:
         return self.primitive and self.primitive.traits.checks_indices_from
 
     @property
+    def may_raise(self) -> bool:
+        """Whether it, or a graph that it runs, refuses indices out of range."""
+        if self.checks_indices_from is not None:
+            return not self.params.get("checked")
+        return any(node.may_raise for body in self.subgraphs for node in body.graph.nodes)
+
+    @property
     def subgraphs(self) -> Sequence[Subgraph]:
         return () if self.primitive is None else self.primitive.subgraphs(self.params)
 
@@ -96,18 +104,34 @@ class Repetition(NamedTuple):
 
     constants: int
     carries: int
-    length: int
-    backwards: bool
+    #: The number of steps, or the most that there can be. Without one, nothing is sliced.
+    length: int | None
+    backwards: bool = False
+    #: Whether the first constant is the number of steps.
+    counted: bool = False
+    #: Whether the first carry is a Boolean that must hold for a step to be taken.
+    conditional: bool = False
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it takes `length` steps. If not, the rows of the other steps are unspecified."""
+        return not (self.counted or self.conditional)
+
+    def split(self, operands: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+        """The constants, the carries and what is sliced."""
+        first, second = self.constants, self.constants + self.carries
+        return list(operands[:first]), list(operands[first:second]), list(operands[second:])
 
 
 class Subgraph(NamedTuple):
-    """A graph that a node runs. It reads nothing but its inputs."""
+    """A graph that a node runs on its operands, for its results. It reads nothing else.
+
+    A node with two is a branch: it runs the first if its first operand is true, else the second.
+    """
 
     graph: Graph
     #: None if it runs once.
     repetition: Repetition | None = None
-    #: Whether the node's operands and results are its inputs and outputs, in order.
-    takes_operands: bool = True
 
     @property
     def feedback(self) -> list[tuple[int, int]]:
@@ -116,26 +140,64 @@ class Subgraph(NamedTuple):
         return [] if loop is None else [(k, loop.constants + k) for k in range(loop.carries)]
 
 
+def operand_specs(bodies: Sequence[Subgraph]) -> list[Spec]:
+    """What a node with `bodies` takes."""
+    graph, loop = bodies[0]
+    return _specs(graph.inputs, loop, loop.constants + loop.carries if loop else 0)
+
+
+def result_specs(bodies: Sequence[Subgraph]) -> list[Spec]:
+    graph, loop = bodies[0]
+    return _specs(graph.outputs, loop, loop.carries if loop else 0)
+
+
+def _specs(nodes: Sequence[Node], loop: Repetition | None, first_stacked: int) -> list[Spec]:
+    return [
+        Spec(
+            (loop.length or 0, *node.shape) if loop and k >= first_stacked else node.shape,
+            node.dtype,
+        )
+        for k, node in enumerate(nodes)
+    ]
+
+
 def passes_derivatives(node: Node) -> bool:
     return node.name != STOP and (is_inexact(node) or node.has_several_results)
 
 
-def _index_check(node: Node) -> tuple[Shape, tuple[Node, ...]] | None:
-    """The lengths and the index arrays that a node would refuse to go beyond."""
+class _Check(NamedTuple):
+    """A read of an array of `shape` that raises where another access would."""
+
+    shape: Shape
+    indices: tuple[Node, ...]
+    #: Those of a window; None for index arrays.
+    moves: Any
+
+
+def _index_check(node: Node) -> _Check | None:
     if (first := node.checks_indices_from) is None or node.params.get("checked"):
         return None
-    indices, axis = node.operands[first:], node.params["axis"]
-    return node.operands[0].shape[axis : axis + len(indices)], indices
+    indices, params = node.operands[first:], node.params
+    if "moves" not in params:
+        return _Check(node.operands[0].shape[params["axis"] :][: len(indices)], indices, None)
+    moves = params["moves"]
+    shape = tuple(len(keys.as_range(params["key"][move.axis])) for move in moves)
+    return _Check(shape, indices, tuple(move._replace(axis=k) for k, move in enumerate(moves)))
 
 
-def _checking_nodes(shape: Shape, indices: tuple[Node, ...], device: Device) -> list[Node]:
+def _checking_nodes(check: _Check, device: Device) -> list[Node]:
     dtype = np.dtype(bool)
-    params = {"shape": shape, "fill": False, "dtype": dtype, "device": device}
-    blank = Node(PRIMITIVES["full"], (), params, shape, dtype, device)
-    operands = (blank, *indices)
+    params = {"shape": check.shape, "fill": False, "dtype": dtype, "device": device}
+    blank = Node(PRIMITIVES["full"], (), params, check.shape, dtype, device)
+    if check.moves is None:
+        read, params = PRIMITIVES["gather"], {"axis": 0}
+    else:
+        read = PRIMITIVES["take_window"]
+        params = {"key": keys.whole(check.shape), "moves": check.moves}
+    operands = (blank, *check.indices)
     return [
         blank,
-        Node(PRIMITIVES["gather"], operands, {"axis": 0}, indices[0].shape, dtype, device),
+        Node(read, operands, params, read.infer(*operands, **params).shape, dtype, device),
     ]
 
 
@@ -157,12 +219,12 @@ class Graph:
         checked = set()
         for node in reversed(self.nodes):
             check = _index_check(node)
-            if node in needed or node.is_impure:
+            if node in needed or node.is_impure or (node.form is Form.BODY and node.may_raise):
                 kept.append(node)
                 needed.update(node.sources)
             elif check is not None and check not in checked:
-                kept += _checking_nodes(*check, node.device)[::-1]
-                needed.update(check[1])
+                kept += _checking_nodes(check, node.device)[::-1]
+                needed.update(check.indices)
             checked.add(check)
         return Graph(self.inputs, kept[::-1], self.outputs)
 

@@ -1,7 +1,16 @@
 """Checking that a graph is well formed. The tests do so for each graph that any pass makes."""
 
-from arraygrad._core.value import Shape, Shaped, is_python_scalar
-from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node, Subgraph
+from arraygrad._core.value import Shaped, is_python_scalar
+from arraygrad._graph.graph import (
+    INPUT,
+    LITERAL,
+    PROJECT,
+    STOP,
+    Graph,
+    Node,
+    Subgraph,
+    operand_specs,
+)
 
 
 class MalformedGraphError(Exception):
@@ -69,11 +78,5 @@ def _check_interface(node: Node, subgraph: Subgraph) -> None:
         new, old = outputs[output], inputs[position]
         if (new.shape, new.dtype) != (old.shape, old.dtype):
             raise MalformedGraphError(node, "has a carry that changes its shape or dtype")
-    if not subgraph.takes_operands:
-        return
-    shapes: list[Shape] = [inner.shape for inner in inputs]
-    if (loop := subgraph.repetition) is not None:
-        sliced = loop.constants + loop.carries
-        shapes[sliced:] = [(loop.length, *shape) for shape in shapes[sliced:]]
-    if shapes != [operand.shape for operand in node.sources]:
+    if [spec.shape for spec in operand_specs([subgraph])] != [x.shape for x in node.sources]:
         raise MalformedGraphError(node, "has operands that do not fit its sub-graph")

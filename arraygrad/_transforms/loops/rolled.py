@@ -310,9 +310,6 @@ def _run_reversed(*args: Value, loop: Loop, primal: Loop) -> tuple[Value, ...]:
 class _ReverseScan(_OfLoop):
     """The adjoint `loop` of `primal`, given that one's first carries in place of all of them."""
 
-    def subgraphs(self, params: Params) -> Sequence[Subgraph]:
-        return [params[name].subgraph._replace(takes_operands=False) for name in ("loop", "primal")]
-
     def __call__(self, *args: ValueLike, **params: Any) -> Any:
         if all(map(is_plain, args)):
             return super().__call__(*args, **params)
