@@ -13,6 +13,7 @@ from arraygrad._autograd.segments.recorder import settle
 from arraygrad._autograd.sweep import sweep
 from arraygrad._autograd.tape import Recorded
 from arraygrad._autograd.transposing import optional_tape
+from arraygrad._concurrency import recovering, updating
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import Trust
 from arraygrad._core.value import (
@@ -106,6 +107,7 @@ def _recorded(handle: Handle, caller: str) -> Recorded:
     return value
 
 
+@recovering
 def backward(handle: Handle, cotangent: Any, retain_graph: bool) -> None:
     value = _recorded(handle, "backward")
     if (trace := current_trace()) is not None and trace.tracks_inputs:
@@ -123,9 +125,11 @@ def backward(handle: Handle, cotangent: Any, retain_graph: bool) -> None:
     for node, found in sweep([(value.node, seed)], None, retain=retain_graph).items():
         if type(node) is Leaf:
             found = conjugate(found)
-            node.grad = handle._of(found if node.grad is None else read(node.grad) + found)
+            with updating.lock:
+                node.grad = handle._of(found if node.grad is None else read(node.grad) + found)
 
 
+@recovering
 def gradient_values(handle: Handle, sources: Sequence[Handle], cotangent: Any) -> list[Value]:
     value = _recorded(handle, "gradients")
     nodes = []

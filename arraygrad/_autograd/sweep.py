@@ -12,12 +12,13 @@ from arraygrad._core.large import LARGE, add_cotangent
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Value, device_of
 from arraygrad._ops.elementwise import add
-from arraygrad._ops.fitting import full
+from arraygrad._ops.fitting import cast, full, total, widened, zeros_like
 from arraygrad._ops.indexing import accumulate
 from arraygrad._ops.reductions import fit
 from arraygrad._ops.shapes import copy
 
 _ndarray = np.ndarray
+_HALF = np.dtype(np.float16)
 
 
 def _is_fresh(cotangent: Value, source: Value) -> bool:
@@ -31,6 +32,17 @@ class _Sweep:
     def __init__(self) -> None:
         self.pending: dict[int, list[Any]] = {}
         self.heap: list[int] = []
+        #: For float16 nodes with several cotangents: how many came, and the sum of the earlier.
+        self.spills: dict[int, list[Any]] = {}
+
+    def spill(self, node: TapeNode) -> None:
+        """Ahead of an addition in float16, now and then move the sum so far into a wider one."""
+        if (entry := self.pending.get(node.key)) is not None:
+            spill = self.spills.setdefault(node.key, [0, None])
+            spill[0] += 1
+            if spill[0] % 8 == 0:
+                spill[1] = total([spill[1], widened(entry[1])])
+                entry[1:] = zeros_like(entry[1]), True
 
     def _start(self, node: TapeNode, value: Value | list[Value | None], owned: bool) -> list[Any]:
         entry = self.pending[node.key] = [node, value, owned]
@@ -124,7 +136,7 @@ def _sweep(
     only: Collection[TapeNode] | None,
 ) -> dict[TapeNode, Value]:
     state = _Sweep()
-    pending, heap = state.pending, state.heap
+    pending, heap, spills = state.pending, state.heap, state.spills
     results = {}
     watched = {node for node in targets or () if node.edges != ()}
     last = max((node.key for node in targets), default=None) if targets is not None else None
@@ -133,6 +145,8 @@ def _sweep(
             state.add(node, g, node in owned_seeds)
         while heap:
             node, g, owned = pending.pop(heappop(heap))
+            if spills and (spilled := spills.pop(node.key, (0, None))[1]) is not None:
+                g, owned = cast(spilled + widened(g), node.dtype), False
             if node.hooks is not None:
                 owned = False
                 for hook in list(node.hooks.values()):
@@ -151,6 +165,8 @@ def _sweep(
                         "Call backward(retain_graph=True) to differentiate it more than once."
                     )
             for parent, rule, saved in edges:
+                if parent.dtype is _HALF:
+                    state.spill(parent)
                 if rule is None:
                     result = g
                 elif saved:

@@ -10,12 +10,12 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Hashable, Iterator
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import xxhash
 
+from arraygrad._concurrency import PerThread
 from arraygrad._core.forking import no_fork
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Buffer, Tracer, Value, box, device_of, unbox
@@ -82,7 +82,7 @@ _groups: weakref.WeakValueDictionary[Hashable, _PinGroup] = weakref.WeakValueDic
 
 #: The pins whose memory only followed code could have written to.
 _trusted: weakref.WeakSet[Pin] = weakref.WeakSet()
-_is_trusting: ContextVar[bool] = ContextVar("trusting", default=False)
+_is_trusting: PerThread[bool] = PerThread("trusting", False, lambda _: distrust())
 
 
 class Trust:

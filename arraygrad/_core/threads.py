@@ -4,12 +4,12 @@ import operator
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
+from arraygrad._concurrency import PerThread
 from arraygrad._core.cpu_limits import allowed_threads
 
 _chosen: int | None = None
-_alone: ContextVar[bool] = ContextVar("single_threaded", default=False)
+_alone: PerThread[bool] = PerThread("single_threaded", False)
 _VARIABLE = "ARRAYGRAD_NUM_THREADS"
 
 

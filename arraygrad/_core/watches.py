@@ -1,11 +1,12 @@
 """The seam through which low layers reach the watch of a running derivative transform."""
 
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from typing import Any
 
+from arraygrad._concurrency import PerThread
+
 #: An `arraygrad._autograd.thresholds.Watch`, or None outside the transforms that have one.
-innermost_watch: ContextVar[Any] = ContextVar("innermost_watch", default=None)
+innermost_watch: PerThread[Any] = PerThread("innermost_watch", None)
 current_watch = innermost_watch.get
 
 

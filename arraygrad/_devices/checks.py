@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
-_enabled: ContextVar[bool] = ContextVar("device_checks", default=True)
+from arraygrad._concurrency import PerThread
+
+_enabled: PerThread[bool] = PerThread("device_checks", True)
 checks_enabled = _enabled.get
 
 

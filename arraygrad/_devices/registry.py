@@ -1,12 +1,12 @@
 """Finding the back end of a namespace, a raw array or a device name. Adapters load on demand."""
 
 import importlib
-import threading
 from inspect import getattr_static
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from arraygrad._concurrency import RenewedLock
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.checks import DeviceError
 from arraygrad._devices.numpy_backend import CPU, NUMPY
@@ -52,7 +52,7 @@ _REQUIRED = (
 
 _backends: dict[str, Backend] = {"numpy": NUMPY}
 _by_type: dict[type, Backend | None] = {np.ndarray: NUMPY}
-_lock = threading.RLock()
+_lock = RenewedLock()
 
 
 def namespace_modules() -> dict[str, str]:
@@ -81,11 +81,8 @@ def _load(name: str) -> Backend:
 
 def backend_named(name: str) -> Backend:
     """The back end with an adapter of its own, or one that is in use. Pickles name this."""
-    if name not in _backends:
-        with _lock:
-            if name not in _backends:
-                _backends[name] = _load(name)
-    return _backends[name]
+    # Of threads that load it at once, all get the first.
+    return _backends.get(name) or _backends.setdefault(name, _load(name))
 
 
 def _refuse_unless_namespace(namespace: Any, name: str) -> None:
@@ -113,7 +110,7 @@ def backend_of_namespace(namespace: Any) -> Backend:
     probe = namespace.zeros((1,), dtype=namespace.float32)
     if not (hasattr(probe, "shape") and hasattr(probe, "dtype")):
         raise TypeError(f"{name} is not an array API namespace: its arrays lack shape and dtype")
-    with _lock:
+    with _lock.lock:
         backend = _by_type.get(type(probe)) or _known_backend(probe)
         if backend is None:
             while name in _backends or name in _ADAPTERS:

@@ -14,8 +14,8 @@ from arraygrad._core.traits import ARRAY_FUNCTION, LINEAR_MAP, NONLINEAR, Form, 
 from arraygrad._core.value import Value, device_of
 from arraygrad._ops import reductions
 from arraygrad._ops.batch_axes import batch_all
-from arraygrad._ops.fitting import full, total
-from arraygrad._ops.guarded import mutual, scale
+from arraygrad._ops.fitting import cast, full, total
+from arraygrad._ops.guarded import scale
 from arraygrad._ops.indexing import flipped, take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.kinds import General, Linear
@@ -34,12 +34,25 @@ def _delayed(x: Value, fill: int, axis: int) -> Value:
     return prepended(take_slice(x, axis, slice(-1)), fill, axis) if x.shape[axis] else x
 
 
-cumulative_sum: Linear = Linear(
+def _wide_running_sum(t: Value, axis: int) -> Value:
+    """Each term is rounded to the sum so far, so a long one drifts in a short dtype."""
+    device = device_of(t)
+    wide = device._backend.narrow(np.promote_types(t.dtype, np.float64), device)
+    is_short = type(t.shape[axis]) is int and t.shape[axis] <= 16
+    return cast(cumulative_sum(t if is_short else cast(t, wide), axis=axis), t.dtype)
+
+
+class _RunningSum(Linear):
+    def jvp(self, tangents: Any, args: Any, out: Any, params: Any) -> Any:
+        return _wide_running_sum(tangents[0], params["axis"])
+
+
+cumulative_sum: Linear = _RunningSum(
     "cumulative_sum",
     lambda x, *, axis: np.add.accumulate(x, axis, x.dtype),
     portable=lambda backend, x, *, axis: backend.xp.cumulative_sum(x, axis=axis, dtype=x.dtype),
     infer=like_first,
-    transposes=[lambda g, *, axis: flipped(cumulative_sum(flipped(g, axis), axis=axis), axis)],
+    transposes=[lambda g, *, axis: flipped(_wide_running_sum(flipped(g, axis), axis), axis)],
     batch=lambda args, batched, *, axis: cumulative_sum(*args, axis=axis + 1),
     traits=LINEAR_MAP.but(form=Form.RUNNING),
 )
@@ -78,13 +91,13 @@ def _backward_recurrence(a: Value, g: Value, axis: int) -> Value:
 
 
 def _recurrence_jvp(t: Sequence[Value], x: Value, out: Value, *, axis: int) -> Value:
-    moved = None if t[0] is None else mutual(t[0], _delayed(out, 0, axis))
+    moved = None if t[0] is None else scale(t[0], _delayed(out, 0, axis))
     return recurrence(x, total([moved, t[1]]), axis=axis)
 
 
 def _recurrence_vjp(g: Value, x: Value, out: Value, *, axis: int) -> tuple[Value, Value]:
     adjoint = _backward_recurrence(x, g, axis)
-    return mutual(adjoint, _delayed(out, 0, axis)), adjoint
+    return scale(adjoint, _delayed(out, 0, axis)), adjoint
 
 
 #: The solution of ``y[i] = a[i] * y[i - 1] + b[i]`` with ``y[0] = b[0]``, in which a zero factor
@@ -120,7 +133,7 @@ def _product_of_others(x: Value, axes: Axes) -> Value:
     rows = reshaped(moved, (*moved.shape[:last], math.prod(moved.shape[last:])))
     before = cumulative_prod(_delayed(rows, 1, last), axis=last)
     after = flipped(cumulative_prod(_delayed(flipped(rows, last), 1, last), axis=last), last)
-    others = reshaped(mutual(before, after), moved.shape)
+    others = reshaped(scale(before, after), moved.shape)
     return permuted(others, inverse_permutation((*kept, *axes)))
 
 

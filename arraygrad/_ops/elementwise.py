@@ -407,9 +407,14 @@ log10 = Elementwise(
 logistic: Elementwise = _formula(
     "logistic",
     slopes.logistic,
-    lambda t, x, out: scale(t, out * logistic(-x)),
+    lambda t, x, out: scale(t, _logistic_slope(x, out)),
     traits=costly("logistic"),
 )
+
+
+def _logistic_slope(x: Value, out: Value) -> Value:
+    # The derivative of the product cancels near zero.
+    return 0.25 * sech2(0.5 * x) if is_tracked(x) else out * logistic(-x)
 
 
 def _share(x: Value, y: Value) -> Value:

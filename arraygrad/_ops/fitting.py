@@ -3,6 +3,8 @@
 import functools
 import operator
 
+import numpy as np
+
 from arraygrad._core.mode import current_trace, observers, reproducible
 from arraygrad._core.value import (
     PRIMITIVES,
@@ -44,13 +46,19 @@ def expand(value: Value, shape: Shape) -> Value:
     return value if value.shape == shape else PRIMITIVES["broadcast_to"](value, shape=shape)
 
 
+def widened(value: Value) -> Value:
+    """`value` in a dtype fit for long sums. One in float16 stops growing at 2,048 terms."""
+    return cast(value, np.dtype(np.float32)) if value.dtype.char == "e" else value
+
+
 def unbroadcast(value: Value, shape: Shape) -> Value:
     """`value` summed over the axes that broadcasting added to `shape`."""
     if value.shape == shape:
         return value
     added = value.ndim - len(shape)
     stretched = [a + added for a, size in enumerate(shape) if size != value.shape[a + added]]
-    value = PRIMITIVES["sum"](value, axes=(*range(added), *stretched), keepdims=not added)
+    summed = PRIMITIVES["sum"](widened(value), axes=(*range(added), *stretched), keepdims=not added)
+    value = cast(summed, value.dtype)
     return value if value.shape == shape else PRIMITIVES["reshape"](value, shape=shape)
 
 

@@ -18,6 +18,7 @@ from arraygrad._ops.kinds import Elementwise, floating, fused
 _LARGE = 4096
 # Bound here because looking them up in NumPy is slow, and `scale` runs for nearly every edge.
 _ndarray, _float64 = np.ndarray, np.float64
+_ZERO = np.float64(0)
 
 
 def has_nan(array: Any) -> bool:
@@ -28,6 +29,12 @@ def has_nan(array: Any) -> bool:
     return math.isnan(np.minimum.reduce(array, None))
 
 
+def _may_have_nan(array: Any) -> bool:
+    if type(array) is np.ndarray and array.size < _LARGE:
+        array = np.vdot(array, array)  # It is the cheapest look at a small array.
+    return has_nan(array)
+
+
 def compact(array: Any) -> Any:
     """`array` with its broadcast axes cut to length 1."""
     if type(array) is not np.ndarray or 0 not in array.strides:
@@ -35,23 +42,30 @@ def compact(array: Any) -> Any:
     return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
 
 
+def _zeros_win(ufunc: np.ufunc, t: Any, other: Any, result: Any) -> Any:
+    is_zero = (t == 0) | (other == 0) if ufunc is np.multiply else t == 0
+    if type(result) is not np.ndarray:
+        return result.dtype.type(0) if is_zero else result
+    np.copyto(result, 0, where=is_zero)
+    return result
+
+
 def _apply(ufunc: np.ufunc, t: Any, other: Any) -> Any:
-    """``ufunc(t, other)``, and zero where `t` is zero. It looks at data only as far as it must."""
-    if type(t) is not np.ndarray:
+    """``ufunc(t, other)``, and zero where a factor is. It looks at data only as far as it must."""
+    if type(t) is not np.ndarray or t.size < _LARGE:
         result = ufunc(t, other)
-        return result if t else np.zeros_like(result)
-    if t.size < _LARGE:
-        result = ufunc(t, other)
-        return result if np.count_nonzero(t) == t.size else np.where(t == 0, 0, result)
+        return _zeros_win(ufunc, t, other, result) if _may_have_nan(result) else result
     core = compact(t)
     result = (
         large.run_kernel(ufunc.__name__, (core, other)) if large.may_be_large(core, other) else None
     )
     if result is None:
         result = ufunc(core, other)
-        harmless = type(other) in (int, float) and 0 < abs(other) < math.inf
-        if not harmless and (core.size * 8 > result.size or not core.all()) and has_nan(result):
-            np.copyto(result, 0, where=core == 0)
+        harmless = (type(other) in (int, float) and 0 < abs(other) < math.inf) or (
+            core.size * 8 <= result.size and core.all() and np.isfinite(core).all()
+        )
+        if not harmless and has_nan(result):
+            _zeros_win(ufunc, core, other, result)
     if core is t:
         return result
     shape = np.broadcast_shapes(t.shape, result.shape)
@@ -62,62 +76,51 @@ def _masked(backend: Backend, discarded: Any, result: Any) -> Any:
     return backend.xp.where(discarded, backend.xp.zeros_like(result), result)
 
 
-def _numpy_mutual(a: Any, b: Any) -> Any:
-    result = np.multiply(a, b)
-    return np.where((a == 0) | (b == 0), 0, result) if has_nan(result) else result
+def _product(name: str) -> Elementwise:
+    return Elementwise(
+        name,
+        lambda t, slope: _apply(np.multiply, t, slope),
+        lambda t, y: scale(t, y),
+        lambda t, x: scale(t, x),
+        signature=floating,
+        portable=lambda backend, t, slope: _masked(backend, (t == 0) | (slope == 0), t * slope),
+        traits=fused(
+            lambda e, t, s: e(
+                "where", e("or", e("equal", t, 0), e("equal", s, 0)), 0, e("multiply", t, s)
+            )
+        ).but(linear=BILINEAR),
+    )
 
 
-_scale = Elementwise(
-    "scale",
-    lambda t, slope: _apply(np.multiply, t, slope),
-    lambda t, y: scale(t, y),
-    lambda t, x: mutual(t, x),
-    signature=floating,
-    portable=lambda backend, t, slope: _masked(backend, t == 0, t * slope),
-    traits=fused(lambda e, t, s: e("where", e("equal", t, 0), 0, e("multiply", t, s))).but(
-        linear=BILINEAR
-    ),
-)
+# Pickles know the product by both names.
+_scale, mutual = _product("scale"), _product("mutual")
 _unscale = Elementwise(
     "unscale",
     lambda t, divisor: _apply(np.divide, t, divisor),
     lambda t, y: unscale(t, y),
-    lambda t, y, out: -mutual(t, unscale(out, y)),
+    lambda t, y, out: -scale(t, unscale(out, y)),
     signature=floating,
     portable=lambda backend, t, divisor: _masked(backend, t == 0, t / divisor),
     traits=fused(lambda e, t, d: e("where", e("equal", t, 0), 0, e("divide", t, d)), cost=4).but(
         linear=IN_FIRST
     ),
 )
-#: A product that is zero where either factor is.
-mutual: Elementwise = Elementwise(
-    "mutual",
-    _numpy_mutual,
-    lambda t, y: mutual(t, y),
-    lambda t, x: mutual(t, x),
-    signature=floating,
-    portable=lambda backend, a, b: _masked(backend, (a == 0) | (b == 0), a * b),
-    traits=fused(
-        lambda e, a, b: e(
-            "where", e("or", e("equal", a, 0), e("equal", b, 0)), 0, e("multiply", a, b)
-        )
-    ).but(linear=BILINEAR),
-)
 
 
 def scale(t: Value, slope: ValueLike) -> Value:
-    """``t * slope``, and zero wherever `t` is zero."""
+    """``t * slope``, and zero wherever either is zero."""
     kind = type(slope)
     if type(t) is _float64:
         if kind is _float64 or kind is float:
-            return t * slope if t else t
+            return t * slope if t and slope else _ZERO
     elif type(t) is _ndarray and t.size < _LARGE:
-        if (kind is float or kind is int) and slope - slope == 0:
+        if (kind is float or kind is int) and slope and slope - slope == 0:
             return t * slope
-        # The membership test is the cheapest look for zeros in a short vector.
-        if kind is _ndarray and t.ndim == 1 and len(t) <= 16 and 0.0 not in t.tolist():
-            return t * slope
-    elif (kind is float or kind is int) and slope - slope == 0:
+        if kind is _ndarray and t.ndim == 1 == slope.ndim and len(slope) <= 16 >= len(t):
+            result = t * slope
+            if (total := sum(result.tolist())) == total:  # The cheapest look for NaN here.
+                return result
+    elif (kind is float or kind is int) and slope and slope - slope == 0:
         if type(t) is not _ndarray or (t.size < large.LARGE and 0 not in t.strides):
             return t * slope
     if isinstance(t, Boxed) or isinstance(slope, Boxed):

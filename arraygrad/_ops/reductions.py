@@ -22,7 +22,7 @@ from arraygrad._core.value import (
 )
 from arraygrad._devices.base import Backend
 from arraygrad._ops.elementwise import greater, less, where
-from arraygrad._ops.fitting import cast, expand, unbroadcast
+from arraygrad._ops.fitting import cast, expand, unbroadcast, widened
 from arraygrad._ops.kinds import General
 from arraygrad._ops.shapes import reshaped
 
@@ -111,7 +111,7 @@ def _numpy_sum(x: Any, *, axes: Axes, keepdims: bool) -> Any:
 
 
 def _sum_jvp(t: Value, *, axes: Axes, keepdims: bool) -> Value:
-    return sum(t, axes=axes, keepdims=keepdims)
+    return cast(sum(widened(t), axes=axes, keepdims=keepdims), t.dtype)
 
 
 sum: General = reduction(

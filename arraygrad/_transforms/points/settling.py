@@ -16,6 +16,7 @@ import numpy as np
 
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.thresholds import Watch
+from arraygrad._concurrency import recovering
 from arraygrad._core.value import Slopes, Value, device_of, stop_gradient
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.rehearsal import CannotRehearse
@@ -36,6 +37,7 @@ from arraygrad._transforms.points.verdicts import Verdict, Verdicts, current_sur
 _verdicts = Verdicts()
 
 
+@recovering
 def settled(flat: FlatFunction, compute: Compute) -> tuple[Sequence[Value], Slopes]:
     """``compute(flat)``, with the true derivatives at a special point."""
     with Watch() as watch:
@@ -43,6 +45,7 @@ def settled(flat: FlatFunction, compute: Compute) -> tuple[Sequence[Value], Slop
     return outputs, _mended(flat, compute, outputs, slopes, watch)
 
 
+@recovering
 def settled_pullback(flat: FlatFunction) -> tuple[Sequence[Value], Callable[[Slopes], Slopes]]:
     """As `settled`, for the results of `flat` and a pullback that may be called many times."""
     with Watch() as watch:
@@ -51,6 +54,7 @@ def settled_pullback(flat: FlatFunction) -> tuple[Sequence[Value], Callable[[Slo
         flat = copy.copy(flat)
         flat.primals = list(map(own_copy, flat.primals))
 
+    @recovering
     def pullback(seeds: Slopes) -> Slopes:
         def compute(run: FlatFunction) -> tuple[Sequence[Value], Slopes]:
             results, pull_nearby = linearize(run, run.primals)

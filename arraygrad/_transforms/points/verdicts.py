@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Hashable, Iterable
-from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from arraygrad._concurrency import PerThread
 
 #: Below this many values at thresholds, a look is quick enough to take at every tie that moves.
 _HEAVY = 1000
@@ -61,7 +62,7 @@ class Verdicts:
         self._streaks[ties.place] = self._streaks.get(ties.place, 0) + 1 if is_harmless else 0
 
 
-_survey: ContextVar[Survey | None] = ContextVar("survey", default=None)
+_survey: PerThread[Survey | None] = PerThread("survey", None)
 current_survey = _survey.get
 
 

@@ -1,7 +1,6 @@
 """Running a graph on Dask: each run of elementwise operations is one compiled task per block."""
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from dask.base import tokenize
 
 from arraygrad._compiler.targets.llvm import target as llvm
+from arraygrad._core.forking import no_fork
 from arraygrad._core.threads import single_threaded
 from arraygrad._core.traits import Form
 from arraygrad._core.value import Buffer, Spec, Value
@@ -20,9 +20,6 @@ from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.fitting import full
 from arraygrad._ops.shapes import copy
-
-# One thread compiles while the others, which mostly want the same kernel, wait.
-_compiling = threading.Lock()
 
 
 class BlockKernel:
@@ -56,7 +53,7 @@ class BlockKernel:
         return values[-1:]
 
     def __call__(self, *blocks: Any) -> Any:
-        with _compiling:
+        with no_fork:  # One thread compiles while the others, which mostly want the same, wait.
             compiled = _compiled(self, tuple(Spec(block.shape, block.dtype) for block in blocks))
         with single_threaded():  # Dask already runs a task on each core.
             return np.asarray(compiled(*blocks)[0])

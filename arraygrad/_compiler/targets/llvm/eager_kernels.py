@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._core import large
 from arraygrad._core.value import PRIMITIVES, DType, Shape
 from arraygrad._devices.numpy_backend import CPU
@@ -23,6 +24,8 @@ from arraygrad._ops.kinds import kind_of
 _PATIENCE = 1 << 22
 _ADD_IN_PLACE = "+="
 
+_has_machine_code = True
+
 
 class _Candidate:
     """An operation on certain operands, each ``(stored shape, dtype, window or None)``."""
@@ -30,14 +33,24 @@ class _Candidate:
     def __init__(self, name: str, shape: Shape, operands: tuple[Any, ...]) -> None:
         self._name, self._shape, self._operands = name, shape, operands
         self._elements = 0
+        self._kernel: Callable[..., Sequence[Any]] | None = None
 
-    def has_recurred(self) -> bool:
+    def _has_recurred(self) -> bool:
         """Count one more use, and say whether they are enough to repay compiling."""
         self._elements += math.prod(self._shape)
         return self._elements > _PATIENCE
 
-    @functools.cached_property
-    def run(self) -> Callable[..., Sequence[Any]]:
+    def kernel(self) -> Callable[..., Sequence[Any]] | None:
+        """For one more use, the kernel; None while NumPy is to do the work."""
+        global _has_machine_code
+        if self._kernel is None and _has_machine_code and self._has_recurred():
+            try:
+                self._kernel = self._compiled()
+            except NoMachineCodeError:
+                _has_machine_code = False
+        return self._kernel
+
+    def _compiled(self) -> Callable[..., Sequence[Any]]:
         from arraygrad._compiler.targets.llvm.target import compile_graph
 
         build = Builder()
@@ -95,10 +108,9 @@ def run_kernel(name: str, args: Sequence[Any]) -> Any:
             return None
         arrays.append(found[0])
         operands.append((found[0].shape, dtype, found[1]))
-    candidate = _candidate(name, result.shape, tuple(operands))
-    if not candidate.has_recurred():
+    if (kernel := _candidate(name, result.shape, tuple(operands)).kernel()) is None:
         return None
-    out, *checks = candidate.run(*arrays)
+    out, *checks = kernel(*arrays)
     return out if all(checks) else None
 
 
@@ -110,8 +122,7 @@ def add_with_kernel(target: Any, value: Any) -> bool:
     if 2 * target.size < into[0].size or not (into[0].flags.aligned and target.dtype.isnative):
         return False
     operands = tuple((array.shape, array.dtype, window) for array, window in (into, addend))
-    candidate = _candidate(_ADD_IN_PLACE, target.shape, operands)
-    if not candidate.has_recurred():
+    if (kernel := _candidate(_ADD_IN_PLACE, target.shape, operands).kernel()) is None:
         return False
-    candidate.run(into[0], addend[0], out=into[0])
+    kernel(into[0], addend[0], out=into[0])
     return True
