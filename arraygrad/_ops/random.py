@@ -93,7 +93,7 @@ def mapping_levels(stream: Stream) -> list[Any]:
     """The running vmaps whose examples each get their own draw, the outermost first."""
     trace = current_trace()
     floor = max(stream.born, 0 if trace is None else trace.rank)
-    mapping = (level for level in running_levels() if getattr(level, "examples", None) is not None)
+    mapping = (level for level in running_levels() if type(getattr(level, "examples", None)) is int)
     return sorted((level for level in mapping if level.rank > floor), key=lambda level: level.rank)
 
 

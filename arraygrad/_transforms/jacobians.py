@@ -3,132 +3,174 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.transposing import LinearTape
-from arraygrad._core.value import Slopes, Value, device_of, is_complex, is_inexact, real_dtype
+from arraygrad._core.pins import Trust
+from arraygrad._core.value import (
+    Shaped,
+    Slopes,
+    Value,
+    device_of,
+    is_complex,
+    is_inexact,
+    real_dtype,
+)
 from arraygrad._errors import GradientLostError, NotDifferentiableError
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.fitting import cast, full, zeros_like
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.shapes import constant, move_axis, reshaped
-from arraygrad._transforms.boundary import Argnums, FlatFunction, Function, Transformed, own_copy
+from arraygrad._transforms.boundary import Argnums, FlatFunction, Function, Transformed
+from arraygrad._transforms.directions import Directions, Seed, images_under
+from arraygrad._transforms.flat import Like, likes, picked, present
+from arraygrad._transforms.holomorphic import (
+    no_single_derivative,
+    probe,
+    require_complex,
+    require_complex_linear,
+)
+from arraygrad._transforms.linear_maps import Map
 
-#: A linear map between lists of values in which None is zero.
-_Map: TypeAlias = Callable[[Slopes], Slopes]
 #: ``blocks[i][j]`` is the derivative of result i in argument j, as a matrix, or None for zero.
 _Blocks: TypeAlias = list[list[Value | None]]
+#: The function's outputs, and the blocks of its results.
+_Found: TypeAlias = tuple[list[Value], _Blocks]
+#: Forward mode keeps none of the function's intermediate values for so many input elements.
+_WITHOUT_TAPE = 32
 
 
-def _images(apply: _Map, sources: Sequence[Value], turn: complex) -> _Blocks:
-    """For each source, what `apply` makes of its unit vectors, as the rows of matrices.
+class _UnitVectors:
+    """Those of all `sources`. A complex one has a second set, multiplied by `turn`.
 
-    A complex source has two sets of them, the second multiplied by `turn`.
+    For a `holomorphic` function, one last direction takes the place of those sets, as a check.
     """
-    sizes = [source.size * (1 + is_complex(source)) * is_inexact(source) for source in sources]
-    count = sum(sizes)
-    starts = [0, *itertools.accumulate(sizes)]
-    bases = []
-    for source, start in zip(sources, starts):
-        basis = np.eye(count, source.size, -start, source.dtype)
-        if is_complex(source):
-            basis += turn * np.eye(count, source.size, -start - source.size)
-        bases.append(constant(basis.reshape(count, *source.shape), like=source))
-    present: list[bool] = []
 
-    def one_direction(*seeds: Value) -> list[Value]:
-        results = apply([seed if is_inexact(seed) else None for seed in seeds])
-        present[:] = [result is not None for result in results]
-        return [result for result in results if result is not None]
+    def __init__(self, sources: Sequence[Value], turn: complex, holomorphic: bool) -> None:
+        self._like, self._turn, self._holomorphic = likes(sources), turn, holomorphic
+        sizes = [s.size * is_inexact(s) * (1 + self._is_paired(s)) for s in sources]
+        *self._starts, count = 0, *itertools.accumulate(sizes)
+        self.count = count + holomorphic
 
-    if count == 1:
-        seeds = [reshaped(basis, basis.shape[1:]) for basis in bases]
-        stacked = iter([reshaped(r, (1, *r.shape)) for r in one_direction(*seeds)])
-    else:
-        stacked = iter(map_batch(one_direction, bases, [True] * len(bases), "jacobian"))
-    images = [next(stacked) if flag else None for flag in present]
+    def _is_paired(self, source: Shaped) -> bool:
+        return source.dtype.kind == "c" and not self._holomorphic
+
+    def _seed(self, like: Like, start: int) -> Seed:
+        labels = start + np.arange(math.prod(like.shape)).reshape(like.shape)
+        terms: list[tuple[Any, Any]] = [(np.asarray(labels), None)]
+        if self._holomorphic:
+            terms.append((np.full(like.shape, self.count - 1), probe(labels)))
+        elif self._is_paired(like):
+            terms.append((np.asarray(labels + labels.size), self._turn))
+        return Seed(like, terms)
+
+    def seeds(self) -> list[Seed | None]:
+        pairs = zip(self._like, self._starts)
+        return [self._seed(like, start) if is_inexact(like) else None for like, start in pairs]
+
+    def _rows(self, matrix: Value | None, like: Like, start: int) -> Value | None:
+        if matrix is None or not is_inexact(like):
+            return None
+        size = math.prod(like.shape)
+        rows = take_slice(matrix, 0, slice(start, start + size))
+        if not self._is_paired(like):
+            return rows
+        if is_complex(matrix):
+            raise no_single_derivative()
+        return rows + 1j * take_slice(matrix, 0, slice(start + size, start + 2 * size))
+
+    def split(self, images: Slopes) -> _Blocks:
+        """For each source and each of `images`, the rows that belong to that source."""
+        matrices = [
+            None if image is None else reshaped(image, (self.count, math.prod(image.shape[1:])))
+            for image in images
+        ]
+        if self._holomorphic:
+            for matrix in picked(matrices, present(matrices)):
+                require_complex_linear(matrix)
+        return [
+            [self._rows(matrix, like, start) for matrix in matrices]
+            for like, start in zip(self._like, self._starts)
+        ]
+
+    def under(self, apply: Map) -> _Blocks:
+        return self.split(images_under(apply, self.seeds(), self.count, "jacobian"))
+
+
+def _from_columns(columns: _Blocks, results: int) -> _Blocks:
     return [
-        [_rows(image, source, start) for image in images] for source, start in zip(sources, starts)
+        [None if (block := column[k]) is None else move_axis(block, 0, 1) for column in columns]
+        for k in range(results)
     ]
 
 
-def _rows(image: Value | None, source: Value, start: int) -> Value | None:
-    if image is None or not is_inexact(source):
-        return None
-    size = source.size
-    image = reshaped(image, (image.shape[0], math.prod(image.shape[1:])))
-    rows = take_slice(image, 0, slice(start, start + size))
-    if not is_complex(source):
-        return rows
-    if is_complex(image):
-        raise TypeError(
-            "a complex result has no single derivative in a complex argument. Pass the real and "
-            "imaginary parts as real arrays, or use ag.jvp or ag.vjp."
-        )
-    return rows + 1j * take_slice(image, 0, slice(start + size, start + 2 * size))
-
-
-def _by_columns(apply: _Map, primals: Sequence[Value]) -> _Blocks:
-    columns = _images(apply, primals, 1j)
-    return [[None if c is None else move_axis(c, 0, 1) for c in row] for row in zip(*columns)]
-
-
-def _by_rows(pullback: _Map, outputs: Sequence[Value], primals: Sequence[Value]) -> _Blocks:
-    return [
-        [conjugate(b) if b is not None and is_complex(p) else b for b, p in zip(row, primals)]
-        for row in _images(pullback, outputs, -1j)
-    ]
-
-
-def _transposed(pullback: _Map, outputs: Sequence[Value]) -> _Map:
+def _transposed(pullback: Map, outputs: Sequence[Value]) -> Map:
     """The pushforward, as the pullback of the pullback, so that the function runs only once."""
-    present: list[bool] = []
+    spots: list[int] = []
 
     def pull(*seeds: Value) -> list[Value]:
-        results = pullback(seeds)
-        present[:] = [result is not None for result in results]
-        return [result for result in results if result is not None]
+        results = pullback([seed if is_inexact(seed) else None for seed in seeds])
+        spots[:] = present(results)
+        return picked(results, spots)
 
     tape = LinearTape("jacobian", "cotangent", optional=True)
     push = linearize(pull, list(map(zeros_like, outputs)), tape)[1]
     if tape.has_reports:  # As by rows, a repeated eigenvalue must not pass in silence.
         ramps = (np.linspace(1, 2, o.size, dtype=o.dtype).reshape(o.shape) for o in outputs)
-        pullback([constant(ramp, like=out) for ramp, out in zip(ramps, outputs)])
-    return lambda tangents: push([t for t, flag in zip(tangents, present) if flag])
+        pullback([constant(r, like=o) if is_inexact(o) else None for r, o in zip(ramps, outputs)])
+    return lambda tangents: push(picked(tangents, spots))
 
 
-def _jacobian(f: Function, args: Any, kwargs: Any, argnums: Argnums, mode: str) -> Any:
-    flat = FlatFunction(f, args, kwargs, argnums, "jacobian")
-    primals = flat.primals
-    outputs: list[Value] = []
-    blocks = None
+def _forward(flat: FlatFunction, primals: Sequence[Value], holomorphic: bool) -> _Found:
+    units = _UnitVectors(primals, 1j, holomorphic)
+    directions = Directions(units.seeds(), units.count, "jacobian", few=_WITHOUT_TAPE)
+    with directions.tangents() as tangents:
+        outputs, slopes = push_forward(flat, primals, tangents, "jacobian")
+        outputs = directions.common(outputs)
+        if holomorphic:
+            require_complex(outputs[: flat.count], "result")
+        columns = units.split(directions.images(slopes[: flat.count]))
+    return outputs, _from_columns(columns, flat.count)
+
+
+def _from_tape(
+    flat: FlatFunction, primals: Sequence[Value], mode: str, holomorphic: bool
+) -> _Found:
+    outputs, pullback = linearize(flat, primals, "jacobian")
+    results = outputs[: flat.count]
+    if holomorphic:
+        require_complex(results, "result")
+    columns = _UnitVectors(primals, 1j, holomorphic)
+    rows = _UnitVectors(results, -1j, holomorphic)
+    if mode == "auto" and rows.count > 2 * columns.count:
+        # Hooks, and custom rules that are not evidently linear, still work by rows.
+        with contextlib.suppress(GradientLostError, NotDifferentiableError):
+            return outputs, _from_columns(columns.under(_transposed(pullback, results)), flat.count)
+    blocks = rows.under(pullback)
+    if not holomorphic:
+        blocks = [
+            [conjugate(b) if b is not None and is_complex(p) else b for b, p in zip(row, primals)]
+            for row in blocks
+        ]
+    return outputs, blocks
+
+
+def _dense(
+    flat: FlatFunction, primals: Sequence[Value], mode: str, holomorphic: bool
+) -> tuple[list[Value], list[Value]]:
+    """The outputs, and the blocks of the Jacobian, row by row."""
     if mode == "forward":
-
-        def push(tangents: Slopes) -> Slopes:
-            outputs[:], slopes = push_forward(flat, primals, tangents, "jacobian")
-            return slopes
-
-        blocks = _by_columns(push, primals)
+        outputs, blocks = _forward(flat, primals, holomorphic)
     else:
-        outputs, pullback = linearize(flat, primals, "jacobian")
-        tall = sum(o.size for o in outputs) > 2 * sum(p.size for p in primals)
-        if mode == "auto" and tall and all(v.dtype.kind == "f" for v in (*outputs, *primals)):
-            # Hooks, and custom rules that are not evidently linear, still work by rows.
-            with contextlib.suppress(GradientLostError, NotDifferentiableError):
-                blocks = _by_columns(_transposed(pullback, outputs), primals)
-        if blocks is None:
-            blocks = _by_rows(pullback, outputs, primals)
-    rows = [
-        flat.like_arguments(flat.deliver([_block(b, out, p) for b, p in zip(row, primals)]))
-        for row, out in zip(blocks, outputs)
+        outputs, blocks = _from_tape(flat, primals, mode, holomorphic)
+    return outputs, [
+        _block(b, out, p) for row, out in zip(blocks, outputs) for b, p in zip(row, primals)
     ]
-    return flat.structure.unflatten(rows)
 
 
 def _block(matrix: Value | None, out: Value, primal: Value) -> Value:
@@ -138,16 +180,45 @@ def _block(matrix: Value | None, out: Value, primal: Value) -> Value:
         dtype = np.promote_types(real_dtype(dtype), np.complex64)
     if matrix is None:
         return full(shape, 0, dtype, device_of(primal))
-    return own_copy(cast(reshaped(matrix, shape), dtype))
+    return cast(reshaped(matrix, shape), dtype)
+
+
+def _jacobian(
+    f: Function,
+    args: Any,
+    kwargs: Any,
+    argnums: Argnums,
+    mode: str,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Any:
+    flat = FlatFunction(f, args, kwargs, argnums, "jacobian", has_aux)
+    if holomorphic:
+        require_complex(flat.primals, "argument")
+    with Trust():  # What is saved is used before the caller can write to it.
+        outputs, blocks = _dense(flat, flat.primals, mode, holomorphic)
+    blocks, width = flat.deliver(blocks), len(flat.primals)
+    rows = (blocks[k * width : (k + 1) * width] for k in range(flat.count))
+    jacobian = flat.structure.unflatten(map(flat.like_arguments, rows))
+    return (jacobian, flat.aux(outputs)) if has_aux else jacobian
 
 
 def jacobian(
-    f: Function, argnums: Argnums = 0, mode: Literal["auto", "forward", "reverse"] = "auto"
+    f: Function,
+    argnums: Argnums = 0,
+    mode: Literal["auto", "forward", "reverse"] = "auto",
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
 ) -> Function:
     """The function for the Jacobian of `f`, shaped ``out.shape + in.shape``.
 
-    Forward mode costs a pass for each input element and keeps no tape; reverse mode costs one for
-    each output element. ``"auto"`` takes the smaller number of passes.
+    Parameters
+    ----------
+    mode : forward mode costs a pass for each input element, and reverse mode one for each output
+        element. ``"auto"`` takes the smaller number. Passes run in chunks of bounded memory.
+    has_aux : `f` returns ``(out, aux)``, and the new function ``(jacobian, aux)``.
+    holomorphic : `f` is a holomorphic function of complex arrays; give its complex derivative.
 
     >>> ag.jacobian(lambda x: x**2)(np.array([1.0, 2.0]))
     array([[2., 0.],
@@ -155,14 +226,19 @@ def jacobian(
     """
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
-    return Transformed(_jacobian, f, argnums, mode)
+    return Transformed(_jacobian, f, argnums, mode, has_aux, holomorphic)
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
+def hessian(
+    f: Function, argnums: Argnums = 0, *, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """The function for the Hessian of `f`, shaped ``out.shape + in.shape + in.shape``.
+
+    The options are those of `jacobian`.
 
     >>> ag.hessian(lambda x: x[0] * x[1])(np.ones(2))
     array([[0., 1.],
            [1., 0.]])
     """
-    return jacobian(jacobian(f, argnums, "reverse"), argnums, "forward")
+    inner = jacobian(f, argnums, has_aux=has_aux, holomorphic=holomorphic)
+    return jacobian(inner, argnums, "forward", has_aux=has_aux, holomorphic=holomorphic)

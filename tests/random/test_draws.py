@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._ops import random as ops
 from tests.support import assert_close
 
 host = ag.namespace(np)
@@ -238,7 +237,7 @@ def test_scan_under_vmap_draws_for_each_example(mapped):
 @pytest.mark.parametrize("backend", ["jax.numpy", "torch"])
 def test_accelerators_use_their_own_generator(backend, monkeypatch):
     xp = ag.namespace(pytest.importorskip(backend))
-    monkeypatch.setattr(ops, "is_on_host", lambda device: False)
+    monkeypatch.setattr(xp.zeros(1).device._backend, "is_on_host", lambda device: False)
     rng, twin = xp.random.default_rng(0), xp.random.default_rng(0)
     first, second = (np.asarray(rng.standard_normal(4000)) for _ in range(2))
     assert_close(twin.standard_normal(4000), first)
