@@ -142,7 +142,7 @@ class Directions(Batch):
         return out
 
     def common(self, values: Sequence[Value]) -> list[Value]:
-        """Results of the function, which a rule may have computed along with their tangents."""
+        """Results of the function, which are the same in all directions."""
         self._may_defer = False
         return [row(v.stacked, 0) if self.owns(v) else v for v in self._deferring.settled(values)]
 

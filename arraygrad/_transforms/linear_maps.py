@@ -31,7 +31,7 @@ class LinearMap:
     ) -> None:
         self.graph = graph
         self._constants = constants
-        #: The positions of the graph's outputs among all `count` results, of which the rest are zero.
+        #: Where the graph's outputs are among all `count` results. The others are zero.
         self.spots, self.count = spots, count
         self.sources = graph.inputs[: len(graph.inputs) - len(constants)]
         self.replay = Replay(graph, copy_outputs=False)
@@ -102,7 +102,7 @@ class Deferring(GraphLevel):
         return LinearMap(graph, [self._constants[node] for node in constants], spots, len(results))
 
     def settled(self, values: Sequence[Value]) -> list[Value]:
-        """Results of the function. A rule that computes them with their tangents records them too."""
+        """Results of the function, which a rule may have computed along with their tangents."""
         spots = [k for k, value in enumerate(values) if self.owns(value)]
         if not spots:
             return list(values)

@@ -2,16 +2,16 @@
 
 import dataclasses
 import functools
-import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
+
+from arraygrad._core.forking import no_fork
 
 #: An ``optree.PyTreeSpec``, whose own annotations take every tree for a homogeneous one.
 Structure: TypeAlias = Any
 
 _NAMESPACE = "arraygrad"
 _registered: set[type] = set()
-_lock = threading.Lock()
 
 
 def attribute_names(instance: Any) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ def _join_dataclass(kind: type, names: tuple[str, ...], values: Iterable[Any]) -
 def _register(kind: Any) -> None:
     import optree
 
-    with _lock:
+    with no_fork:
         if kind not in _registered:
             join: Any = functools.partial(_join_dataclass, kind)
             optree.register_pytree_node(kind, _split_dataclass, join, namespace=_NAMESPACE)

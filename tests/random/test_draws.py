@@ -154,10 +154,15 @@ class TestJit:
             found = [compiled(0.0) for _ in range(3)]
         assert_close(found, np.random.default_rng(0).random(3))
 
+    def test_a_branch_on_a_draw_draws_once(self):
+        rng = default_rng(0)
+        found = ag.jit(lambda x: rng.random() if rng.random() < 2 else x, strict=True)(0.0)
+        assert found == np.random.default_rng(0).random(2)[1]
+
     def test_falling_back_draws_once(self):
         rng = default_rng(0)
         with pytest.warns(ag.JitFallbackWarning):
-            found = ag.jit(lambda x: rng.random() if rng.random() < 2 else x)(0.0)
+            found = ag.jit(lambda x: f"{rng.random()}" and rng.random() + x)(0.0)
         assert found == np.random.default_rng(0).random(2)[1]
 
     def test_a_negative_scale_gives_nan(self):

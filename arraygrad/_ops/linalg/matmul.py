@@ -149,7 +149,7 @@ def _product(a: Value, b: Value, guards: Guards, in_any_order: bool) -> Value:
 
 
 def _summed_products(u: Value, v: Value, guards: Guards, shape: Shape) -> Value:
-    """``u.mT @ v`` for an operand of `shape`, which gets no product for each matrix that shares it."""
+    """``u.mT @ v`` for an operand of `shape`, with no product for each matrix that shares it."""
     if u.ndim > 2 and _gains_from_merging(u.shape[-2], shape[-2:], u.shape, v.shape):
         ndim = max(u.ndim, v.ndim)
         u, v = _with_axes(u, ndim), _with_axes(v, ndim)
