@@ -11,6 +11,7 @@ from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.shapes import constant
+from arraygrad._transforms.linear_maps import Map
 
 _ALTERNATIVES = "pass the real and imaginary parts as real arrays, or use ag.jvp or ag.vjp."
 
@@ -62,3 +63,14 @@ def require_complex_linear(images: Value) -> None:
         reductions.sum(x, axes=(0,), keepdims=False) for x in (terms, elementwise.abs(terms))
     )
     require_agreement(take_slice(images, 0, -1), expected, scale)
+
+
+def require_commuting(apply: Map, sources: Sequence[Value]) -> None:
+    """Refuse unless turning the argument of `apply` by a right angle turns its results alike."""
+    imaginary = [
+        constant(np.asarray(probe(np.arange(s.size)).reshape(s.shape), s.dtype), like=s)
+        for s in sources
+    ]
+    for turned, straight in zip(apply(imaginary), apply([x * -1j for x in imaginary])):
+        if turned is not None and straight is not None:
+            require_agreement(turned, straight * 1j, elementwise.abs(stop_gradient(straight)))

@@ -13,13 +13,13 @@ from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.transposing import LinearTape
 from arraygrad._core.pins import Trust
 from arraygrad._core.value import (
+    DType,
     Shaped,
     Slopes,
     Value,
     device_of,
     is_complex,
     is_inexact,
-    real_dtype,
 )
 from arraygrad._errors import GradientLostError, NotDifferentiableError
 from arraygrad._ops.elementwise import conjugate
@@ -32,10 +32,12 @@ from arraygrad._transforms.flat import Like, likes, picked, present
 from arraygrad._transforms.holomorphic import (
     no_single_derivative,
     probe,
+    require_commuting,
     require_complex,
     require_complex_linear,
 )
 from arraygrad._transforms.linear_maps import Map
+from arraygrad._transforms.sparse.jacobians import SparseJacobian
 
 #: ``blocks[i][j]`` is the derivative of result i in argument j, as a matrix, or None for zero.
 _Blocks: TypeAlias = list[list[Value | None]]
@@ -173,14 +175,34 @@ def _dense(
     ]
 
 
+def _dtype_of_block(out: Value, primal: Value) -> DType:
+    return np.promote_types(primal.dtype, np.complex64) if is_complex(out) else primal.dtype
+
+
 def _block(matrix: Value | None, out: Value, primal: Value) -> Value:
-    shape = (*out.shape, *primal.shape)
-    dtype = primal.dtype
-    if is_complex(out):
-        dtype = np.promote_types(real_dtype(dtype), np.complex64)
+    shape, dtype = (*out.shape, *primal.shape), _dtype_of_block(out, primal)
     if matrix is None:
         return full(shape, 0, dtype, device_of(primal))
     return cast(reshaped(matrix, shape), dtype)
+
+
+def _sparse(
+    flat: FlatFunction, mode: str, holomorphic: bool, sparse: SparseJacobian
+) -> tuple[list[Value], list[Any]]:
+    primals = flat.primals
+    if not holomorphic and any(map(is_complex, primals)):
+        raise TypeError(
+            "a sparse derivative needs real arguments, or holomorphic=True. Pass the real and "
+            "imaginary parts as real arrays."
+        )
+    outputs, pattern, entries, modes = sparse.entries(flat, primals, mode, lambda: flat.count)
+    results = outputs[: flat.count]
+    if holomorphic:
+        require_complex(results, "result")
+        require_commuting(modes(False), primals)
+    return outputs, pattern.blocks(
+        entries, [_dtype_of_block(o, p) for o in results for p in primals]
+    )
 
 
 def _jacobian(
@@ -191,16 +213,30 @@ def _jacobian(
     mode: str,
     has_aux: bool = False,
     holomorphic: bool = False,
+    sparse: SparseJacobian | None = None,
 ) -> Any:
     flat = FlatFunction(f, args, kwargs, argnums, "jacobian", has_aux)
     if holomorphic:
         require_complex(flat.primals, "argument")
     with Trust():  # What is saved is used before the caller can write to it.
-        outputs, blocks = _dense(flat, flat.primals, mode, holomorphic)
-    blocks, width = flat.deliver(blocks), len(flat.primals)
+        if sparse is None:
+            outputs, values = _dense(flat, flat.primals, mode, holomorphic)
+            blocks = flat.deliver(values)
+        else:
+            outputs, blocks = _sparse(flat, mode, holomorphic, sparse)
+    width = len(flat.primals)
     rows = (blocks[k * width : (k + 1) * width] for k in range(flat.count))
     jacobian = flat.structure.unflatten(map(flat.like_arguments, rows))
     return (jacobian, flat.aux(outputs)) if has_aux else jacobian
+
+
+def _patterns(f: Function, sparse: Any, purpose: str) -> SparseJacobian | None:
+    if not isinstance(sparse, bool | np.bool):
+        raise TypeError(
+            f"sparse must be True or False, not {type(sparse).__name__}. With True, {purpose} "
+            "finds the pattern itself."
+        )
+    return SparseJacobian.of(f, purpose) if sparse else None
 
 
 def jacobian(
@@ -210,6 +246,7 @@ def jacobian(
     *,
     has_aux: bool = False,
     holomorphic: bool = False,
+    sparse: bool = False,
 ) -> Function:
     """The function for the Jacobian of `f`, shaped ``out.shape + in.shape``.
 
@@ -219,6 +256,8 @@ def jacobian(
         element. ``"auto"`` takes the smaller number. Passes run in chunks of bounded memory.
     has_aux : `f` returns ``(out, aux)``, and the new function ``(jacobian, aux)``.
     holomorphic : `f` is a holomorphic function of complex arrays; give its complex derivative.
+    sparse : give a ``scipy.sparse.csr_array`` of shape ``(out.size, in.size)``. Its pattern is
+        found once, and one pass then gives all the columns, or rows, that do not overlap.
 
     >>> ag.jacobian(lambda x: x**2)(np.array([1.0, 2.0]))
     array([[2., 0.],
@@ -226,11 +265,17 @@ def jacobian(
     """
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
-    return Transformed(_jacobian, f, argnums, mode, has_aux, holomorphic)
+    patterns = _patterns(f, sparse, "jacobian")
+    return Transformed(_jacobian, f, argnums, mode, has_aux, holomorphic, patterns)
 
 
 def hessian(
-    f: Function, argnums: Argnums = 0, *, has_aux: bool = False, holomorphic: bool = False
+    f: Function,
+    argnums: Argnums = 0,
+    *,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    sparse: bool = False,
 ) -> Function:
     """The function for the Hessian of `f`, shaped ``out.shape + in.shape + in.shape``.
 
@@ -241,4 +286,5 @@ def hessian(
            [1., 0.]])
     """
     inner = jacobian(f, argnums, has_aux=has_aux, holomorphic=holomorphic)
-    return jacobian(inner, argnums, "forward", has_aux=has_aux, holomorphic=holomorphic)
+    patterns = _patterns(f, sparse, "hessian")
+    return Transformed(_jacobian, inner, argnums, "forward", has_aux, holomorphic, patterns)

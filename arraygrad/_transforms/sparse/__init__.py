@@ -1,0 +1,1 @@
+"""Sparse Jacobians: finding the pattern, colouring it, and taking one pass for each colour."""
