@@ -23,6 +23,7 @@ from arraygrad._core.value import (
     next_rank,
     running_levels,
 )
+from arraygrad._core.watches import note_generator
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 
@@ -76,6 +77,7 @@ class Law:
 def _sample(stream: Stream, law: Law) -> Value:
     if (trace := current_trace()) is not None:
         return trace.process(draw, (), {"stream": stream, "law": law})
+    note_generator(stream.source)
     if not observers:
         return law.sample(stream.source)
     bits = stream.source.bit_generator

@@ -12,6 +12,7 @@ from arraygrad._array.array import Array, borrow, wrap
 from arraygrad._array.numbers import number
 from arraygrad._array.operands import array_operand, is_array, stand_in_for
 from arraygrad._autograd.imperative import leave_scope
+from arraygrad._concurrency import recovering
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import copy_buffer, map_buffers
 from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, is_inexact, layers, unbox
@@ -20,13 +21,14 @@ from arraygrad._errors import GradientLostError
 from arraygrad._follow.running import call_followed
 from arraygrad._transforms import trees
 from arraygrad._transforms.arguments import with_own_classes
+from arraygrad._transforms.pickling import Decorating
 
 Function: TypeAlias = Callable[..., Any]
 Argnums: TypeAlias = int | Sequence[int]
 _PLAIN = frozenset({np.ndarray, float, Array})
 
 
-class Transformed:
+class Transformed(Decorating):
     """A function made by a transform: ``run(function, args, kwargs, *options)``.
 
     Unlike a closure it can be pickled, and it binds as a method as a function does.
@@ -46,14 +48,15 @@ class Transformed:
         self._function = function
         self._options = options
 
+    @recovering
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._run(self._function, args, kwargs, *self._options)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._run, self._function, *self._options)
+    def _arguments(self) -> tuple[Any, ...]:
+        return self._run, self._function, *self._options
 
     def __repr__(self) -> str:
         return f"<{self._run.__name__.strip('_')} of {self._function!r}>"
@@ -171,6 +174,11 @@ class FlatFunction:
             leaves, structure = trees.flatten(args[position])
             self.primals += [differentiable_value(leaf, caller, position) for leaf in leaves]
             self._structures.append(structure)
+
+    @property
+    def reaches(self) -> list[Any]:
+        """The function, and then all that it is given."""
+        return [self._function, *self._args, *self._kwargs.values()]
 
     def _nested(self, leaves: Sequence[Any]) -> list[Any]:
         remaining = iter(leaves)

@@ -21,6 +21,7 @@ from arraygrad._transforms.boundary import (
     holds_array,
     own_copy,
 )
+from arraygrad._transforms.points.settling import settled, settled_pullback
 
 
 def _gradients(cotangents: Sequence[Value | None], primals: Sequence[Value]) -> list[Value]:
@@ -44,7 +45,7 @@ def _value_and_grad(
 ) -> Any:
     flat = FlatFunction(f, args, kwargs, argnums, "grad", has_aux)
     with Trust():  # What is saved is used before the caller can write to it.
-        outputs, cotangents = _swept(flat)
+        outputs, cotangents = settled(flat, _swept)
     gradient = flat.like_arguments(flat.deliver(_gradients(cotangents, flat.primals)))
     if not with_value:
         return (gradient, flat.aux(outputs)) if has_aux else gradient
@@ -89,7 +90,7 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     (array([2., 6.]),)
     """
     flat = FlatFunction(f, primals, {}, range(len(primals)), "vjp", has_aux)
-    outputs, pull = linearize(flat, flat.primals)
+    outputs, pull = settled_pullback(flat)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         leaves = trees.leaves_like(cotangent, flat.structure, "cotangents")
@@ -117,7 +118,7 @@ def jvp(
     flat.raw = flat.raw and not holds_array(tangents)
     leaves = trees.leaves_like(tuple(tangents), trees.flatten(tuple(primals))[1], "tangents")
     directions = [own_copy(matching(t, p, "tangent")) for t, p in zip(leaves, flat.primals)]
-    outputs, found = push_forward(flat, flat.primals, directions)
+    outputs, found = settled(flat, lambda run: push_forward(run, run.primals, directions))
     slopes = [zeros_like(o) if s is None else s for s, o in zip(found[: flat.count], outputs)]
     return flat.result(outputs), flat.result(slopes), *([flat.aux(outputs)] if has_aux else [])
 

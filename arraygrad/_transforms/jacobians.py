@@ -20,6 +20,7 @@ from arraygrad._core.value import (
     device_of,
     is_complex,
     is_inexact,
+    to_host,
 )
 from arraygrad._errors import GradientLostError, NotDifferentiableError
 from arraygrad._ops.elementwise import conjugate
@@ -37,7 +38,8 @@ from arraygrad._transforms.holomorphic import (
     require_complex_linear,
 )
 from arraygrad._transforms.linear_maps import Map
-from arraygrad._transforms.sparse.jacobians import SparseJacobian
+from arraygrad._transforms.points.settling import settled
+from arraygrad._transforms.sparse.jacobians import Pattern, SparseJacobian
 
 #: ``blocks[i][j]`` is the derivative of result i in argument j, as a matrix, or None for zero.
 _Blocks: TypeAlias = list[list[Value | None]]
@@ -128,11 +130,11 @@ def _transposed(pullback: Map, outputs: Sequence[Value]) -> Map:
     return lambda tangents: push(picked(tangents, spots))
 
 
-def _forward(flat: FlatFunction, primals: Sequence[Value], holomorphic: bool) -> _Found:
-    units = _UnitVectors(primals, 1j, holomorphic)
+def _forward(flat: FlatFunction, holomorphic: bool) -> _Found:
+    units = _UnitVectors(flat.primals, 1j, holomorphic)
     directions = Directions(units.seeds(), units.count, "jacobian", few=_WITHOUT_TAPE)
     with directions.tangents() as tangents:
-        outputs, slopes = push_forward(flat, primals, tangents, "jacobian")
+        outputs, slopes = push_forward(flat, flat.primals, tangents, "jacobian")
         outputs = directions.common(outputs)
         if holomorphic:
             require_complex(outputs[: flat.count], "result")
@@ -140,9 +142,8 @@ def _forward(flat: FlatFunction, primals: Sequence[Value], holomorphic: bool) ->
     return outputs, _from_columns(columns, flat.count)
 
 
-def _from_tape(
-    flat: FlatFunction, primals: Sequence[Value], mode: str, holomorphic: bool
-) -> _Found:
+def _from_tape(flat: FlatFunction, mode: str, holomorphic: bool) -> _Found:
+    primals = flat.primals
     outputs, pullback = linearize(flat, primals, "jacobian")
     results = outputs[: flat.count]
     if holomorphic:
@@ -162,14 +163,13 @@ def _from_tape(
     return outputs, blocks
 
 
-def _dense(
-    flat: FlatFunction, primals: Sequence[Value], mode: str, holomorphic: bool
-) -> tuple[list[Value], list[Value]]:
+def _dense(flat: FlatFunction, mode: str, holomorphic: bool) -> tuple[list[Value], list[Value]]:
     """The outputs, and the blocks of the Jacobian, row by row."""
+    primals = flat.primals
     if mode == "forward":
-        outputs, blocks = _forward(flat, primals, holomorphic)
+        outputs, blocks = _forward(flat, holomorphic)
     else:
-        outputs, blocks = _from_tape(flat, primals, mode, holomorphic)
+        outputs, blocks = _from_tape(flat, mode, holomorphic)
     return outputs, [
         _block(b, out, p) for row, out in zip(blocks, outputs) for b, p in zip(row, primals)
     ]
@@ -188,18 +188,34 @@ def _block(matrix: Value | None, out: Value, primal: Value) -> Value:
 
 def _sparse(
     flat: FlatFunction, mode: str, holomorphic: bool, sparse: SparseJacobian
-) -> tuple[list[Value], list[Any]]:
+) -> tuple[Sequence[Value], list[Any]]:
     primals = flat.primals
     if not holomorphic and any(map(is_complex, primals)):
         raise TypeError(
             "a sparse derivative needs real arguments, or holomorphic=True. Pass the real and "
             "imaginary parts as real arrays."
         )
-    outputs, pattern, entries, modes = sparse.entries(flat, primals, mode, lambda: flat.count)
-    results = outputs[: flat.count]
-    if holomorphic:
-        require_complex(results, "result")
-        require_commuting(modes(False), primals)
+    patterns: list[Pattern] = []
+
+    def compute(run: FlatFunction) -> tuple[list[Value], Slopes]:
+        outputs, pattern, entries, modes = sparse.entries(run, run.primals, mode, lambda: run.count)
+        if holomorphic:
+            require_complex(outputs[: run.count], "result")
+            require_commuting(modes(False), run.primals)
+        patterns.append(pattern)  # Nearby, a function may take a branch with another pattern.
+        return outputs, patterns[0].layout.take_from(pattern.layout, entries)
+
+    outputs, slopes = settled(flat, compute)
+    (entries, outside), pattern, results = (
+        picked(slopes, (0, 1)),
+        patterns[0],
+        outputs[: flat.count],
+    )
+    if len(patterns) > 1 and to_host(outside, "a sparse derivative"):
+        raise NotDifferentiableError(
+            "a tracked value sits exactly on a threshold, where the branch that it takes lacks "
+            "entries of the derivative. Move the inputs off it, or leave out sparse=True."
+        )
     return outputs, pattern.blocks(
         entries, [_dtype_of_block(o, p) for o in results for p in primals]
     )
@@ -220,8 +236,8 @@ def _jacobian(
         require_complex(flat.primals, "argument")
     with Trust():  # What is saved is used before the caller can write to it.
         if sparse is None:
-            outputs, values = _dense(flat, flat.primals, mode, holomorphic)
-            blocks = flat.deliver(values)
+            outputs, values = settled(flat, lambda run: _dense(run, mode, holomorphic))
+            blocks = flat.deliver(picked(values, present(values)))
         else:
             outputs, blocks = _sparse(flat, mode, holomorphic, sparse)
     width = len(flat.primals)

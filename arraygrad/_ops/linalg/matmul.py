@@ -18,7 +18,7 @@ from arraygrad._ops.guarded import has_nan
 from arraygrad._ops.kinds import broadcast_shapes
 from arraygrad._ops.shapes import inverse_permutation, permuted, reshaped, transposed
 
-#: For each operand, whether it is a tangent or cotangent, whose zeros discard infinity and NaN.
+#: For each operand, whether it is a tangent or cotangent. If one is, zeros discard infinity and NaN.
 Guards = tuple[int, int]
 #: In place of True, for an operand that holds many tangents, each with zeros of its own.
 _SIDE_BY_SIDE = 2
@@ -29,38 +29,33 @@ _UNROLLED = 64
 _FEW_ROWS = 32
 
 
-def _discarding(xp: Any, a: Any, b: Any, guards: Guards) -> Any:
-    """The product without the entries that meet nothing but zeros of a guarded operand."""
-    left, right = a, b
-    if guards[0]:
-        unused = xp.matrix_transpose(xp.all(a == 0, axis=-2, keepdims=True))
-        right = xp.where(unused, xp.zeros_like(b), b)
-    if guards[1]:
-        unused = xp.matrix_transpose(xp.all(b == 0, axis=-1, keepdims=True))
-        left = xp.where(unused, xp.zeros_like(a), a)
+def _discarding(xp: Any, a: Any, b: Any) -> Any:
+    """The product without the entries that meet nothing but zeros."""
+    left = xp.where(xp.matrix_transpose(xp.all(b == 0, axis=-1, keepdims=True)), xp.zeros_like(a), a)
+    right = xp.where(xp.matrix_transpose(xp.all(a == 0, axis=-2, keepdims=True)), xp.zeros_like(b), b)
     return xp.matmul(left, right)
 
 
-def _discarding_by_rows(xp: Any, a: Any, b: Any, guards: Guards) -> Any:
+def _discarding_by_rows(xp: Any, a: Any, b: Any) -> Any:
     """As `_discarding`, for each row of `a`. What is not finite becomes NaN where it is met."""
     is_bad = ~xp.isfinite(b)
-    clean = _discarding(xp, a, xp.where(is_bad, xp.zeros_like(b), b), (False, guards[1]))
+    clean = _discarding(xp, a, xp.where(is_bad, xp.zeros_like(b), b))
     bad_rows = xp.matrix_transpose(xp.any(is_bad, axis=-1, keepdims=True))
     meets = xp.any((a != 0) & bad_rows, axis=-1, keepdims=True)
     is_spoilt = meets & xp.any(is_bad, axis=-2, keepdims=True)
     return xp.where(is_spoilt, xp.full_like(clean, math.nan), clean)
 
 
-def _without_nan_from_zeros(a: Any, b: Any, guards: Guards) -> Any:
-    """The product in which no zero of a guarded operand makes a NaN."""
+def _without_nan_from_zeros(a: Any, b: Any) -> Any:
+    """The product in which no zero makes a NaN."""
     bad_left, bad_right = ~np.isfinite(a), ~np.isfinite(b)
     clean = np.where(bad_left, 0, a) @ np.where(bad_right, 0, b)
 
     def count(x: Any, y: Any) -> Any:
         return x.astype(np.float32) @ y.astype(np.float32)
 
-    met = count((a != 0) | (not guards[0]), bad_right) + count(bad_left, (b != 0) | (not guards[1]))
-    spoilt = _discarding(np, a, b, guards)
+    met = count(a != 0, bad_right) + count(bad_left, b != 0)
+    spoilt = _discarding(np, a, b)
     if a.dtype.kind == "f":  # Infinite terms that agree in sign add up to infinity.
         signs = count(np.sign(np.nan_to_num(a)), np.isinf(b) * np.sign(np.nan_to_num(b)))
         signs += count(np.isinf(a) * np.sign(np.nan_to_num(a)), np.sign(np.nan_to_num(b)))
@@ -79,7 +74,7 @@ def _numpy_matmul(a: Any, b: Any, *, guards: Guards, out: Any = None) -> Any:
         left, right = (np.ascontiguousarray(m) if 0 in m.strides[-2:] else m for m in (a, b))
         result = np.matmul(left, right, out=out)
     if (guards[0] or guards[1]) and has_nan(result):
-        result[...] = _without_nan_from_zeros(a, b, guards)
+        result[...] = _without_nan_from_zeros(a, b)
     return result
 
 
@@ -87,7 +82,9 @@ def _portable_matmul(backend: Backend, a: Any, b: Any, *, guards: Guards) -> Any
     xp = backend.xp
     if backend.numpy_dtype(a.dtype).kind == "b":
         return xp.matmul(xp.astype(a, xp.float32), xp.astype(b, xp.float32)) > 0
-    return (_discarding_by_rows if guards[0] == _SIDE_BY_SIDE else _discarding)(xp, a, b, guards)
+    if not any(guards):
+        return xp.matmul(a, b)
+    return (_discarding_by_rows if guards[0] == _SIDE_BY_SIDE else _discarding)(xp, a, b)
 
 
 def _infer(a: Value, b: Value, *, guards: Guards) -> Spec:

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arraygrad._array.array import wrap
-from arraygrad._core.value import DType, Slopes, Tracer, Value, to_host
+from arraygrad._core.value import DType, Slopes, Tracer, Value, device_of, to_host
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.running import call_followed
+from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.fitting import cast, full
 from arraygrad._ops.indexing import gather
 from arraygrad._ops.joining import concat
@@ -88,6 +89,23 @@ class Layout(NamedTuple):
             data = wrap(to_device(entries, CPU))
             return call_followed(csr_array, (data, *indices), shape=self.shape)
         return csr_array((to_host(entries, "a sparse derivative"), *indices), shape=self.shape)
+
+    def _keys(self) -> Any:
+        rows = np.repeat(np.arange(self.shape[0]), np.diff(self.pointers))
+        return rows * self.shape[1] + self.indices
+
+    def take_from(self, other: Layout, entries: Value) -> tuple[Value, Value]:
+        """The `entries` of `other` in this layout, and the total size of those that do not fit."""
+        zero = full((), 0, entries.dtype, device_of(entries))
+        if other is self:
+            return entries, zero
+        own, given = self._keys(), other._keys()
+        positions = np.where(np.isin(own, given), np.searchsorted(given, own), len(given))
+        outside = elementwise.abs(_taken(entries, np.flatnonzero(~np.isin(given, own))))
+        return (
+            _taken(concat(entries, reshaped(zero, (1,)), axis=0), positions),
+            cast(reductions.sum(outside, axes=(0,), keepdims=False), entries.dtype),
+        )
 
 
 class Pattern:
@@ -192,8 +210,6 @@ class SparseJacobian:
     and zeros wherever the pattern counts on them. So it may be given any function at any point.
     """
 
-    _shared: weakref.WeakKeyDictionary[Any, dict[str, SparseJacobian]] = weakref.WeakKeyDictionary()
-
     def __init__(self) -> None:
         self._patterns: list[Pattern] = []
 
@@ -202,7 +218,7 @@ class SparseJacobian:
         """One for each plain function, since users transform that anew in each step of a loop."""
         if type(f) is not FunctionType:
             return cls()
-        return cls._shared.setdefault(f, {}).setdefault(purpose, cls())
+        return _shared.setdefault(f, {}).setdefault(purpose, cls())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SparseJacobian, ()
@@ -246,3 +262,6 @@ class SparseJacobian:
         """One SciPy sparse array. Past `max_entries` it raises `PatternTooDenseError`."""
         _, pattern, entries, _ = self.entries(function, primals, max_entries=max_entries)
         return pattern.layout.matrix(entries)
+
+
+_shared: weakref.WeakKeyDictionary[Any, dict[str, SparseJacobian]] = weakref.WeakKeyDictionary()

@@ -1,5 +1,6 @@
 """Recording a derivative with no sub-graphs, so that each of its steps and constants shows."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,28 +9,38 @@ from arraygrad._autograd.reverse import linearize
 from arraygrad._core.pins import Pin
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import Form
-from arraygrad._core.value import Params, Value, device_of, is_inexact
+from arraygrad._core.value import Params, Value, computed, device_of, is_inexact
 from arraygrad._graph.graph import Subgraph
 from arraygrad._graph.replay import Replay
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._transforms.boundary import own_copy
-from arraygrad._transforms.flat import Flat
+from arraygrad._transforms.flat import Flat, zeros
 from arraygrad._transforms.linear_maps import Deferring, LinearMap
 
+_PURPOSE = "finding the pattern of a sparse derivative"
 
-def _unrolled(body: Subgraph, args: Sequence[Value]) -> Sequence[Value]:
-    step, loop = Replay(body.graph), body.repetition
+
+def _is_true(flag: Value) -> bool:
+    return bool(computed(flag, _PURPOSE))
+
+
+def _unrolled(bodies: Sequence[Subgraph], args: Sequence[Value]) -> Sequence[Value]:
+    graph, loop = bodies[len(bodies) == 2 and not _is_true(args[0])]
+    step = Replay(graph)
     if loop is None:
         return step(*args)
-    sliced = loop.constants + loop.carries
-    carry, rows = args[loop.constants : sliced], {}
-    for k in range(loop.length)[:: -1 if loop.backwards else 1]:
-        outputs = step(
-            *args[: loop.constants], *carry, *(take_slice(x, 0, k) for x in args[sliced:])
-        )
-        carry, rows[k] = outputs[: loop.carries], outputs[loop.carries :]
-    return [*carry, *(stack(*column, axis=0) for column in zip(*map(rows.get, sorted(rows))))]
+    constants, carry, xs = loop.split(args)
+    count = int(computed(args[0], _PURPOSE)) if loop.counted else loop.length
+    steps = itertools.count() if count is None else range(count)[:: -1 if loop.backwards else 1]
+    rows = [list(map(zeros, graph.outputs[loop.carries :]))] * (loop.length or 0)
+    for k in steps:
+        if loop.conditional and not _is_true(carry[0]):
+            break
+        outputs = step(*constants, *carry, *(take_slice(x, 0, k) for x in xs))
+        carry = outputs[: loop.carries]
+        rows[k : k + 1] = [outputs[loop.carries :]]
+    return [*carry, *(stack(*column, axis=0) for column in zip(*rows))]
 
 
 class _Unrolling(Deferring):
@@ -41,11 +52,11 @@ class _Unrolling(Deferring):
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
         bodies = primitive.subgraphs(params) if primitive.traits.form is Form.BODY else ()
-        if len(bodies) != 1 or not bodies[0].takes_operands:
+        if not bodies or (bodies[0].repetition and bodies[0].repetition.length == 0):
             return super().process(primitive, args, params)
         was_inside, self._is_inside = self._is_inside, True
         try:
-            return tuple(_unrolled(bodies[0], args))
+            return tuple(_unrolled(bodies, args))
         finally:
             self._is_inside = was_inside
 
