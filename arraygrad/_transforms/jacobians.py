@@ -1,6 +1,7 @@
 """Whole Jacobians and Hessians, as batches of products."""
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -39,7 +40,8 @@ from arraygrad._transforms.holomorphic import (
 )
 from arraygrad._transforms.linear_maps import Map
 from arraygrad._transforms.points.settling import settled
-from arraygrad._transforms.sparse.jacobians import Pattern, SparseJacobian
+from arraygrad._transforms.sparse.jacobians import SparseJacobian
+from arraygrad._transforms.sparse.layout import Layout
 
 #: ``blocks[i][j]`` is the derivative of result i in argument j, as a matrix, or None for zero.
 _Blocks: TypeAlias = list[list[Value | None]]
@@ -195,30 +197,25 @@ def _sparse(
             "a sparse derivative needs real arguments, or holomorphic=True. Pass the real and "
             "imaginary parts as real arrays."
         )
-    patterns: list[Pattern] = []
+    layouts: list[Layout] = []
 
     def compute(run: FlatFunction) -> tuple[list[Value], Slopes]:
-        outputs, pattern, entries, modes = sparse.entries(run, run.primals, mode, lambda: run.count)
+        outputs, layout, entries, modes = sparse.entries(run, run.primals, mode, lambda: run.count)
         if holomorphic:
             require_complex(outputs[: run.count], "result")
             require_commuting(modes(False), run.primals)
-        patterns.append(pattern)  # Nearby, a function may take a branch with another pattern.
-        return outputs, patterns[0].layout.take_from(pattern.layout, entries)
+        layouts.append(layout)
+        return outputs, layouts[0].take_from(layout, entries)
 
-    outputs, slopes = settled(flat, compute)
-    (entries, outside), pattern, results = (
-        picked(slopes, (0, 1)),
-        patterns[0],
-        outputs[: flat.count],
-    )
-    if len(patterns) > 1 and to_host(outside, "a sparse derivative"):
-        raise NotDifferentiableError(
-            "a tracked value sits exactly on a threshold, where the branch that it takes lacks "
-            "entries of the derivative. Move the inputs off it, or leave out sparse=True."
-        )
-    return outputs, pattern.blocks(
-        entries, [_dtype_of_block(o, p) for o in results for p in primals]
-    )
+    while True:
+        outputs, slopes = settled(flat, compute)
+        entries, outside = picked(slopes, (0, 1))
+        if len(layouts) == 1 or not to_host(outside, "a sparse derivative"):
+            break
+        # The branch for this one point lacks entries that the function has all around it.
+        layouts[:] = [functools.reduce(Layout.joined, layouts)]
+    dtypes = [_dtype_of_block(out, p) for out in outputs[: flat.count] for p in primals]
+    return outputs, layouts[0].blocks(entries, dtypes)
 
 
 def _jacobian(

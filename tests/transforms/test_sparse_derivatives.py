@@ -111,15 +111,10 @@ def test_hessians():
     assert_close(found.toarray(), scipy.optimize.rosen_hess(X))
 
 
-def test_a_branch_for_one_point_is_mended_or_refused():
-    def f(x, blank):
-        return blank(x) if x[0] == 0 else x * x[0]
-
+def test_a_branch_for_one_point_gets_the_entries_of_its_surroundings():
     x = np.arange(4.0)
-    found = ag.jacobian(f, sparse=True)(x, lambda x: 0 * x * x[0])
+    found = ag.jacobian(lambda x: np.zeros(4) if x[0] == 0 else x * x[0], sparse=True)(x)
     assert_close(found.toarray(), np.outer(x, x == 0), atol=1e-6)
-    with pytest.raises(ag.NotDifferentiableError, match="threshold"):
-        ag.jacobian(f, sparse=True)(x, np.zeros_like)
 
 
 def pattern_of(jacobian):

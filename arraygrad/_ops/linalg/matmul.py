@@ -18,7 +18,7 @@ from arraygrad._ops.guarded import has_nan
 from arraygrad._ops.kinds import broadcast_shapes
 from arraygrad._ops.shapes import inverse_permutation, permuted, reshaped, transposed
 
-#: For each operand, whether it is a tangent or cotangent. If one is, zeros discard infinity and NaN.
+#: For each operand, whether it is a tangent or cotangent. If one is, zeros discard NaN and inf.
 Guards = tuple[int, int]
 #: In place of True, for an operand that holds many tangents, each with zeros of its own.
 _SIDE_BY_SIDE = 2
@@ -31,8 +31,12 @@ _FEW_ROWS = 32
 
 def _discarding(xp: Any, a: Any, b: Any) -> Any:
     """The product without the entries that meet nothing but zeros."""
-    left = xp.where(xp.matrix_transpose(xp.all(b == 0, axis=-1, keepdims=True)), xp.zeros_like(a), a)
-    right = xp.where(xp.matrix_transpose(xp.all(a == 0, axis=-2, keepdims=True)), xp.zeros_like(b), b)
+    left = xp.where(
+        xp.matrix_transpose(xp.all(b == 0, axis=-1, keepdims=True)), xp.zeros_like(a), a
+    )
+    right = xp.where(
+        xp.matrix_transpose(xp.all(a == 0, axis=-2, keepdims=True)), xp.zeros_like(b), b
+    )
     return xp.matmul(left, right)
 
 

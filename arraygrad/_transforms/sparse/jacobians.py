@@ -5,28 +5,24 @@ from __future__ import annotations
 import itertools
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from arraygrad._array.array import wrap
-from arraygrad._core.value import DType, Slopes, Tracer, Value, device_of, to_host
+from arraygrad._core.value import Slopes, Value
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import NotDifferentiableError
-from arraygrad._follow.running import call_followed
-from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.indexing import gather
 from arraygrad._ops.joining import concat
-from arraygrad._ops.shapes import constant, reshaped, to_device
+from arraygrad._ops.shapes import reshaped, to_device
 from arraygrad._transforms.directions import Seed, images_under
 from arraygrad._transforms.flat import Flat, Like, likes, replaced
 from arraygrad._transforms.linear_maps import LinearMap, Map
 from arraygrad._transforms.sparse import recording
 from arraygrad._transforms.sparse.colouring import coloured
 from arraygrad._transforms.sparse.dependence import Dependence, outline
+from arraygrad._transforms.sparse.layout import Layout, taken
 from arraygrad._transforms.sparse.readings import Readings
 from arraygrad._transforms.sparse.sets import TooDense
 
@@ -73,41 +69,6 @@ def _entries(
     )
 
 
-class Layout(NamedTuple):
-    """Where the entries of a matrix are, in compressed rows."""
-
-    shape: tuple[int, int]
-    indices: Any
-    pointers: Any
-
-    def matrix(self, entries: Value) -> Any:
-        """A SciPy sparse array, with index arrays of its own."""
-        from scipy.sparse import csr_array
-
-        indices = self.indices.copy(), self.pointers.copy()
-        if isinstance(entries, Tracer):
-            data = wrap(to_device(entries, CPU))
-            return call_followed(csr_array, (data, *indices), shape=self.shape)
-        return csr_array((to_host(entries, "a sparse derivative"), *indices), shape=self.shape)
-
-    def _keys(self) -> Any:
-        rows = np.repeat(np.arange(self.shape[0]), np.diff(self.pointers))
-        return rows * self.shape[1] + self.indices
-
-    def take_from(self, other: Layout, entries: Value) -> tuple[Value, Value]:
-        """The `entries` of `other` in this layout, and the total size of those that do not fit."""
-        zero = full((), 0, entries.dtype, device_of(entries))
-        if other is self:
-            return entries, zero
-        own, given = self._keys(), other._keys()
-        positions = np.where(np.isin(own, given), np.searchsorted(given, own), len(given))
-        outside = elementwise.abs(_taken(entries, np.flatnonzero(~np.isin(given, own))))
-        return (
-            _taken(concat(entries, reshaped(zero, (1,)), axis=0), positions),
-            cast(reductions.sum(outside, axes=(0,), keepdims=False), entries.dtype),
-        )
-
-
 class Pattern:
     """The entries of a Jacobian, and how to get them in few passes."""
 
@@ -125,35 +86,11 @@ class Pattern:
             order = np.argsort(rows, kind="stable")
             rows, columns = rows[order], columns[order]
         self.outline = derivative.outline
-        self._bounds = _bounds(results), _bounds(arguments)
-        shape = self._bounds[0][-1], self._bounds[1][-1]
+        self.layout = Layout(_bounds(results), _bounds(arguments), rows, columns)
         is_real = all(spec.dtype.kind != "c" for spec in results)
-        self.colouring = coloured(rows, columns, shape, has_pullback=is_real, prefers_rows=by_rows)
-        dtype = np.int32 if max(len(rows), *shape) < 2**31 else np.int64
-        pointers = np.searchsorted(rows, np.arange(shape[0] + 1))
-        self.layout = Layout(shape, columns.astype(dtype), pointers.astype(dtype))
-        self.size = len(rows)
-
-    @cached_property
-    def _blocks(self) -> list[tuple[Any, Layout]]:
-        """For each result and argument, which entries are theirs, and the layout of those."""
-        numbered = self.layout.matrix(np.arange(1, self.size + 1))
-        spans = itertools.product(*map(itertools.pairwise, self._bounds))
-        parts = (numbered[slice(*rows), slice(*columns)] for rows, columns in spans)
-        return [(part.data - 1, Layout(part.shape, part.indices, part.indptr)) for part in parts]
-
-    def blocks(self, entries: Value, dtypes: Sequence[DType]) -> list[Any]:
-        """A matrix for each result and argument, row by row."""
-        if len(dtypes) == 1:
-            return [self.layout.matrix(cast(entries, dtypes[0]))]
-        return [
-            layout.matrix(cast(_taken(entries, chosen), dtype))
-            for (chosen, layout), dtype in zip(self._blocks, dtypes)
-        ]
-
-
-def _taken(vector: Value, positions: Any) -> Value:
-    return gather(vector, constant(positions, like=vector), axis=0, checked=True)
+        self.colouring = coloured(
+            rows, columns, self.layout.shape, has_pullback=is_real, prefers_rows=by_rows
+        )
 
 
 class _Derivative:
@@ -198,7 +135,7 @@ class _Derivative:
                 parts.append(reshaped(matrix, (matrix.size,)))
         if not parts:
             return full((0,), 0, dtype, device)
-        return _taken(
+        return taken(
             concat(*parts, axis=0) if len(parts) > 1 else parts[0], pattern.colouring.positions
         )
 
@@ -227,7 +164,7 @@ class SparseJacobian:
         alike = [known for known in self._patterns if known.outline == derivative.outline]
         constants = derivative.linear.constants() if alike else []
         for known in alike:
-            if known.size <= limit and known.readings.hold_for(constants):
+            if known.layout.size <= limit and known.readings.hold_for(constants):
                 return known
         pattern = Pattern(derivative, alike[0].readings if alike else None, limit)
         self._patterns = [pattern, *self._patterns[: _KEPT - 1]]
@@ -240,8 +177,8 @@ class SparseJacobian:
         mode: str = "auto",
         count: Callable[[], int | None] = lambda: None,
         max_entries: int = MAX_ENTRIES,
-    ) -> tuple[list[Value], Pattern, Value, Callable[[bool], Map]]:
-        """The outputs, and for the first ``count()`` the pattern, its entries and both modes."""
+    ) -> tuple[list[Value], Layout, Value, Callable[[bool], Map]]:
+        """The outputs, and for the first ``count()`` the layout, its entries and both modes."""
         by_rows = mode == "reverse"
         if not by_rows:
             try:
@@ -254,14 +191,14 @@ class SparseJacobian:
             outputs, linear = recording.pullback(function, primals, count)
         derivative = _Derivative(linear, likes(outputs[: count()]), likes(primals), by_rows)
         pattern = self._pattern(derivative, max_entries)
-        return outputs, pattern, derivative.entries(pattern), derivative.mode
+        return outputs, pattern.layout, derivative.entries(pattern), derivative.mode
 
     def __call__(
         self, function: Flat, primals: Sequence[Value], max_entries: int = MAX_ENTRIES
     ) -> Any:
         """One SciPy sparse array. Past `max_entries` it raises `PatternTooDenseError`."""
-        _, pattern, entries, _ = self.entries(function, primals, max_entries=max_entries)
-        return pattern.layout.matrix(entries)
+        _, layout, entries, _ = self.entries(function, primals, max_entries=max_entries)
+        return layout.matrix(entries)
 
 
 _shared: weakref.WeakKeyDictionary[Any, dict[str, SparseJacobian]] = weakref.WeakKeyDictionary()
