@@ -35,13 +35,17 @@ def _torch(loss, inputs, compiled, device="cpu"):
     return call
 
 
-def _jax(loss, inputs):
+def _jax_task(run, inputs):
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    f = jax.jit(jax.value_and_grad(functools.partial(loss, jax.numpy)))
+    f = jax.jit(functools.partial(run, jax, jax.numpy))
     arrays = [jax.device_put(array) for array in inputs]
     return lambda: jax.block_until_ready(f(*arrays))
+
+
+def _jax(loss, inputs):
+    return _jax_task(lambda ad, xp, *x: ad.value_and_grad(functools.partial(loss, xp))(*x), inputs)
 
 
 def _autograd(loss, inputs):
@@ -62,6 +66,16 @@ LIBRARIES = {
     "jax.jit": ("jax", _jax),
     "torch.compile": ("torch", functools.partial(_torch, compiled=True)),
 }
+OURS = ("eager", "jit")
+
+
+def prepare_task(library, run, inputs):
+    """As an entry, for a `Task` and ``jit`` or ``jax.jit``."""
+    if library == "jax.jit":
+        return _jax_task(run, inputs)
+    import arraygrad as ag
+
+    return functools.partial(ag.jit(functools.partial(run, ag, np), strict=True), *inputs)
 
 
 def installed():

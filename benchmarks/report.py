@@ -4,19 +4,32 @@ import statistics
 
 import numpy as np
 
-from benchmarks.measure import Measurement
-from benchmarks.more_workloads import MORE_WORKLOADS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.kinds import BLAS as BLAS
+from benchmarks.kinds import FUSED as FUSED
+from benchmarks.kinds import KINDS
+from benchmarks.kinds import SMALL as SMALL
+from benchmarks.libraries import LIBRARIES, OURS
+from benchmarks.measure import FLOOR, Measurement
 
-SMALL, FUSED, BLAS = list(WORKLOADS)[:3], list(WORKLOADS)[3:9], list(WORKLOADS)[9:]
 EAGER_PEERS = ["PyTorch", "autograd"]
 PEERS = [*EAGER_PEERS, "jax.jit", "torch.compile"]
+
+
+def failures(results):
+    for name, row in results.items():
+        for library in OURS:
+            if isinstance(row.get(library), str):
+                yield f"{library} on {name}: {row[library]}"
 
 
 def disagreements(results):
     """Where a library's value or gradient differs from that of the first one measured."""
     for name, row in results.items():
-        measured = {library: m for library, m in row.items() if isinstance(m, Measurement)}
+        measured = {
+            library: m
+            for library, m in row.items()
+            if isinstance(m, Measurement) and library != FLOOR
+        }
         for library, found in list(measured.items())[1:]:
             reference = next(iter(measured.values()))
             tolerance = 1e-4 if reference.gradient.dtype == np.float32 else 1e-8
@@ -36,10 +49,12 @@ def _cell(measurement, field):
 
 
 def table(results, field):
-    libraries = list(next(iter(results.values())))
+    columns = [*LIBRARIES, *[FLOOR] * (field == "median_ms")]
+    libraries = [library for library in columns if any(library in row for row in results.values())]
     rows = [["Workload", *libraries], ["---", *["---:"] * len(libraries)]]
     rows += [
-        [name, *(_cell(row[lib], field) for lib in libraries)] for name, row in results.items()
+        [name, *(_cell(row.get(lib, ""), field) for lib in libraries)]
+        for name, row in results.items()
     ]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -56,34 +71,44 @@ def speedups(results, ours, others, names, field="median_ms"):
     return ratios
 
 
+def _mean_and_lowest(ratios):
+    if not ratios:
+        return ["", ""]
+    worst = min(ratios, key=ratios.get)
+    return [
+        _rounded(statistics.geometric_mean(ratios.values())),
+        f"{_rounded(ratios[worst])} ({worst})",
+    ]
+
+
 def summary(results):
-    more = list(MORE_WORKLOADS)
-    comparisons = [
-        ("jit against eager, without the BLAS rows", "jit", ["eager"], SMALL + FUSED),
-        ("jit against PyTorch, the first three", "jit", ["PyTorch"], SMALL),
-        ("jit against the best peer, rosenbrock to mixture", "jit", PEERS, FUSED),
-        ("jit against the best peer, the BLAS rows", "jit", PEERS, BLAS),
-        ("jit against the best peer, the further programs", "jit", PEERS, more),
-        ("jit against jax.jit, a tiny call", "jit", ["jax.jit"], ["tiny"]),
-        ("jit against jax.jit, first call", "jit", ["jax.jit"], [*WORKLOADS, *more], "first_ms"),
-        ("eager against PyTorch, the first three", "eager", ["PyTorch"], SMALL),
-        ("eager against the best eager peer, rosenbrock on", "eager", EAGER_PEERS, FUSED + BLAS),
-        ("eager against the best eager peer, the further programs", "eager", EAGER_PEERS, more),
-    ]  # fmt: skip
-    lines = ["| Times as fast | Geometric mean | Lowest |", "| --- | ---: | --- |"]
-    for title, *question in comparisons:
-        if ratios := speedups(results, *question):
-            worst = min(ratios, key=ratios.get)
-            mean = statistics.geometric_mean(ratios.values())
-            lines.append(f"| {title} | {_rounded(mean)} | {_rounded(ratios[worst])} ({worst}) |")
-    return "\n".join(lines)
+    """By kind of program, the geometric means: `jit` against any peer, and eager against eager."""
+    rows = [
+        [
+            "Kind of program",
+            "Programs",
+            "`jit`",
+            "Lowest",
+            "Eager",
+            "Lowest",
+            "First call against JAX",
+        ],
+        ["---", "---:", "---:", "---", "---:", "---", "---:"],
+    ]
+    for title, names, _ in KINDS.values():
+        if count := len(results.keys() & names):
+            compiled = _mean_and_lowest(speedups(results, "jit", PEERS, names))
+            eager = _mean_and_lowest(speedups(results, "eager", EAGER_PEERS, names))
+            first = _mean_and_lowest(speedups(results, "jit", ["jax.jit"], names, "first_ms"))[0]
+            rows.append([title, str(count), *compiled, *eager, first])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def chart(results, path):
     from matplotlib.figure import Figure
 
     names = [name for name in results if name != "tiny"]
-    figure = Figure(figsize=(9, 0.3 * len(names) + 1.2), layout="constrained")
+    figure = Figure(figsize=(9, 0.2 * len(names) + 1.2), layout="constrained")
     panels = [
         ("jit", PEERS, "jit against the best peer"),
         ("eager", EAGER_PEERS, "eager against the best eager peer"),

@@ -15,6 +15,16 @@ class Workload(NamedTuple):
     inputs: Callable[[np.random.Generator], tuple[np.ndarray, ...]]
 
 
+class Task(NamedTuple):
+    """A NumPy program that takes derivatives itself, of any kind.
+
+    `run` gets the module ``arraygrad`` or ``jax``, its NumPy and the inputs, and returns arrays.
+    """
+
+    run: Callable[..., tuple[Any, ...]]
+    inputs: Callable[[np.random.Generator], tuple[np.ndarray, ...]]
+
+
 def put(array, index, value):
     """`array[index] = value`, also for JAX's own immutable arrays."""
     if type(array).__module__.startswith("jax"):

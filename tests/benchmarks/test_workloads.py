@@ -8,18 +8,20 @@ import pytest
 import arraygrad as ag
 from benchmarks import report
 from benchmarks.__main__ import main
-from benchmarks.measure import ALL_WORKLOADS, Measurement
+from benchmarks.kinds import PROGRAMS
+from benchmarks.measure import Measurement
+from benchmarks.workloads import Workload
 
 
-@pytest.mark.parametrize("name", ALL_WORKLOADS)
+@pytest.mark.parametrize("name", [k for k, v in PROGRAMS.items() if type(v) is Workload])
 def test_value_and_gradient(name, maybe_jit):
-    loss, make_inputs = ALL_WORKLOADS[name]
+    loss, make_inputs = PROGRAMS[name]
     inputs = make_inputs(np.random.default_rng(0))
     value, gradient = maybe_jit(ag.value_and_grad(functools.partial(loss, ag.namespace(np))))(
         *inputs
     )
 
-    x, *constants = (array.astype(float) for array in inputs)
+    x, *constants = (a.astype(float) if a.dtype.kind == "f" else a for a in inputs)
     single = inputs[0].dtype == np.float32
     assert (gradient.shape, gradient.dtype) == (x.shape, inputs[0].dtype)
     assert value == pytest.approx(loss(np, x, *constants), rel=1e-5 if single else 1e-11)
@@ -33,7 +35,7 @@ def test_runner_prints_its_tables(capsys):
     assert main(["--workloads", "chain", "--libraries", "eager", "jit", "--seconds", "0"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("| chain |") == 3
-    assert "jit against eager" in printed
+    assert "| Many operations on tiny arrays | 1 |" in printed
 
 
 def test_disagreement_is_reported():
