@@ -62,6 +62,18 @@ def is_library_file(filename: str) -> bool:
     )
 
 
+def is_own_file(filename: str) -> bool:
+    return filename.startswith(_PACKAGE)
+
+
+def calling_line() -> tuple[str, int]:
+    """The innermost line on the stack that is outside arraygrad."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and is_own_file(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
 def user_line() -> tuple[str, int]:
     """The innermost line of the user's code on the stack, else the innermost outside arraygrad."""
     frame: FrameType | None = sys._getframe(1)

@@ -26,7 +26,7 @@ from arraygrad._array.steps import Broadcast, Reshape, extend, is_view_in_numpy
 from arraygrad._autograd import fast
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Shape, Value, concrete, device_of, to_host
-from arraygrad._devices.lengths import broadcast_lengths
+from arraygrad._devices.lengths import broadcast_lengths, has_unknown
 from arraygrad._ops import joining, reductions, shapes
 from arraygrad._ops.cumulative import cumulative_sum
 from arraygrad._ops.fitting import expand
@@ -41,6 +41,8 @@ def reshape(x: ArrayLike, /, shape: int | Sequence[int], *, copy: bool | None = 
     (2, 2)
     """
     x, sizes = as_array(x), integers(shape)
+    if x.ndim == 1 and has_unknown(x.shape) and sizes.count(-1) == 1 and set(sizes) <= {1, -1}:
+        return make_view(x, Reshape(tuple(x.size if size == -1 else 1 for size in sizes)))
     known = math.prod(size for size in sizes if size != -1)
     if sizes.count(-1) == 1 and known:
         sizes = tuple(x.size // known if size == -1 else size for size in sizes)

@@ -12,6 +12,7 @@ from arraygrad._api._arguments import (
 from arraygrad._api.statistical import reduce
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import apply_elementwise, array_operand, promoted
+from arraygrad._array.run_time_keys import true_positions, varies
 from arraygrad._core.value import device_of
 from arraygrad._ops import elementwise, ordering, reductions
 from arraygrad._ops.fitting import cast
@@ -69,7 +70,8 @@ def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     value = array_operand(x)
     if not value.ndim:
         raise ValueError("nonzero needs at least one axis; reshape the array to (1,)")
-    return tuple(map(wrap, ordering.nonzero(value, "the length of nonzero's result")))
+    find = true_positions if varies(value) else ordering.nonzero
+    return tuple(map(wrap, find(ordering.truth(value), "the length of nonzero's result")))
 
 
 def searchsorted(

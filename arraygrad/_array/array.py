@@ -29,6 +29,7 @@ from arraygrad._array.steps import Permute
 from arraygrad._autograd import fast
 from arraygrad._autograd.imperative import is_leaf
 from arraygrad._autograd.tape import Recorded
+from arraygrad._concurrency import updating
 from arraygrad._core.mode import current_mode, current_trace
 from arraygrad._core.value import (
     Tracer,
@@ -280,10 +281,11 @@ class Array(NdarrayMethods):
         if type(key) is int and type(link) is Storage and type(value) is Array:
             if type(self._value) is Recorded and value._link is None and link.owned:
                 if current_mode() is None:
-                    new = fast.record_element_write(self._value, key, value._value)
-                    if new is not None:
-                        self._value = new
-                        return
+                    with updating.lock:
+                        new = fast.record_element_write(self._value, key, value._value)
+                        if new is not None:
+                            self._value = new
+                            return
         indexing.set_item(self, key, value)
 
     def __len__(self) -> int:

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from arraygrad._array.handle import (
 from arraygrad._array.shadows import followed
 from arraygrad._autograd.imperative import ImperativeTape, is_imperative
 from arraygrad._autograd.tape import Recorded
+from arraygrad._concurrency import PerThread
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import copy_buffer
 from arraygrad._core.value import Tracer, Value, concrete, layers, stop_gradient
@@ -37,7 +37,7 @@ _NOT_FOLLOWED = (
 )
 
 #: The name of the running call that followed code made, if that call is not followed itself.
-_unseen: ContextVar[str | None] = ContextVar("unseen", default=None)
+_unseen: PerThread[str | None] = PerThread("unseen", None)
 unseen_caller = _unseen.get
 enter_followed_code = functools.partial(_unseen.set, None)
 

@@ -6,7 +6,6 @@ from numpy.lib.array_utils import byte_bounds
 
 from arraygrad._array.steps import (
     Broadcast,
-    Gather,
     Part,
     Path,
     Permute,
@@ -14,6 +13,7 @@ from arraygrad._array.steps import (
     Slice,
     Strided,
     ghost_at,
+    is_indexed,
     row_major_strides,
 )
 from arraygrad._core import keys
@@ -96,7 +96,8 @@ def shortened(root: Shape, path: Path) -> Path:
     if (
         has_unknown(root)
         or 0 in path[-1].shape
-        or not {Broadcast, Gather, Part}.isdisjoint(map(type, path))
+        or not {Broadcast, Part}.isdisjoint(map(type, path))
+        or is_indexed(path)
     ):
         return path
     whole, view = (ghost_at(root, row_major_strides(root), steps) for steps in ((), path))

@@ -17,7 +17,7 @@ import numpy as np
 
 from arraygrad._array.geometry import shortened
 from arraygrad._array.shadows import Shadow, joined, shadowing, shadows
-from arraygrad._array.steps import Gather, Path, Step, extend, has_part, layout_of, shortest
+from arraygrad._array.steps import Indexed, Path, Step, extend, has_part, layout_of, shortest
 from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import Mode, current_mode
 from arraygrad._core.value import (
@@ -211,7 +211,7 @@ def read_path(root: Handle, path: Path, *, detach: bool = False) -> Value:
     traced = isinstance(source, Tracer)
     for step in shortest(source.shape, path) if traced else path:
         value = step.read(value)
-        if type(step) is Gather:
+        if isinstance(step, Indexed):
             source = None
     if not traced and not value.dtype.isnative:
         return value.astype(value.dtype.newbyteorder())  # type: ignore[union-attr]

@@ -1,5 +1,6 @@
 """NumPy's indexing, for reading and writing."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from types import EllipsisType, NoneType
@@ -22,7 +23,14 @@ from arraygrad._array.handle import (
     suspend,
 )
 from arraygrad._array.operands import array_operand, as_dtype, common_device, is_array, operand
-from arraygrad._array.steps import Gather, Path, Slice, Step, extend
+from arraygrad._array.run_time_keys import (
+    has_run_time_bounds,
+    may_pad,
+    run_time_steps,
+    true_positions,
+    varies,
+)
+from arraygrad._array.steps import Gather, Indexed, Path, Slice, Step, Window, extend
 from arraygrad._array.writes import broadcastable, write
 from arraygrad._core import keys
 from arraygrad._core.mode import current_mode
@@ -30,6 +38,8 @@ from arraygrad._core.value import DType, Shape, Tracer, Value, device_of, is_pen
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import broadcast_lengths, has_unknown, needs_lengths
 from arraygrad._devices.numpy_backend import CPU, NUMPY
+from arraygrad._graph.arithmetic import is_same
+from arraygrad._graph.selections import selections_in
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.masks import compress, decompress, merged_axes
@@ -125,7 +135,7 @@ def _advanced_steps(parts: Sequence[Any], shape: Shape, device: Device) -> list[
             entries.append(np.asarray(keys.along(shape, axis, part)[axis]))
         elif part.dtype.kind == "b":
             _check_mask(part, shape, axis)
-            entries += np.nonzero(np.atleast_1d(to_host(part, "indexing with a mask")))
+            entries += true_positions(reshaped(part, part.shape or (1,)), "indexing with a mask")
             lift += [] if span else [None]
         else:
             entries.append(part)
@@ -190,6 +200,8 @@ def get_item(handle: Handle, key: Any) -> Any:
     """``handle[key]``: a view where NumPy gives one, as a handle, and otherwise a new value."""
     shape = shape_of_handle(handle)
     parts = _parse(handle, key)
+    if _is_steered(key, parts, shape):
+        return _steered_item(handle, parts)
     if _BASIC.issuperset(map(type, parts)):
         step = Slice.of(keys.normalize(parts, shape))
         if step.shape or ... in parts:
@@ -202,33 +214,23 @@ def get_item(handle: Handle, key: Any) -> Any:
         if type(value) is np.ndarray:
             result = value[tuple(parts)]
             return result.copy() if np.may_share_memory(result, value) else result
-    given = key if type(key) is tuple else (key,)
-    if all(type(p) in _BASIC or _is_scalar_index(g, p) for g, p in zip(given, parts)):
-        return _view_at_traced_index(handle, parts)
     if (lone := _lazy_mask(parts, shape)) is not None:
         return compress(*merged_axes(read(handle), *lone), axis=lone[1])
     return _read_part(handle, _advanced_steps(parts, shape, device_of(peek(handle))))
 
 
-def _scalar_index_steps(handle: Handle, parts: Sequence[Any]) -> list[Step]:
-    """The steps for a basic key in which some integers are known only at run time."""
-    shape, device = shape_of_handle(handle), device_of(peek(handle))
-    key = keys.normalize([p if type(p) in _BASIC else slice(None) for p in parts], shape)
-    steps: list[Step] = [Slice.of(key)]
-    skipped = len(shape) - sum(map(_consumed_axes, parts))
-    axis = 0
-    for part in parts:
-        if type(part) in _BASIC:
-            axis += skipped if part is ... else type(part) is not int
-        else:
-            source = steps[-1].shape
-            index = cast(to_device(part, device), index_dtype(device))
-            steps.append(Gather([index], axis, source[:axis] + source[axis + 1 :]))
-    return steps[1:] if key == keys.whole(shape) else steps
+def _is_steered(key: Any, parts: Sequence[Any], shape: Shape) -> bool:
+    """Whether a key is basic, but only a run can tell which elements it means."""
+    if _BASIC.issuperset(map(type, parts)):
+        return any(map(has_run_time_bounds, parts)) or bool(
+            has_unknown(shape) and selections_in(shape)
+        )
+    given = key if type(key) is tuple else (key,)
+    return all(type(p) in _BASIC or _is_scalar_index(g, p) for g, p in zip(given, parts))
 
 
-def _view_at_traced_index(handle: Handle, parts: Sequence[Any]) -> Any:
-    steps = _scalar_index_steps(handle, parts)
+def _steered_item(handle: Handle, parts: Sequence[Any]) -> Any:
+    steps = run_time_steps(parts, shape_of_handle(handle), device_of(peek(handle)))
     if not steps[-1].shape and not any(part is ... for part in parts):
         return _read_part(handle, steps)
     for step in steps:
@@ -241,14 +243,40 @@ def _same_place(value: Any, root: Handle, path: Path) -> bool:
     return isinstance(value, Handle) and (at := locate(value))[0] is root and at[1] == path
 
 
+def _is_view_at(value: Any, handle: Handle, steps: Sequence[Step]) -> bool:
+    """As `_same_place`, for steps that a run steers."""
+    root, path = locate(handle)
+    if not isinstance(value, Handle) or (at := locate(value))[0] is not root:
+        return False
+    path = functools.reduce(extend, steps, path)
+    return len(path) == len(at[1]) and all(map(_is_same_step, path, at[1]))
+
+
+def _is_same_step(a: Any, b: Any) -> bool:
+    if not isinstance(a, Indexed) or type(a) is not type(b):
+        return bool(a == b)
+    if type(a) is Window:
+        fixed = (
+            [getattr(p, "step", p if type(p) is int else None) for p in s.parts] for s in (a, b)
+        )
+        slices = ([p for p in s.parts if type(p) is slice] for s in (a, b))
+        is_alike = a.shape == b.shape and operator.eq(*fixed) and operator.eq(*slices)
+    else:
+        is_alike = a.axis == b.axis and a.shape == b.shape  # type: ignore[attr-defined]
+    return is_alike and all(map(is_same, a.indices, b.indices))
+
+
 def set_item(handle: Handle, key: Any, source: Any) -> None:
     """``handle[key] = source``."""
     shape, target = shape_of_handle(handle), peek(handle)
     parts = _parse(handle, key)
     device = device_of(target)
-    given = key if type(key) is tuple else (key,)
     steps: list[Step] = []
-    if _BASIC.issuperset(map(type, parts)):
+    if _is_steered(key, parts, shape):
+        steps = run_time_steps(parts, shape, device)
+        if _is_view_at(source, handle, steps):
+            return
+    elif _BASIC.issuperset(map(type, parts)):
         steps = [Slice.of(keys.normalize(parts, shape))]
         root, path = locate(handle)
         if _same_place(source, root, extend(path, steps[0])):
@@ -256,15 +284,15 @@ def set_item(handle: Handle, key: Any, source: Any) -> None:
     value = written_value(handle, source)
     if steps:
         pass
-    elif all(type(p) in _BASIC or _is_scalar_index(g, p) for g, p in zip(given, parts)):
-        steps = _scalar_index_steps(handle, parts)
     elif _write_by_selecting(handle, parts, value):
         return
     elif (lone := _lazy_mask(parts, shape)) is not None:
         old, mask = merged_axes(read(handle), *lone)
         axis = lone[1]
-        if value.ndim != old.ndim or not has_unknown(value.shape[axis : axis + 1]):
+        at = axis - old.ndim
+        if value.ndim < -at or not has_unknown([value.shape[at]]):
             raise needs_lengths("writing an array through a mask")
+        value = expand(value, (*old.shape[:axis], value.shape[at], *old.shape[axis + 1 :]))
         chosen = reshaped(mask, mask.shape + (1,) * (old.ndim - axis - 1))
         write(handle, reshaped(where(chosen, decompress(value, mask, axis=axis), old), shape))
         return
@@ -319,8 +347,10 @@ def _lone_mask(parts: Sequence[Any], shape: Shape) -> tuple[Value, int] | None:
 
 
 def _lazy_mask(parts: Sequence[Any], shape: Shape) -> tuple[Value, int] | None:
-    lone = _lone_mask(parts, shape) if any(map(is_pending, parts)) else None
-    return lone if lone is not None and lone[0].ndim else None
+    """As `_lone_mask`, for one whose count is not to be looked at."""
+    if (lone := _lone_mask(parts, shape)) is None or not (mask := lone[0]).ndim:
+        return None
+    return lone if is_pending(mask) or (varies(mask) and mask.size and may_pad(mask)) else None
 
 
 def _write_by_selecting(handle: Handle, parts: Sequence[Any], value: Value) -> bool:

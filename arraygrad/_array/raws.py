@@ -6,7 +6,7 @@ import numpy as np
 
 from arraygrad._array.array import Array, new_array, unwrap
 from arraygrad._array.handle import read, resolve, root_layout, storage_of
-from arraygrad._array.steps import Gather, Slice
+from arraygrad._array.steps import Slice, is_indexed
 from arraygrad._array.writes import shadow_new_memory
 from arraygrad._core.value import Tracer
 from arraygrad._devices.numpy_backend import CPU
@@ -18,7 +18,7 @@ def as_raw(x: Array) -> Any:
     root, path = resolve(x)
     if not isinstance(root._value, Tracer) or x.device is not CPU:
         return np.asarray(unwrap(x))
-    if (x._link is None and not x.ndim) or any(type(step) is Gather for step in path):
+    if (x._link is None and not x.ndim) or is_indexed(path):
         root, path = new_array(copy(read(x))), ()
     shadow = storage_of(root).shadow
     raw = None if shadow is None else shadow.home()

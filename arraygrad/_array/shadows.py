@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import functools
 import weakref
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from arraygrad._array.geometry import path_between
 from arraygrad._array.steps import Broadcast, Path, extend
+from arraygrad._concurrency import PerThread
 from arraygrad._core import pins
 from arraygrad._devices.numpy_backend import memory_owner
 from arraygrad._errors import GradientLostError
@@ -24,7 +24,7 @@ from arraygrad._errors import GradientLostError
 shadows: dict[int, list[Any]] = {}
 
 #: Whether this thread's Python is followed, so that it finds the shadows of raw arrays.
-followed: ContextVar[bool] = ContextVar("followed", default=False)
+followed: PerThread[bool] = PerThread("followed", False)
 
 #: Arithmetic passes a NaN's payload on, and this one also survives single precision.
 _MARK = np.uint32(0x7FE9A5C3)

@@ -13,8 +13,8 @@ from numpy.lib.stride_tricks import as_strided
 from arraygrad._core import keys
 from arraygrad._core.value import Shape, Tracer, Value
 from arraygrad._devices.lengths import ChunkedShape, has_unknown
-from arraygrad._ops import indexing, shapes
-from arraygrad._ops.elementwise import as_complex, imag, real
+from arraygrad._ops import indexing, masks, shapes, windows
+from arraygrad._ops.elementwise import as_complex, imag, real, where
 from arraygrad._ops.fitting import expand
 
 
@@ -88,10 +88,58 @@ class Broadcast(Step):
 
 
 @dataclass(slots=True, eq=False)
-class Gather(Step):
-    """Integer arrays of one shape, on consecutive axes. `shape` may add axes of length 1."""
+class Indexed(Step):
+    """A step that values steer. What it reads is a copy."""
 
     indices: Sequence[Value]
+
+
+@dataclass(slots=True, eq=False)
+class Window(Indexed):
+    """A basic key in which some positions are known only at run time."""
+
+    parts: Sequence[windows.Part]
+    shape: Shape
+
+    @staticmethod
+    def of(parts: Sequence[windows.Part], shape: Shape) -> Step:
+        moving = [part for part in parts if not isinstance(part, int | slice)]
+        if not moving:
+            return Slice.of(keys.normalize(parts, shape))
+        sizes = (
+            part.length if type(part) is windows.Run else len(range(size)[part])  # type: ignore[arg-type]
+            for part, size in zip(parts, shape)
+            if isinstance(part, slice | windows.Run)
+        )
+        return Window([getattr(part, "start", part) for part in moving], parts, tuple(sizes))
+
+    def read(self, x: Value) -> Value:
+        return windows.read_window(x, self.parts)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        return windows.write_window(x, self.parts, value)
+
+
+@dataclass(slots=True, eq=False)
+class Masked(Indexed):
+    """What one mask selects along `axis`, however much that is."""
+
+    axis: int
+    shape: Shape
+
+    def read(self, x: Value) -> Value:
+        return masks.compress(x, *self.indices, axis=self.axis)
+
+    def write(self, x: Value, value: Value, inplace: bool) -> Value:
+        (mask,), spread = self.indices, expand(value, self.shape)
+        chosen = shapes.reshaped(mask, (*mask.shape, *(1,) * (x.ndim - self.axis - 1)))
+        return where(chosen, masks.decompress(spread, mask, axis=self.axis), x)
+
+
+@dataclass(slots=True, eq=False)
+class Gather(Indexed):
+    """Integer arrays of one shape, on consecutive axes. `shape` may add axes of length 1."""
+
     axis: int
     shape: Shape
 
@@ -159,6 +207,10 @@ def has_part(path: Path) -> bool:
     return Part in map(type, path)
 
 
+def is_indexed(path: Path) -> bool:
+    return any(isinstance(step, Indexed) for step in path)
+
+
 def extend(path: Path, step: Step) -> Path:
     """`path`, then `step`, merged with the last step where both are of one kind."""
     last = path[-1] if path else None
@@ -191,7 +243,7 @@ def ghost_at(shape: Shape, strides: Sequence[int], path: Path) -> Any:
                 return None
         elif type(step) is Slice:
             ghost = ghost[(*step.key, ...)]
-        elif type(step) is Gather:
+        elif isinstance(step, Indexed):
             ghost = as_strided(_BYTE, step.shape, row_major_strides(step.shape))
         elif type(step) is Strided and not ghost.flags.c_contiguous:
             return None
@@ -214,7 +266,7 @@ def layout_of(value: Value) -> tuple[int, ...] | None:
 
 def is_view_in_numpy(shape: Shape, layout: Sequence[int] | None, path: Path) -> bool:
     """Whether NumPy follows `path` without a copy. Only reshapes can make it copy."""
-    if (layout is None and len(path) == 1) or has_unknown(shape):
+    if (layout is None and len(path) == 1) or has_unknown([*shape, *path[-1].shape]):
         return True
     return ghost_at(shape, layout or row_major_strides(shape), path) is not None
 
@@ -225,10 +277,10 @@ def shortest(root: Shape, path: Path) -> Path:
     Differentiating a step costs the size of its source, so a loop over small parts of a
     transposed or reshaped array would otherwise be quadratic.
     """
-    size = math.prod(root)
-    if len(path) < 2 or type(root) is ChunkedShape:
+    if len(path) < 2 or type(root) is ChunkedShape or has_unknown(root):
         return path
-    if size < 1024 or any(type(step) in (Gather, Part) for step in path):
+    size = math.prod(root)
+    if size < 1024 or is_indexed(path) or has_part(path):
         return path
     shape = path[-1].shape
     largest = max(math.prod(step.shape) for step in path[:-1])

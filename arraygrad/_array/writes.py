@@ -17,14 +17,16 @@ from arraygrad._array.handle import (
     is_writable_buffer,
     may_overlap,
     memory_key,
+    peek,
     resolve,
     root_layout,
     storage_of,
 )
 from arraygrad._array.operands import raw_value
 from arraygrad._array.shadows import Shadow, followed, home_for, joined, shadows
-from arraygrad._array.steps import Broadcast, Gather, Path, Slice, Step, extend, shortest
+from arraygrad._array.steps import Broadcast, Indexed, Path, Slice, Step, extend, shortest
 from arraygrad._autograd.imperative import OUTERMOST_TAPE, is_imperative, is_leaf
+from arraygrad._concurrency import updating
 from arraygrad._core import keys, pins
 from arraygrad._core.mode import current_mode, current_trace
 from arraygrad._core.value import Level, Shape, Tracer, Value, device_of, layers, stop_gradient
@@ -66,7 +68,8 @@ def _put_in_place(buffer: Value, path: Path, value: Value) -> None:
 
 
 def _has_traced_index(path: Path) -> bool:
-    return any(type(s) is Gather and any(isinstance(i, Tracer) for i in s.indices) for s in path)
+    indices = (index for step in path if isinstance(step, Indexed) for index in step.indices)
+    return any(isinstance(index, Tracer) for index in indices)
 
 
 def _is_whole(path: Path, shape: Shape) -> bool:
@@ -78,6 +81,13 @@ def _is_whole(path: Path, shape: Shape) -> bool:
 
 def write(handle: Handle, value: Value, step: Step | None = None) -> None:
     """Write an array value into `handle`, or into the part of it that `step` leads to."""
+    if type(peek(handle)) is np.ndarray and not (shadows or displaced or isinstance(value, Tracer)):
+        return _write(handle, value, step)
+    with updating.lock:  # Each write makes new contents from the old, so two would lose one.
+        return _write(handle, value, step)
+
+
+def _write(handle: Handle, value: Value, step: Step | None) -> None:
     root, path = resolve(handle)
     old = root._value
     if type(old) is np.ndarray and not old.flags.writeable and is_lent(old):
@@ -179,10 +189,11 @@ def _end_shadow(root: Handle, contents: Value) -> None:
             "code that arraygrad does not follow wrote to a NumPy array while that held tracked "
             "values. Let it write to an array of its own, and copy from there."
         )
+    if home is not None:
+        home[...] = stop_gradient(contents)
     _drop_shadow(lambda: root)
     root._value, storage.owned = contents, False
     if home is not None:
-        home[...] = stop_gradient(contents)
         root._value, storage.borrowed = home, True
         if isinstance(contents, Tracer):
             _replace(root, contents, owned=False)
@@ -207,13 +218,12 @@ def _write_beneath(root: Handle, path: Path, value: Value) -> None:
 def _replace(root: Handle, new: Value, *, owned: bool) -> None:
     old, storage = root._value, storage_of(root)
     storage.layout = root_layout(root)
+    begins_shadow = storage.shadow is not None and not isinstance(old, Tracer)
     if storage.shadow is not None:
         if not (isinstance(new, Tracer) and _needs_shadow(new)):
             return _end_shadow(root, new)
-        if not isinstance(old, Tracer):
-            if not all(layer.level.differentiates for layer in layers(new)):
-                old = copy(old)  # vmap puts this back.
-            _begin_shadow(root)
+        if begins_shadow and not all(layer.level.differentiates for layer in layers(new)):
+            old = copy(old)  # vmap puts this back.
     if not isinstance(new, Tracer):
         if storage.home is not None:
             _put_in_place(storage.home, (), new)
@@ -228,6 +238,8 @@ def _replace(root: Handle, new: Value, *, owned: bool) -> None:
             weakref.finalize(root, outliving.root_is_gone, key, storage, hold).atexit = False
         _settle_on_exit(root, old, new)
     root._value = new
+    if begins_shadow:  # Only now is it sure to end, whenever Ctrl-C strikes.
+        _begin_shadow(root)
     if storage.home is not None:
         outliving.note_write(storage, new)
     storage.owned = owned and not is_writable_buffer(new)

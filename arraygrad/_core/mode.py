@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, NamedTuple
+
+from arraygrad._concurrency import PerThread
 
 
 class Mode(NamedTuple):
@@ -23,8 +24,13 @@ class Mode(NamedTuple):
     rehearsal: Any = None
 
 
+def _forget_observer(mode: Mode | None) -> None:
+    if mode is not None and mode.observer in observers and mode.observer is not current_observer():
+        observers.remove(mode.observer)
+
+
 # None in the common case, so that fast paths need one test.
-_mode: ContextVar[Mode | None] = ContextVar("mode", default=None)
+_mode: PerThread[Mode | None] = PerThread("mode", None, _forget_observer)
 current_mode = _mode.get
 _USUAL = Mode()
 
@@ -45,11 +51,12 @@ def current_observer() -> Any:
 @contextmanager
 def changed_mode(**changes: Any) -> Iterator[None]:
     mode = (current_mode() or _USUAL)._replace(**changes)
-    token = _mode.set(None if mode == _USUAL else mode)
+    restore = _mode.restorer()
     try:
+        _mode.set(None if mode == _USUAL else mode)
         yield
     finally:
-        _mode.reset(token)
+        restore()
 
 
 class Observer:

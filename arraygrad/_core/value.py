@@ -10,12 +10,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from arraygrad._concurrency import PerThread
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import EscapedValueError
@@ -36,7 +36,9 @@ PYTHON_SCALARS = frozenset({bool, int, float, complex})
 PRIMITIVES: dict[str, Primitive] = {}
 
 #: The innermost running transform of this thread.
-innermost_level: ContextVar[Level | None] = ContextVar("innermost_level", default=None)
+innermost_level: PerThread[Level | None] = PerThread(
+    "innermost_level", None, lambda level: level and level.close()
+)
 
 # Transforms take even ranks. The rank above each belongs to an imperative tape begun inside it.
 next_rank = itertools.count(2, 2).__next__
@@ -140,21 +142,32 @@ class Level:
         )
 
     def __enter__(self) -> Self:
+        self._outer = innermost_level.get()
         self._token = innermost_level.set(self)
         return self
+
+    def close(self) -> None:
+        for level in filter(None, (self.tape, self)):
+            while level.on_exit:
+                position = len(level.on_exit) - 1
+                try:
+                    level.on_exit[position]()
+                except Exception:  # Only one that Ctrl-C cut short is to run again.
+                    del level.on_exit[position]
+                    raise
+                del level.on_exit[position]
+            level.alive = False
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        innermost_level.reset(self._token)
-        del self._token
         try:
-            for level in filter(None, (self.tape, self)):
-                while level.on_exit:
-                    level.on_exit.pop()()
-                level.alive = False
-        finally:
-            self.alive = False
+            innermost_level.reset(self._token)
+            del self._token, self._outer
+            self.close()
+        except BaseException:  # Even after Ctrl-C, arrays have to get their contents back.
+            self.close()
+            raise
         failure, self.failure = self.failure, None
         if failure and failure is not error and (error is None or isinstance(error, Exception)):
             raise failure from None
@@ -165,7 +178,7 @@ def running_levels() -> Iterator[Level]:
     level = innermost_level.get()
     while isinstance(level, Level) and level.alive:
         yield level
-        level = level._token.old_value
+        level = level._outer
 
 
 def _operator(name: str) -> Callable[[Any, Any], Any]:

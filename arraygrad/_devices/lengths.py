@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from arraygrad._concurrency import PerThread
+
 _OWN = "arraygrad."
 
 
+#: What a running trace does about a length that it left open, before anything is refused for it.
+on_open_length: PerThread[Callable[[], None] | None] = PerThread("on_open_length", None)
+
+
 def needs_lengths(what: str) -> ValueError:
+    if (settle := on_open_length.get()) is not None:
+        settle()
     return ValueError(
         f"{what} needs the length of an axis whose chunk sizes are unknown. Call "
         "compute_chunk_sizes() on the Dask array first, or select with xp.where in place of a mask."
@@ -23,17 +31,18 @@ class UnknownLength:
 
     It is no number, so nothing can use a made-up length: arithmetic and order raise. Two are equal
     if their axes have as many chunks, and tasks check that the chunks which meet are equally long.
+    In a trace `source` is a selection, and `key` says which are equal.
     A multiple of one has no `source`, and equals nothing else.
     """
 
     #: Until the first one is made, no shape has to be searched for them.
     in_use: ClassVar[bool] = False
 
-    def __init__(self, source: Any = None, axis: int = 0) -> None:
+    def __init__(self, source: Any = None, axis: int = 0, key: object = None) -> None:
         UnknownLength.in_use = True
         self.source = source
         self.axis = axis
-        self._key: object = object() if source is None else source.numblocks[axis]
+        self._key = key or (object() if source is None else source.numblocks[axis])
 
     def __repr__(self) -> str:
         return "None"

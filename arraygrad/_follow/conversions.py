@@ -126,6 +126,8 @@ def _convert(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if "device" not in kwargs:
             return function(*args, **kwargs)
     options = {**dict(zip(_PARAMETERS, args[1:])), **kwargs}
+    if type(options.get("copy")) is np._CopyMode:
+        options["copy"] = (False, True, None)[options["copy"].value]
     dtype = None if options.get("dtype") is None else np.dtype(options["dtype"])
     if _holds_arrays(x) and (dtype is None or dtype.hasobject):
         return function(*args, **kwargs)

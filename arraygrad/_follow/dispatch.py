@@ -299,11 +299,12 @@ def _relevant(args: Any) -> list[Any]:
 def call_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not has_stand_ins() and "out" not in kwargs and function not in table.WRITERS:
         kinds = {*map(type, args), *map(type, kwargs.values())}
-        if kinds <= _NATIVE or (
+        is_plain = kinds <= _NATIVE or (
             kinds <= _NATIVE_OR_RAW
             and len(args) <= _position_of_out(function)
             and not conversions.has_objects(args)
-        ):
+        )
+        if is_plain and (Array not in kinds or has_version(function)):
             return function(*args, **kwargs)
     if is_dropped(function.__name__):
         return None

@@ -18,6 +18,7 @@ from arraygrad._follow.places import Place, builtin_base
 from arraygrad._follow.reads import Reads, current_reads
 from arraygrad._follow.rehearsal import next_item
 from arraygrad._follow.tally import Tally
+from arraygrad._graph.selections import selection_of
 
 _ndarray = np.ndarray
 _BASIC = ATOMS | {slice}
@@ -153,6 +154,8 @@ def length(x: Any, /) -> int:
     """``len``."""
     if type(x) is _ndarray or (type(x) in SELF_CONTAINED and current_reads() is None):
         return len(x)
+    if type(x) is Array and x.ndim and selection_of(x.shape[0]) is not None:
+        return attributes.get(x, "shape")[0]
     method = attributes.special(x, "__len__")
     return len(x) if method is None else operator.index(method())
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,15 @@ from numpy._core import _methods
 
 from arraygrad._array import export
 from arraygrad._array.array import Array
+from arraygrad._array.handle import shape_of_handle
+from arraygrad._array.numbers import as_number
 from arraygrad._core import pins
+from arraygrad._devices.lengths import UnknownLength, has_unknown
 from arraygrad._follow import callees, conversions, dispatch, items, libraries, operators, unseen
 from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar, numpy_type
 from arraygrad._follow.lifting import Lifter, base_of, has_stand_ins, lifted
 from arraygrad._follow.reads import current_reads
+from arraygrad._graph.selections import selection_of
 
 _ndarray = np.ndarray
 
@@ -56,6 +62,11 @@ def has_attribute(x: Array, name: str) -> bool:
 def attribute_of_array(x: Array, name: str) -> Any:
     if name == "__class__":
         return numpy_type(x)
+    if name in ("shape", "size") and has_unknown(shape := shape_of_handle(x)):
+        sizes = tuple(map(_shown_length, shape))
+        return (
+            sizes if name == "shape" else None if NoneType in map(type, sizes) else math.prod(sizes)
+        )
     if name == "__array_wrap__":
         return _plainly_wrapped
     if name in _DESCRIBING:
@@ -66,6 +77,13 @@ def attribute_of_array(x: Array, name: str) -> Any:
         raw = export.exported(x, f"x.{name}")
         return getattr(unseen.as_numpy(x, np.asarray(raw)), name)
     return getattr(x, name)
+
+
+def _shown_length(length: Any) -> Any:
+    """A length as users get it. That of a lazy array is None, as the standard has it."""
+    if (selection := selection_of(length)) is not None:
+        return as_number(selection.count)
+    return None if type(length) is UnknownLength else length
 
 
 def _plainly_wrapped(result: Any, context: Any = None, return_scalar: bool = False, /) -> Any:

@@ -289,9 +289,9 @@ class _Rewriter:
             self.items.append(instr)
             self._load_cell(instr.arg)
             self._ask(sites.Cell(instr.arg.name), 2)
-        elif self._watching and name == "IMPORT_NAME":
+        elif self._watching and name in ("IMPORT_NAME", "PUSH_EXC_INFO"):
             self.items.append(instr)
-            self._ask(sites.Import())
+            self._ask(sites.Import() if name == "IMPORT_NAME" else sites.Caught())
         else:
             return False
         return True

@@ -14,6 +14,7 @@ import numpy as np
 
 from arraygrad._array.array import Array
 from arraygrad._array.numbers import Number
+from arraygrad._core.mode import current_trace
 from arraygrad._follow import attributes, callees, items, logged, operators, twins
 from arraygrad._follow.kinds import ARRAYS, ATOMS, HOLDERS, MISSING, SELF_CONTAINED
 from arraygrad._follow.lifting import has_stand_ins, lifted
@@ -360,6 +361,17 @@ class Global(Site):
                 if found is not MISSING:
                     return found if type(found) is Tally else value
         return value
+
+
+class Caught(Site):
+    """At the start of a handler, which must not see an error that only tracing caused."""
+
+    __slots__ = ()
+
+    def __getitem__(self, error: BaseException) -> Any:
+        if (trace := current_trace()) is not None and trace.reads is not None:
+            trace.note_caught(error)
+        return error
 
 
 class Import(Site):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,7 +24,7 @@ from arraygrad._core.value import (
     is_python_scalar,
 )
 from arraygrad._devices.base import Device
-from arraygrad._devices.lengths import has_unknown
+from arraygrad._devices.lengths import has_unknown, needs_lengths
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import CannotCompileError, Obstacle, user_line
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node, ancestry
@@ -59,12 +59,14 @@ class Traced(Tracer):
         return ()
 
     def stopped(self) -> Value:
-        node = self.level.add(STOP, (self.node,), {}, self, self.device)
-        return Traced(self.level, node, self.dynamic)
+        node = self.level.add(STOP, (self.node,), {}, self.node, self.device)
+        result = Traced(self.level, node, self.dynamic)
+        result.shape = self.shape  # It may have selected axes.
+        return result
 
     def concrete(self, purpose: str) -> Value:
         if self.dynamic:
-            self.level.refuse(f"{purpose} depends on the values of its arguments")
+            self.level.refuse_value(purpose)
         return self.level.evaluate_now(self.node, purpose)
 
 
@@ -81,6 +83,8 @@ class GraphLevel(Level):
     takes_branches = False
     #: The sum of what `note_ties` was given.
     ties: Value | None = None
+    #: Whether a branch costs no more than a check, as it does not inside a rolled loop.
+    decides_freely = False
 
     def __init__(self, name: str = "jit") -> None:
         super().__init__(name)
@@ -91,14 +95,25 @@ class GraphLevel(Level):
         self._known: dict[Node, Value] = {}
         #: The results of the user's factorisations, which raise in eager mode if they fail.
         self.fallible: list[Traced] = []
+        #: The `Selection` of each mask, and the sites for which `may_take` said yes.
+        self.selections: dict[Node, Any] = {}
+        self.liberties: list[Hashable] = []
 
     def refuse(self, reason: str, *advice: str) -> NoReturn:
         error = CannotCompileError(Obstacle(reason, user_line(), *advice))
         self.failure = self.failure or error
         raise error
 
+    def refuse_value(self, purpose: str, *advice: str) -> NoReturn:
+        self.refuse(f"{purpose} depends on the values of its arguments", *advice)
+
+    def may_take(self, site: Hashable) -> bool:
+        """Whether the code at `site` may be traced in a more general form than this call needs."""
+        return False
+
     def _refuse_unknown(self, shape: Shape) -> None:
         if has_unknown(shape):
+            needs_lengths("a graph")  # A trace that left it open starts again.
             self.refuse("an array has unknown chunk sizes (call its compute_chunk_sizes() first)")
 
     def add(
@@ -221,6 +236,8 @@ class GraphLevel(Level):
         )
 
     def graph(self, outputs: Sequence[Value]) -> Graph:
+        for output in outputs:
+            self._refuse_unknown(output.shape)
         nodes = [self.lift(output).node for output in outputs]
         return Graph(self.inputs, self.nodes, nodes).pruned()
 

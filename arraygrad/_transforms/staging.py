@@ -9,6 +9,7 @@ from typing import Any
 
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.numbers import Number
+from arraygrad._array.operands import array_operand
 from arraygrad._core.value import Tracer, Value, ValueLike
 from arraygrad._follow import twins
 from arraygrad._follow.lifting import reaches
@@ -17,7 +18,7 @@ from arraygrad._graph.tracing import GraphLevel, Traced
 from arraygrad._transforms.jit import paths
 from arraygrad._transforms.jit.paths import Condition
 from arraygrad._transforms.jit.results import Result, is_stand_in
-from arraygrad._transforms.jit.trace import Trace, source_value, traced
+from arraygrad._transforms.jit.trace import Trace, traced
 from arraygrad._transforms.jit.written import Write
 
 #: How many objects are searched for an Array of a transform.
@@ -27,7 +28,7 @@ _SEARCHED = 20_000
 class InnerTrace(Trace):
     """A trace whose refusal is no failure: its caller then runs the function as it is."""
 
-    takes_branches = False
+    takes_branches = decides_freely = False
 
     def writes_of(
         self, whole: Write, before: Traced, after: Value, outputs: list[Value]
@@ -90,7 +91,7 @@ def stage(
         return None
     count = len(found.found) - len(found.stores)
     captured, owners = found.found[:count], found.found[count:]
-    values = [*like, *map(source_value, captured)]
+    values = [*like, *map(array_operand, captured)]
     written = {part.source: part.value for part in found.writes}
     stored = (leaf for store in found.stores for value in store.values for leaf in value.leaves)
     if (

@@ -12,16 +12,21 @@ from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.traits import LinearIn, Linearity, Memory, Traits
 from arraygrad._core.value import PRIMITIVES, is_python_scalar
 from arraygrad._ops.kinds import Elementwise
+from arraygrad._ops.windows import Move
 
 xp = ag.namespace(np)
 rng = np.random.default_rng(0)
 A, V, T = rng.normal(size=(3, 3)) + 3 * np.eye(3), rng.normal(size=3), np.triu(np.ones((3, 3)))
 PICKS = np.array([2, 0])
+WINDOW = {"key": (slice(1, 3, 1), slice(0, 3, 1)), "moves": (Move(1),)}
 #: Parameters and operands for the primitives that no function below reaches on NumPy.
 DIRECT = {
     "barrier": ((V, A), {"count": 1, "devices": ()}),
     "with_rule": ((V, A), {"count": 1, "devices": ()}),
     "transfer": ((V,), {"source": ag.device("cpu"), "target": ag.device("cpu")}),
+    "take_window": ((A, np.int64(1)), WINDOW),
+    "put_window": ((A, V[1:], np.int64(1)), WINDOW),
+    "add_to_window": ((A, V[1:], np.int64(1)), WINDOW),
     "compress": ((V, V > 0), {"axis": 0}),
     "decompress": ((V[:2], np.array([True, False, True])), {"axis": 0}),
     "shard": ((V,), {"shape": (3,)}),

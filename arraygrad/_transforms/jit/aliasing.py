@@ -8,7 +8,7 @@ import numpy as np
 
 from arraygrad._array.array import Array
 from arraygrad._array.handle import View, locate, may_overlap
-from arraygrad._array.steps import Gather, Path, Strided
+from arraygrad._array.steps import Path, Strided, is_indexed
 from arraygrad._core.value import Value
 from arraygrad._devices.numpy_backend import memory_owner
 
@@ -70,7 +70,7 @@ def common_roots(
             part = _as_part_of_memory(value)
         elif position in aliased and type(source) is Array:
             root, path = locate(source)
-            part = None if any(type(step) is Gather for step in path) else (root, id(root), path)
+            part = None if is_indexed(path) else (root, id(root), path)
         if part is None:
             return None
         if positions.setdefault(part[1], len(roots)) == len(roots):

@@ -14,6 +14,7 @@ from arraygrad._array.array import Array
 from arraygrad._array.handle import displaced
 from arraygrad._array.shadows import shadows
 from arraygrad._compiler.no_machine_code import NoMachineCodeError
+from arraygrad._concurrency import recovering
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Value
 from arraygrad._devices.numpy_backend import memory_owner
@@ -56,10 +57,13 @@ class _RunEagerly(Exception):
         versions: Versions | None = None,
         obstacle: Obstacle | None = None,
         detour: Detour | None = None,
+        suspect: Entry | None = None,
     ) -> None:
         self.versions = versions
         self.obstacle = obstacle
         self.detour = detour
+        #: An entry that failed on the very call that it was traced for.
+        self.suspect = suspect
 
 
 class _NeedsIntegers(Exception):
@@ -126,17 +130,19 @@ class Compiled(Transformed):
                 self._integers_are_keys = True
                 return self(*args, **kwargs)
             except _RunEagerly as found:
-                failure, detour = (found.versions, found.obstacle), found.detour
+                failure, detour = found.with_traceback(None), found.detour
             else:
                 if shortcut is not None and request.aliases is None:
                     self._add_shortcut(shortcut, args, arguments)
                 return entry.finish(outputs, binding, arguments.raw)
         with detour.ties.surveyed() if detour and detour.ties else contextlib.nullcontext():
             result = call_eagerly(self._function, args, kwargs, arguments.raw)
-        if failure is not None and failure[1] is not None:
-            self._fall_back(
-                *failure
-            )  # Had the fault been the function's own, it would have recurred.
+        # Had the fault been the function's own, it would have recurred.
+        if failure is not None and failure.obstacle is not None:
+            self._fall_back(failure.versions, failure.obstacle)
+        elif failure is not None and failure.versions and (suspect := failure.suspect):
+            failure.versions.literal_sites.add(suspect.found.liberties[-1])
+            failure.versions.forget(suspect)
         return result
 
     def _add_shortcut(self, shortcut: Hashable, args: Any, arguments: Arguments) -> None:
@@ -145,6 +151,7 @@ class Compiled(Transformed):
             if (order := source_order(args, arguments.sources)) is not None:
                 plain[shortcut] = versions, order
 
+    @recovering
     def _choose(self, request: _Request, path: Path) -> tuple[Entry, Binding, Sequence[Value]]:
         """The entry whose guards and conditions hold in this call, with its inputs and outputs.
 
@@ -202,7 +209,8 @@ class Compiled(Transformed):
             self._fall_back(versions, Obstacle(reason, user_line(), "Eager mode needs none."))
             raise _RunEagerly from None
         except Detour as detour:  # A check fails, or rounding has put a value on the other side.
-            raise _RunEagerly(detour=detour) from None
+            is_suspect = detour.path is None and not detour.ties and entry.found.liberties
+            raise _RunEagerly(versions, None, detour, entry if is_suspect else None) from None
 
     def _reason_for_path(self, versions: Versions, path: Path) -> Reason:
         nearest = (e for e in versions.entries if e.path[: len(path) - 1] == path[:-1])
@@ -261,7 +269,7 @@ class Compiled(Transformed):
 
         try:
             trace, found = traced(
-                functools.partial(Trace, merged=self._merged),
+                functools.partial(Trace, merged=self._merged, literal_sites=versions.literal_sites),
                 call,
                 request.sources,
                 request.values,

@@ -9,6 +9,7 @@ import numpy as np
 from arraygrad._array.array import Array, borrow, unwrap
 from arraygrad._array.handle import resolve
 from arraygrad._array.operands import is_array
+from arraygrad._concurrency import recovering
 from arraygrad._core.value import Tracer
 from arraygrad._follow import twins
 from arraygrad._transforms import trees
@@ -45,6 +46,7 @@ def _counterparts(original: Any, rebuilt: Any) -> Iterator[tuple[Any, Any, list[
         yield from _counterparts(old[key], new[key])
 
 
+@recovering
 def call_eagerly(function: Function, args: Any, kwargs: Any, raw: bool) -> Any:
     leaves, structure = trees.flatten((args, kwargs))
     pairs = []

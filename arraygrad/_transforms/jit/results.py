@@ -11,14 +11,15 @@ import numpy as np
 
 from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array
-from arraygrad._array.handle import peek, resolve
+from arraygrad._array.handle import peek, resolve, shape_of_handle
 from arraygrad._array.numbers import Number, number
 from arraygrad._array.operands import is_array, stand_in_for
-from arraygrad._array.steps import Gather, Path
+from arraygrad._array.steps import Path, is_indexed
 from arraygrad._core.value import Tracer, Value
 from arraygrad._follow.kinds import ARRAYS, MISSING
 from arraygrad._follow.lifting import lifted, reaches
 from arraygrad._follow.stores import Effect
+from arraygrad._graph.selections import lanes_in, selections_in
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import result_value
 from arraygrad._transforms.jit import aliasing
@@ -38,6 +39,8 @@ class Result:
     position: int
     path: Path = ()
     is_number: bool = False
+    #: For each axis of which only some lanes count, the output that is their mask.
+    masks: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(slots=True)
@@ -66,6 +69,8 @@ class Recipe:
                     as_array(sources[leaf.position]) if leaf.from_input else outputs[leaf.position]
                 )
                 array = aliasing.follow(root, leaf.path)
+                for axis, position in leaf.masks:
+                    array = array[(*[slice(None)] * axis, outputs[position])]
                 leaf = number(array._value) if leaf.is_number else plain(array) if raw else array
             leaves.append(leaf.make() if type(leaf) is Fresh else leaf)
         return self.structure.unflatten(leaves)
@@ -134,7 +139,13 @@ class Describer:
             self._trace.refuse(f"it returns or stores a {type(leaf).__name__}")
         if not is_array(leaf):
             return self._object(leaf, copies_objects)
-        if type(leaf) is Array and not any(type(step) is Gather for step in resolve(leaf)[1]):
+        if type(leaf) is Array and selections_in(shape_of_handle(leaf)):
+            first, value = len(self.outputs), result_value(leaf)
+            selections = selections_in(value.shape)
+            self.outputs += [lanes_in(value), *(selection.mask for _, selection in selections)]
+            masks = tuple((axis, k) for k, (axis, _) in enumerate(selections, first + 1))
+            return Result(False, first, masks=masks)
+        if type(leaf) is Array and not is_indexed(resolve(leaf)[1]):
             root, path = resolve(leaf)
             if (position := self._trace.position_of_input(root)) is not None:
                 return Result(True, position, path)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from arraygrad._array.geometry import path_between
 from arraygrad._array.handle import Handle, Storage, displaced, read
 from arraygrad._array.numbers import Number
 from arraygrad._array.operands import array_operand
+from arraygrad._array.run_time_keys import varies
 from arraygrad._array.shadows import shadows
 from arraygrad._array.steps import layout_of
 from arraygrad._core.mode import changed_mode, current_trace
@@ -26,16 +28,19 @@ from arraygrad._core.value import (
     Tracer,
     Value,
     ValueLike,
+    concrete,
     device_of,
     is_tracked,
     stop_gradient,
     unbox,
 )
+from arraygrad._devices.lengths import on_open_length
 from arraygrad._devices.numpy_backend import CPU, memory_owner
 from arraygrad._errors import CannotCompileError, Obstacle, user_line
 from arraygrad._follow.guards import Guards
 from arraygrad._follow.reads import Reads
 from arraygrad._follow.running import call_followed
+from arraygrad._graph import padding
 from arraygrad._graph.graph import INPUT, Graph, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import GraphLevel, Traced
@@ -45,6 +50,7 @@ from arraygrad._transforms.jit import aliasing, paths
 from arraygrad._transforms.jit.error_state import error_state
 from arraygrad._transforms.jit.frozen import Contents
 from arraygrad._transforms.jit.layouts import layout_of_result
+from arraygrad._transforms.jit.liberties import LiteralSites, Retrace, is_own_fault
 from arraygrad._transforms.jit.paths import Condition, Rewinder
 from arraygrad._transforms.jit.results import Describer, Recipe, Store
 from arraygrad._transforms.jit.written import Write, parts_written
@@ -101,18 +107,26 @@ class Specialization:
     #: Whether it changed Python state that it had read, so that its next call may differ.
     alters_state: bool = False
     counts_ties: bool = False
+    #: The sites at which it is more general than the traced call needed.
+    liberties: Sequence[Hashable] = ()
 
 
 class Trace(GraphLevel):
-    takes_branches = True
+    takes_branches = decides_freely = True
 
-    def __init__(self, counters: Sequence[Hashable] = (), merged: Collection[int] = ()) -> None:
+    def __init__(
+        self,
+        counters: Sequence[Hashable] = (),
+        merged: Collection[int] = (),
+        literal_sites: LiteralSites | None = None,
+    ) -> None:
         """`merged` has the owners of memory that is one input, however many views are captured."""
         super().__init__()
         self._merged = merged
         self.outer = outer = current_trace()
         self.reads = Reads(self.refuse, None if outer is None else outer.reads, counters)
         self._counters = counters
+        self.literal_sites = getattr(outer, "literal_sites", literal_sites or LiteralSites())
         self._inputs: list[_Input] = []
         self._by_source: dict[int, _Input] = {}
         self._by_stand_in: dict[int, _Input] = {}
@@ -127,6 +141,28 @@ class Trace(GraphLevel):
         self._draws: list[Node] = []
         self._rewinder = Rewinder()
         self._doom: Obstacle | None = None
+        self._retrace: Retrace | None = None
+
+    def may_take(self, site: Hashable) -> bool:
+        if site in self.literal_sites:
+            return False
+        self.liberties.append(site)
+        return True
+
+    def take_back(self) -> None:
+        """Start again without the latest liberty, if there is one."""
+        if self.liberties:
+            raise Retrace(self, self.liberties[-1])
+
+    def note_caught(self, error: BaseException) -> None:
+        if type(error) is Retrace and error.trace is self:
+            self._retrace = error  # A bare ``except`` may swallow it.
+        if isinstance(error, ValueError | TypeError | IndexError) and is_own_fault(error):
+            self.take_back()
+
+    def refuse_value(self, purpose: str, *advice: str) -> NoReturn:
+        self.take_back()
+        super().refuse_value(purpose, *advice)
 
     # Inputs
 
@@ -145,7 +181,7 @@ class Trace(GraphLevel):
         if id(source) not in self._by_source:
             if not value.dtype.isnative:
                 value = value.astype(value.dtype.newbyteorder())  # type: ignore[union-attr]
-            entry = self._add_input(source, value, dynamic=isinstance(value, Tracer))
+            entry = self._add_input(source, value, dynamic=varies(value) or is_tracked(value))
             self._by_source[id(source)] = entry
         return self._by_source[id(source)]
 
@@ -188,8 +224,13 @@ class Trace(GraphLevel):
         return self._captured(value, value).tracer
 
     def freeze(self, node: Node, purpose: str) -> Value:
-        self._frozen[node] = Contents(self.examples[node])
-        return self.examples[node]
+        contents = self.examples[node]
+        if self.outer is not None:  # It is the outermost trace that has guards.
+            source = next(entry.source for entry in self._inputs if entry.tracer.node is node)
+            with changed_mode(trace=self.outer):
+                contents = concrete(array_operand(source), purpose)
+        self._frozen[node] = Contents(contents)
+        return contents
 
     def position_of_input(self, root: Handle) -> int | None:
         """Where among the sources the array is that `root` stands for, unless that is a scalar."""
@@ -208,6 +249,8 @@ class Trace(GraphLevel):
     def process(self, primitive: Primitive, args: tuple[ValueLike, ...], params: Params) -> Any:
         if threading.get_ident() != self._thread:  # What else that thread reads would be frozen.
             self.refuse("it computes in other threads (start them outside, on compiled functions)")
+        if self.pads and padding.is_padded(primitive, args, params):
+            return padding.process(self, primitive, args, params)
         result = super().process(primitive, args, params)
         if primitive.impure:
             self._draws.append(self.nodes[-1] if not primitive.multiple else result[0].node)
@@ -216,6 +259,10 @@ class Trace(GraphLevel):
             if not primitive.is_view and result.dtype.kind in "fc" and error_state():
                 self._heed_error_state(result)
         return result
+
+    @property
+    def pads(self) -> bool:
+        return bool(self.liberties) or (getattr(self.outer, "pads", False))
 
     def _heed_error_state(self, result: Traced) -> None:
         """Under ``np.errstate(...="raise")``, a call that meets infinity or NaN runs eagerly."""
@@ -282,7 +329,7 @@ class Trace(GraphLevel):
         if self._is_fixed(value):
             return conditions.decide(self.evaluate_now(value.node, purpose), purpose)
         if not self.takes_branches:
-            self.refuse(f"{purpose} depends on the values of its arguments", conditions.BRANCHES)
+            self.refuse_value(purpose, conditions.BRANCHES)
         if value.dtype.kind != "b":
             inputs = {n for n in ancestry([value.node]) if n.name == INPUT}
             given = [e.source for e in self._inputs if e.tracer.node in inputs and e.tracer.dynamic]
@@ -302,6 +349,7 @@ class Trace(GraphLevel):
         """The numbers for a text. Only a call that goes on to raise can be compiled no further."""
         if not value.dynamic or not self.takes_branches:
             return value
+        self.take_back()
         reason = "formatting a value depends on the values of its arguments"
         self._doom = self._doom or Obstacle(reason, user_line())
         return self._value_of(value.node)
@@ -350,6 +398,7 @@ class Trace(GraphLevel):
         `fixed` and `roots` are the user's objects that `call` reaches. The guards are given the
         counterparts of `roots` in each call. If this raises, Python's state is as it was.
         """
+        token = on_open_length.set(self.take_back)
         try:
             with self, changed_mode(trace=self, suspended_rank=0):
                 arguments = [self._add_input(s, v, dynamic=True) for s, v in zip(sources, values)]
@@ -358,6 +407,8 @@ class Trace(GraphLevel):
                 for thing in roots:
                     self.reads.add_root(thing, f"an argument of type {type(thing).__name__}")
                 result = call([entry.stand_in for entry in arguments])
+                if self._retrace is not None:
+                    raise self._retrace
                 if self._doom is not None:
                     raise CannotCompileError(self._doom)
                 if self.outer is None and self.reads.set_variables:
@@ -368,6 +419,7 @@ class Trace(GraphLevel):
             self.reads.stores.undo()
             raise
         finally:
+            on_open_length.reset(token)
             self._rewinder.rewind()
             self._values.clear()
 
@@ -415,7 +467,7 @@ class Trace(GraphLevel):
         frozen = {k: self._frozen[n] for k, n in enumerate(self.inputs) if n in self._frozen}
         return Specialization(
             graph, reads.guards(found), found, recipe, stores, writes, met, frozen,
-            self._reusable, counters, alters_state, self.ties is not None,
+            self._reusable, counters, alters_state, self.ties is not None, self.liberties,
         )  # fmt: skip
 
 
@@ -423,14 +475,29 @@ class CounterUsed(Exception):
     """A number that was taken for a mere counter has a bearing on the results."""
 
 
+def _with_liberties(make: Callable[..., Trace], arguments: Any) -> tuple[Trace, Specialization]:
+    """A trace that takes as many liberties as the function can bear."""
+    trace = make()
+    while True:
+        try:
+            return trace, trace.run(*arguments)
+        except Retrace as retrace:
+            if retrace.trace is not trace:
+                raise
+            trace.literal_sites.add(retrace.site)
+        except Exception as error:
+            if not trace.liberties or type(error) is CounterUsed or not is_own_fault(error):
+                raise
+            trace.literal_sites.add(trace.liberties[-1])
+        trace = make(literal_sites=trace.literal_sites)
+
+
 def traced(make: Callable[..., Trace], *arguments: Any) -> tuple[Trace, Specialization]:
     """``make().run(*arguments)``, and again if it advances numbers that may be mere counters."""
-    trace = make()
-    found = trace.run(*arguments)
+    trace, found = _with_liberties(make, arguments)
     if not found.counters:
         return trace, found
     trace.reads.stores.undo()
     with contextlib.suppress(CounterUsed):
-        again = make(list(found.counters))
-        return again, again.run(*arguments)
+        return _with_liberties(functools.partial(make, list(found.counters)), arguments)
     return trace, found

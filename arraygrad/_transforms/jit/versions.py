@@ -6,6 +6,7 @@ import collections
 from collections.abc import Hashable
 
 from arraygrad._transforms.jit.entry import Entry
+from arraygrad._transforms.jit.liberties import LiteralSites
 
 #: How many argument signatures one compiled function remembers.
 MAX_SIGNATURES = 64
@@ -27,6 +28,7 @@ class Versions:
         self.has_advanced = False
         #: Whether it has been called since the cache last looked for something to drop.
         self.in_use = False
+        self.literal_sites = LiteralSites()
 
     def promote(self, entry: Entry) -> None:
         # A new list, because other threads may be going through the old one.

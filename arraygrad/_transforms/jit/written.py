@@ -4,9 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from arraygrad._api._arguments import as_array
 from arraygrad._array.handle import peek
-from arraygrad._array.steps import Gather, Slice, Step
+from arraygrad._array.steps import Gather, Slice, Step, Window
 from arraygrad._array.writes import write
 from arraygrad._autograd.imperative import is_imperative
 from arraygrad._core import keys
@@ -15,6 +17,7 @@ from arraygrad._graph.graph import Node
 from arraygrad._graph.tracing import Traced
 from arraygrad._ops.indexing import assign, gathered_shape, index, scatter
 from arraygrad._ops.shapes import copy
+from arraygrad._ops.windows import Moves, Run, placed, put_window
 from arraygrad._transforms.imperative import no_grad
 
 #: Past this many, one write of the box around them costs less than each on its own.
@@ -31,11 +34,16 @@ class Write(NamedTuple):
     key: keys.Key | None = None
     indices: range = range(0)
     axis: int = 0
+    #: For a window, how `indices` move it.
+    moves: Moves = ()
 
     def apply(self, sources: Sequence[Any], outputs: Sequence[Value]) -> None:
         target, value = as_array(sources[self.source]), outputs[self.value]
         step: Step | None = None if self.key is None else Slice.of(self.key)
-        if indices := [outputs[position] for position in self.indices]:
+        indices = [outputs[position] for position in self.indices]
+        if self.moves and self.key is not None:
+            step = _window(self.key, self.moves, indices, target.shape)
+        elif indices:
             step = Gather(indices, self.axis, gathered_shape(target.shape, indices, self.axis))
         if self.untracked and is_imperative(peek(target)):
             value = stop_gradient(value)
@@ -43,11 +51,20 @@ class Write(NamedTuple):
             write(target, value, step)
 
 
+def _window(key: keys.Key, moves: Moves, starts: Sequence[Value], shape: Shape) -> Step:
+    if all(isinstance(start, np.ndarray | np.generic) for start in starts):
+        return Slice.of(placed(key, moves, starts))
+    parts: list[Any] = list(key)
+    for move, start in zip(moves, starts):
+        parts[move.axis] = start if move.length is None else Run(start, move.length, move.step)
+    return Window.of(parts, shape)
+
+
 def _updates(before: Node, after: Node) -> list[Node] | None:
     """The writes that lead from `before` to `after`, if nothing else does."""
     found = []
     while after is not before:
-        if after.primitive not in (assign, scatter, copy):
+        if after.primitive not in (assign, scatter, put_window, copy):
             return None
         found += [after] if after.primitive is not copy else []
         after = after.operands[0]
@@ -77,5 +94,7 @@ def parts_written(whole: Write, before: Traced, after: Value, outputs: list[Valu
         first = len(outputs)
         outputs += [Traced(before.level, operand, True) for operand in node.operands[1:]]
         place = node.params.get("key"), range(first + 1, len(outputs)), node.params.get("axis", 0)
-        writes.append(Write(whole.source, first, whole.untracked, *place))
+        writes.append(
+            Write(whole.source, first, whole.untracked, *place, node.params.get("moves", ()))
+        )
     return writes
