@@ -63,6 +63,8 @@ class Backend:
     """
 
     overrides: ClassVar[dict[str, Callable[..., Any]]] = {}
+    #: The class that followed code takes its Arrays for, if its functions are followed too.
+    array_class: type | None = None
     #: Whether raw arrays can be written to, by us or behind our back.
     mutable = True
     #: Whether arrays are computed only on request. Such a back end has `shape_of` and `contents`.

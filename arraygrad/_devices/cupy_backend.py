@@ -100,7 +100,32 @@ def _solve(a: Any, b: Any, /) -> Any:
     return _checked(cupy.linalg.solve)(a, b)
 
 
+class Gpu(Device):
+    """It also serves as CuPy's own device does, in ``with x.device:`` and as ``x.device.id``."""
+
+    def __enter__(self) -> Gpu:
+        self._native.__enter__()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._native.__exit__(*error)
+
+    def __int__(self) -> int:
+        return self._native.id
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is cupy.cuda.Device and other == self._native)
+
+    __hash__ = Device.__hash__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._native, name)
+
+
 class CupyBackend(Backend):
+    array_class = cupy.ndarray
     defers_to_arrays = True
     takes_scalars = True
     raises_linalg_errors = True
@@ -122,6 +147,7 @@ class CupyBackend(Backend):
             **{name: _placed(getattr(compat, name)) for name in _CREATORS},
         )
         super().__init__(xp, "cupy")
+        self._gpus: dict[int, Device] = {}
 
     def run(
         self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
@@ -154,6 +180,17 @@ class CupyBackend(Backend):
             source = cupy.random.default_rng(seed)
             draw = source.standard_normal if normal else source.random
             return draw(shape, dtype=self.native_dtype(dtype))
+
+    def device(self, native: Any) -> Device:
+        return self._gpus.get(native.id) or self._new_gpu(native)
+
+    def _new_gpu(self, native: Any) -> Device:
+        name = self.device_name(native)
+        gpu = self._gpus[native.id] = self._devices.setdefault(name, Gpu(name, self, native))
+        return gpu
+
+    def device_of(self, raw: Any) -> Device:
+        return self._gpus.get(raw.data.device_id) or self._new_gpu(raw.device)
 
     def device_name(self, native: Any) -> str:
         return f"cuda:{native.id}"

@@ -45,10 +45,10 @@ class NumpyBackend(Backend):
 
 
 def memory_owner(array: Any) -> Any:
-    """The outermost NumPy array that `array` is a view of."""
+    """The outermost array of its own library that `array` is a view of."""
     owner = array
     while (array := getattr(array, "base", None)) is not None:
-        if isinstance(array, np.ndarray):
+        if isinstance(array, np.ndarray) or type(array) is type(owner):
             owner = array
     return owner
 

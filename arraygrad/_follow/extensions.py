@@ -4,26 +4,28 @@ A module in one of the packages below has the name of the library's module that 
 import that freely.
 """
 
-import functools
 import importlib
 import pkgutil
 import sys
 
 from arraygrad._core.forking import no_fork
 
-_PACKAGES = {"scipy": "arraygrad._scipy"}
+_PACKAGES = {"scipy": "arraygrad._scipy", "cupyx.scipy": "arraygrad._cupy.scipy"}
+_MODULES = {"cupy": "arraygrad._cupy._entries"}
 #: How many modules had been imported at the last look.
 _seen = 0
 
 
-@functools.cache
-def _waiting() -> dict[str, str]:
-    return {
-        f"{library}.{module.name}": f"{package}.{module.name}"
-        for library, package in _PACKAGES.items()
-        for module in pkgutil.iter_modules(importlib.import_module(package).__path__)
-        if not module.name.startswith("_")
-    }
+_waiting = {**_PACKAGES, **_MODULES}
+
+
+def _load(name: str) -> None:
+    module = importlib.import_module(_waiting[name])
+    if name in _PACKAGES:
+        for part in pkgutil.iter_modules(module.__path__):
+            if not part.name.startswith("_"):
+                _waiting[f"{name}.{part.name}"] = f"{module.__name__}.{part.name}"
+    _waiting.pop(name, None)
 
 
 def load_for_new_imports() -> None:
@@ -31,7 +33,6 @@ def load_for_new_imports() -> None:
     if len(sys.modules) == _seen:
         return
     with no_fork:
-        while due := sorted(_waiting().keys() & sys.modules.keys()):
-            importlib.import_module(_waiting()[due[0]])
-            _waiting().pop(due[0], None)
+        while due := [name for name in sorted(_waiting) if sys.modules.get(name) is not None]:
+            _load(due[0])
         _seen = len(sys.modules)

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._array.array import Array
+from arraygrad._array.array import Array, borrow
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._numpy import fallback, table, ufuncs
 from arraygrad._numpy._common import UnsupportedOptionError
 from arraygrad._numpy.errors import raise_as_numpy_would
@@ -101,6 +102,10 @@ def has_version(function: Any) -> bool:
     )
 
 
+def _borrowed_from_cupy(x: Any) -> Any:
+    return borrow(x) if is_cupy_array(x) else x
+
+
 def array_function(
     self: Array,
     function: Function,
@@ -109,7 +114,9 @@ def array_function(
     kwargs: dict[str, Any],
 ) -> Any:
     if len(types) > 1 and not all(issubclass(kind, Array | np.ndarray) for kind in types):
-        return NotImplemented
+        args, kwargs = fallback.mapped(_borrowed_from_cupy, (args, kwargs))
+        if not all(issubclass(k, Array | np.ndarray) or k.__module__ == "cupy" for k in types):
+            return NotImplemented
     ours = table.VERSIONS.get(function)
     if ours is not None and (
         function not in table.WRITERS or type(args[0] if args else self) is Array

@@ -6,10 +6,11 @@ import numpy as np
 
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array import export
-from arraygrad._array.array import Array, ArrayLike
+from arraygrad._array.array import Array, ArrayLike, borrow
 from arraygrad._array.handle import read
 from arraygrad._core import pins
 from arraygrad._core.mode import current_trace
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._numpy._common import filled
 from arraygrad._numpy.selection import copyto
 
@@ -26,6 +27,9 @@ def store(
     """`out`, once it holds `result` at the places selected; with no `out`, the result itself."""
     if out is None:
         return result if where is True else xp.where(where, result, filled((), 0, result))
+    if is_cupy_array(out):
+        store(borrow(out), result, name, where, casting, broadcast=broadcast)
+        return out
     if not isinstance(out, Array | np.ndarray):
         raise TypeError(f"out must be an array, not {type(out).__name__}")
     if out.shape != (np.broadcast_shapes(out.shape, result.shape) if broadcast else result.shape):

@@ -145,12 +145,15 @@ def _xgeev(_, params, left, right, n, t, a, lda, wide, w, tl, vl, ldvl, tr, vr, 
 def _batched(routine, roles):
     """`roles` has a letter for each argument: matrices (*), their order (n), pivots, info."""
 
+    def of_member(k, n, role, x):
+        if role == "*":
+            return int(_view(x + 8 * k, "u8"))
+        return x + 4 * k * (n if role == "p" else 1) if role in "pi" else x
+
     def batched(t, *args):
         n = args[roles.index("n")]
         for k in range(args[-1]):
-            each = {"*": lambda x: int(_view(x + 8 * k, "u8")), "p": lambda x: x + 4 * n * k}
-            each["i"] = lambda x: x + 4 * k
-            routine(t, *(each[role](x) if role in each else x for role, x in zip(roles, args)))
+            routine(t, *(of_member(k, n, role, x) for role, x in zip(roles, args)))
 
     return batched
 

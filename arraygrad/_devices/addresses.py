@@ -1,0 +1,26 @@
+"""Where the elements of a raw array lie, for the libraries that say so: NumPy and CuPy."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+
+def is_cupy_array(x: Any) -> bool:
+    kind = type(x)
+    return kind.__module__ == "cupy" and kind.__name__ == "ndarray"
+
+
+def has_addresses(x: Any) -> bool:
+    return isinstance(x, np.ndarray) or is_cupy_array(x)
+
+
+def outline(raw: Any) -> Any:
+    """A NumPy array with the addresses of `raw`. Its memory may be a GPU's, and must not be read."""
+    if isinstance(raw, np.ndarray):
+        return raw
+    if not raw.size:
+        return np.empty(raw.shape, raw.dtype)
+    interface = {"shape": raw.shape, "strides": raw.strides, "typestr": raw.dtype.str, "version": 3}
+    interface["data"] = raw.data.ptr, False
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
