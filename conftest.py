@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 os.environ["SCIPY_ARRAY_API"] = "1"
+os.environ["ARRAYGRAD_CACHE_DIR"] = ""  # Tests neither read nor fill the user's cache of kernels.
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")

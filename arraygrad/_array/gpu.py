@@ -24,7 +24,7 @@ class CupyProtocols(Handle):
 
     @property
     def get(self) -> Callable[..., Any]:
-        """On a GPU, CuPy's copy to the host. Of a tracked array it is an Array, with the gradient."""
+        """On a GPU, CuPy's copy to the host. A tracked array gives a tracked Array."""
         self._require_cupy("get")
         return lambda *args, **options: _cupy("_transfers").download(self, *args, **options)
 

@@ -16,7 +16,7 @@ def has_addresses(x: Any) -> bool:
 
 
 def outline(raw: Any) -> Any:
-    """A NumPy array with the addresses of `raw`. Its memory may be a GPU's, and must not be read."""
+    """A NumPy array with the addresses of `raw`. It must not be read: they may be a GPU's."""
     if isinstance(raw, np.ndarray):
         return raw
     if not raw.size:
