@@ -3,44 +3,53 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from arraygrad._api._arguments import AxisLike, DTypeLike, as_array, as_shape, integers
 from arraygrad._api.standard import StandardFunctions as xp
-from arraygrad._array.array import Array, ArrayLike
+from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import locate, make_view
+from arraygrad._array.operands import operands
 from arraygrad._array.steps import Step, Strided, row_major_strides
-from arraygrad._core.mode import current_trace
+from arraygrad._core import keys
 from arraygrad._core.value import Shape, Value
 from arraygrad._numpy._common import constant, filled, flat, layout, ranks, read_only, together
 from arraygrad._numpy.joining import pad
 from arraygrad._numpy.shapes import atleast_1d
-from arraygrad._ops import indexing, joining, shapes
-
-#: Up to here one slice for each place in a window beats a gather.
-_MAX_SLICES = 64
+from arraygrad._ops import correlation, indexing
 
 
 @dataclass(slots=True)
 class Windows(Step):
-    """All runs of ``shape[-1]`` elements along an axis. Only for reading."""
+    """Of the windows of `sizes` along `axes`, what `key` picks. Only for reading."""
 
-    axis: int
+    axes: tuple[int, ...]
+    sizes: Shape
+    key: keys.Key
     shape: Shape
 
+    def sliced(self, key: keys.Key) -> Step | None:
+        both = keys.compose(self.key, key)
+        return None if both is None else replace(self, key=both, shape=keys.result_shape(both))
+
     def read(self, x: Value) -> Value:
-        axis, size, count = self.axis, self.shape[-1], self.shape[self.axis]
-        if type(x) is np.ndarray:
-            return stride_tricks.sliding_window_view(x, size, axis)
-        if 0 < size <= _MAX_SLICES:
-            parts = (indexing.take_slice(x, axis, slice(k, k + count)) for k in range(size))
-            return joining.stack(*parts, axis=x.ndim)
-        positions = shapes.constant(np.arange(count)[:, None] + np.arange(size), like=x)
-        return shapes.move_axis(indexing.gather(x, positions, axis=axis), axis + 1, x.ndim)
+        """Only the windows that are picked are made, so their derivative is no larger."""
+        key = list(self.key)
+        places = [k for k, part in enumerate(key) if part is not None]
+        for step, (axis, size) in enumerate(zip(self.axes, self.sizes), 1):
+            part, hop = key[places[axis]], 1
+            assert part is not None
+            starts = keys.as_range(part) if isinstance(part, slice) else range(part, part + 1)
+            if starts and axis not in self.axes[step:]:
+                (first, last), hop = sorted((starts[0], starts[-1])), abs(starts.step)
+                x = indexing.take_slice(x, axis, slice(first, last + size))
+                order = range(len(starts))[:: starts.step // hop]
+                key[places[axis]] = keys.as_slice(order) if isinstance(part, slice) else 0
+            x = correlation.windows(x, axis, size, hop)
+        return x if tuple(key) == keys.whole(x.shape) else indexing.index(x, key=tuple(key))
 
 
 def sliding_window_view(
@@ -61,16 +70,14 @@ def sliding_window_view(
     if len(sizes) != len(axes):
         raise ValueError(f"the window {sizes} needs one length for each of the axes {axes}")
     shape, steps = list(x.shape), row_major_strides(x.shape)
-    windows = x
     for k, size in zip(axes, sizes):
         if size > shape[k]:
             raise ValueError(f"the window {sizes} is larger than the array of shape {x.shape}")
         shape[k] -= size - 1
         shape.append(size)
-        windows = make_view(windows, Windows(k, tuple(shape)))
     if writeable:
         return make_view(x, Strided(0, (*steps, *(steps[k] for k in axes)), tuple(shape)))
-    return read_only(windows)
+    return make_view(read_only(x), Windows(axes, sizes, keys.whole(shape), tuple(shape)))
 
 
 def _extent(shape: Sequence[int], steps: Sequence[int]) -> tuple[int, int]:
@@ -215,11 +222,11 @@ def _sliding_products(a: Array, v: Array, mode: str, flipped: bool = False) -> A
     widths = {"valid": (0, 0), "same": (before, spare - before), "full": (spare, spare)}
     if mode not in widths:
         raise ValueError(f"mode must be 'valid', 'same' or 'full', not {mode!r}")
-    a = a if mode == "valid" else pad(a, widths[mode])
-    if v.size > (_MAX_SLICES if current_trace() is not None else 4):
-        return xp.matmul(sliding_window_view(a, v.size), v)
-    terms = [a[k : a.size - spare + k] * v[k] for k in range(v.size)]
-    return sum(terms[1:], terms[0])
+    if a.dtype.kind == v.dtype.kind == "b":
+        return _sliding_products(xp.astype(a, int), v, mode, flipped) != 0
+    length = a.size - spare + sum(widths[mode])
+    signal, weights = operands(a, v)
+    return wrap(correlation.correlate(signal, weights, widths[mode][:1], (length,)))
 
 
 def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
