@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._ops.special import declaration
 from tests.special import references
 from tests.support import assert_close
 
@@ -25,15 +24,17 @@ def accelerator(monkeypatch):
     strict = importlib.import_module("array_api_strict")
     missing = set()
 
-    def library(backend, name):
+    def library(name):
         function = getattr(scipy.special, name)
         if name not in missing:
             return lambda *args: strict.asarray(function(*map(np.asarray, args)))
 
-    monkeypatch.setattr(declaration, "is_on_host", lambda device: False)
-    monkeypatch.setattr(declaration, "_from_library", library)
-    monkeypatch.setattr(declaration, "_WEAKER", {"array_api_strict": {"zeta"}})
-    return ag.namespace(strict), missing
+    xp = ag.namespace(strict)
+    backend = xp.zeros(()).device._backend
+    monkeypatch.setattr(backend, "is_on_host", lambda device: False)
+    monkeypatch.setattr(backend, "special_function", library)
+    monkeypatch.setattr(backend, "weak_special_functions", {"zeta"})
+    return xp, missing
 
 
 @pytest.mark.parametrize("name", COMPOSITES)
@@ -76,11 +77,11 @@ def test_values_and_compiled_slopes(backend):
 
 
 def test_cupy_uses_its_own_library(cupy):
-    from tests.compiler.cuda.fake_cupy import machine
+    from tests.cupy_on_cpu import counting
 
     xp = ag.namespace(cupy)
     x = xp.asarray([0.4, 1.3])
-    with machine.counting() as counts:
+    with counting() as counts:
         slope = ag.grad(lambda x: xp.sum(xp.special.gammaln(x) + xp.special.gelu(x)))(x)
     assert counts.waits == 0
     host = ag.namespace(np).special
