@@ -30,12 +30,13 @@ def _namespace(function: FunctionType) -> Function:
     """An Array's namespace also takes raw arrays, so it is the one for a mix of both."""
 
     def namespace(*given: Any, **options: Any) -> Any:
-        arrays = [as_scalar(x) if type(x) is Number else x for x in Lifter()(given)]
-        ours = next((x for x in arrays if type(x) is Array), None)
-        if ours is not None:
-            kept = (x for x in arrays if type(x) not in (list, tuple))
+        lifter = Lifter()
+        arrays = lifter(given)
+        if lifter.arrays:
+            ours = as_scalar(lifter.arrays[0])
+            stood_for = Number, list, tuple, np.generic
             arrays = [
-                ours if type(x) is np.ndarray or isinstance(x, np.generic) else x for x in kept
+                ours if type(x) is np.ndarray or isinstance(x, stood_for) else x for x in arrays
             ]
         return function(*arrays, **options)
 

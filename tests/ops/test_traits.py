@@ -13,6 +13,7 @@ from arraygrad._core.traits import LinearIn, Linearity, Memory, Traits
 from arraygrad._core.value import PRIMITIVES, is_python_scalar
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.windows import Move
+from arraygrad._scipy import fft, ndimage, signal  # noqa: F401 - they declare primitives.
 
 xp = ag.namespace(np)
 rng = np.random.default_rng(0)
@@ -27,6 +28,12 @@ DIRECT = {
     "take_window": ((A, np.int64(1)), WINDOW),
     "put_window": ((A, V[1:], np.int64(1)), WINDOW),
     "add_to_window": ((A, V[1:], np.int64(1)), WINDOW),
+    "correlate": ((A, V), {"before": (1,), "shape": (4,), "guards": (False, False)}),
+    "windows": ((A,), {"axis": 0, "size": 2, "hop": 1}),
+    "overlap_add": ((A,), {"axis": 0, "hop": 1, "length": 5}),
+    "image_filter": ((A, T), {"before": (0, 1), "mode": "mirror"}),
+    "recursive_filter": ((A, V, np.array([1.0, 0.5, 0.1]), A[:, :2]), {}),
+    "cosine_transform": ((A,), {"name": "dst", "type": 3, "axis": 0}),
     "compress": ((V, V > 0), {"axis": 0}),
     "decompress": ((V[:2], np.array([True, False, True])), {"axis": 0}),
     "shard": ((V,), {"shape": (3,)}),

@@ -1,0 +1,1 @@
+"""The rules for ``ndimage``, on Arrays of any back end. Importing them imports no SciPy."""

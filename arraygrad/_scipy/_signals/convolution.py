@@ -1,0 +1,180 @@
+"""Convolutions in any number of dimensions, and resampling by a rational factor."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from arraygrad._api.standard import StandardFunctions as xp
+from arraygrad._array.array import Array, wrap
+from arraygrad._array.handle import read
+from arraygrad._numpy._common import constant
+from arraygrad._numpy.joining import pad
+from arraygrad._ops import correlation
+from arraygrad._scipy._calls import Function, arrays, fixed, followed, is_varying
+from arraygrad._scipy._images.linear import along_axis
+from arraygrad._scipy._images.selection import picked_by
+from arraygrad._scipy._values import alone, by_model
+
+_BOUNDARIES = {
+    "fill": "constant", "pad": "constant", "wrap": "wrap", "circular": "wrap",
+    "symm": "symmetric", "symmetric": "symmetric",
+}  # fmt: skip
+
+
+def _correlated(x: Array, w: Array, before: Sequence[int], shape: Sequence[int]) -> Array:
+    return wrap(correlation.correlate(read(x), read(w), before, shape))
+
+
+def _convolved(
+    x: Array, w: Array, mode: str, boundary: str = "fill", fill: Any = 0, *, is_late: bool = False
+) -> Array:
+    """With `is_late`, the middle of a kernel of even length is the later of two places."""
+    if x.ndim != w.ndim:
+        raise ValueError(f"the inputs need the same number of axes, not {x.shape} and {w.shape}")
+    if mode not in ("full", "same", "valid") or boundary not in _BOUNDARIES:
+        raise ValueError(
+            f"mode must be 'full', 'same' or 'valid', and boundary 'fill', 'wrap' or 'symm', "
+            f"not {mode!r} and {boundary!r}"
+        )
+    if mode == "valid" and any(n < k for n, k in zip(x.shape, w.shape)):
+        if any(n > k for n, k in zip(x.shape, w.shape)):
+            raise ValueError("for mode='valid', one input must be at least as large on every axis")
+        x, w = w, x
+    middle = [(k - is_late) // 2 for k in w.shape]
+    widths = [
+        {"full": (k - 1, k - 1), "same": (m, k - 1 - m), "valid": (0, 0)}[mode]
+        for k, m in zip(w.shape, middle)
+    ]
+    shape = [n + sum(width) - k + 1 for n, k, width in zip(x.shape, w.shape, widths)]
+    x, padding = xp.astype(x, np.result_type(x.dtype, w.dtype), copy=False), _BOUNDARIES[boundary]
+    if padding == "constant" and not is_varying(fill) and not np.any(fixed(fill)):
+        return _correlated(x, xp.flip(w), [before for before, _ in widths], shape)
+    options = {"constant_values": fill} if padding == "constant" else {}
+    return _correlated(pad(x, widths, padding, **options), xp.flip(w), [0] * x.ndim, shape)
+
+
+def _mirrored(w: Array) -> Array:
+    return xp.flip(xp.conj(w) if w.dtype.kind == "c" else w)
+
+
+def _of_any_rank(is_correlation: bool, original: Any) -> Function:
+    def call(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> Array:
+        x, w = arrays(in1, in2)
+        w = _mirrored(w) if is_correlation else w
+        if method not in ("auto", "direct", "fft"):
+            raise ValueError(f"method must be 'auto', 'direct' or 'fft', not {method!r}")
+        if (
+            method != "direct"
+            and np.result_type(x.dtype, w.dtype).kind in "fc"
+            and x.ndim == w.ndim > 0
+        ):
+            from scipy import signal
+
+            blanks = (np.broadcast_to(0.0, a.shape) for a in (x, w))
+            if method == "fft" or signal.choose_conv_method(*blanks, mode) == "fft":
+                return xp.astype(
+                    followed(signal.fftconvolve, x, w, mode), np.result_type(x.dtype, w.dtype)
+                )
+        return _convolved(x, w, mode)
+
+    return call
+
+
+def _in_the_plane(
+    is_correlation: bool, in1: Any, in2: Any, mode: str = "full", boundary: str = "fill",
+    fillvalue: Any = 0,
+) -> Array:  # fmt: skip
+    x, w = arrays(in1, in2)
+    if not x.ndim == w.ndim == 2:
+        raise ValueError(f"both inputs must be matrices, not of shapes {x.shape} and {w.shape}")
+    if not is_correlation:
+        return _convolved(x, w, mode, boundary, fillvalue)
+    result = _convolved(x, _mirrored(w), mode, boundary, fillvalue, is_late=True)
+    # Where SciPy swaps the inputs, it conjugates the other one.
+    return result.conj() if mode == "valid" and x.size < w.size else result
+
+
+def sepfir2d(input: Any, hrow: Any, hcol: Any, /) -> Array:
+    x, *kernels = arrays(input, hrow, hcol)
+    for axis, w in zip((1, 0), kernels):
+        x = along_axis(x, xp.flip(w), axis, output=None, mode="reflect")
+    return x
+
+
+def medfilt2d(input: Any, kernel_size: Any = 3) -> Array:
+    from scipy import ndimage
+
+    size = fixed(3 if kernel_size is None else kernel_size)
+    if np.any(np.asarray(size) % 2 != 1):
+        raise ValueError(f"each length of the kernel must be odd, not {size}")
+    return picked_by(
+        lambda ranks, zero: ndimage.median_filter(ranks, size, mode="constant", cval=zero),
+        *arrays(input),
+        0,
+    )
+
+
+def _continued(x: Array, before: int, after: int, mode: str, cval: Any) -> Array:
+    """`x` with its last axis extended in one of the modes of ``upfirdn``."""
+    widths, length = [*[(0, 0)] * (x.ndim - 1), (before, after)], x.shape[-1]
+    if mode == "constant":
+        return pad(x, widths, constant_values=cval)
+    if mode == "antireflect":
+        return pad(x, widths, "reflect", reflect_type="odd")
+    if mode not in ("antisymmetric", "smooth", "line"):
+        return pad(x, widths, mode)
+    times = np.arange(-before, length + after)
+    if mode == "antisymmetric":
+        return pad(x, widths, "symmetric") * constant(1 - 2 * (times // length % 2), x, x.dtype)
+    reach = min(1, length - 1) if mode == "smooth" else length - 1
+    first, last = (x[..., [k + reach]] - x[..., [k]] for k in (0, length - 1 - reach))
+    early, late = (
+        constant(steps / max(reach, 1), x, x.dtype)
+        for steps in (np.minimum(times, 0), np.maximum(times - length + 1, 0))
+    )
+    return pad(x, widths, "edge") + early * first + late * last
+
+
+def upfirdn(
+    h: Any,
+    x: Any,
+    up: Any = 1,
+    down: Any = 1,
+    axis: Any = -1,
+    mode: str = "constant",
+    cval: Any = 0,
+) -> Array:
+    """Each `down` samples in give `up` samples out, by a sum of a few small matrix products."""
+    (h, x), up, down = arrays(h, x), int(up), int(down)
+    dtype = np.result_type(h.dtype, x.dtype, np.float32)
+    h, x = xp.astype(h, dtype), xp.moveaxis(xp.astype(x, dtype), fixed(axis), -1)
+    count = ((x.shape[-1] - 1) * up + h.size - 1) // down + 1
+    rows, earlier = -(-count // up), -(-((h.size - 1) // up) // down)
+    total = (rows + earlier) * down
+    x = _continued(x, earlier * down, max(rows * down - x.shape[-1], 0), mode.lower(), cval)
+    blocks = xp.reshape(x[..., :total], (*x.shape[:-1], rows + earlier, down))
+    inputs = np.arange(-earlier * down, down).reshape(earlier + 1, down, 1)
+    taps = np.arange(up) * down - inputs * up
+    weights = pad(h, (0, 1))[constant(np.where((taps >= 0) & (taps < h.size), taps, h.size), h)]
+    if down == 1:
+        phases = _correlated(xp.matrix_transpose(blocks), weights[:, 0].T, [0], [rows])
+        result = xp.matrix_transpose(phases)
+    else:
+        products = (blocks[..., k : k + rows, :] @ matrix for k, matrix in enumerate(weights))
+        result = functools.reduce(xp.add, products)
+    result = xp.reshape(result, (*x.shape[:-1], rows * up))[..., :count]
+    return xp.moveaxis(result, -1, normalize_axis_index(fixed(axis), x.ndim))
+
+
+RULES = {
+    "convolve": functools.partial(_of_any_rank, False),
+    "convolve2d": alone(functools.partial(_in_the_plane, False)),
+    "correlate": functools.partial(_of_any_rank, True),
+    "correlate2d": alone(functools.partial(_in_the_plane, True)),
+    "medfilt2d": alone(medfilt2d),
+    "sepfir2d": by_model(sepfir2d),
+    "upfirdn": by_model(upfirdn),
+}
