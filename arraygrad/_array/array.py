@@ -40,6 +40,7 @@ from arraygrad._core.value import (
     unbox,
 )
 from arraygrad._devices import registry
+from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import UnknownLength, shown
 from arraygrad._devices.transfer import is_lent
@@ -95,8 +96,8 @@ def borrow(raw: Any) -> Array:
     if isinstance(raw, Array):
         return raw
     value = raw_value(raw, native=False)
-    if shadows and type(value) is np.ndarray and shadowing(value):
-        return stand_in_for(value, Array)
+    if shadows and has_addresses(plain := unbox(value)) and shadowing(plain):
+        return stand_in_for(plain, Array)
     if (trace := current_trace()) is not None:
         return trace.borrow(value)
     return Array._of(value, None if isinstance(value, np.generic) else Storage(borrowed=True))
@@ -415,6 +416,6 @@ def unwrap(x: Any) -> Any:
     >>> ag.unwrap(xp.ones(2))
     array([1., 1.])
     """
-    if shadows and type(x) is np.ndarray and shadowing(x):
+    if shadows and (type(x) is np.ndarray or is_cupy_array(x)) and shadowing(x):
         x = borrow(x)
     return unbox(export.exported(x, "ag.unwrap")) if isinstance(x, Array) else x

@@ -18,6 +18,7 @@ from arraygrad._array.steps import (
 )
 from arraygrad._core import keys
 from arraygrad._core.value import Shape, real_dtype
+from arraygrad._devices.addresses import outline
 from arraygrad._devices.lengths import has_unknown
 
 
@@ -76,6 +77,7 @@ def _through_memory_order(home: Any, raw: Any, offset: int) -> Path | None:
 
 def path_between(home: Any, raw: Any) -> Path | None:
     """The steps from an array to another on its memory; None if there are none."""
+    home, raw = outline(home), outline(raw)
     (low, high), (start, stop) = byte_bounds(home), byte_bounds(raw)
     is_part = home.dtype.kind == "c" and raw.dtype == real_dtype(home.dtype)
     if start < low or stop > high or not (is_part or raw.dtype == home.dtype):

@@ -31,6 +31,7 @@ from arraygrad._core.value import (
     stop_gradient,
     unbox,
 )
+from arraygrad._devices.addresses import has_addresses, outline
 from arraygrad._devices.lengths import has_unknown
 from arraygrad._errors import GradientLostError
 from arraygrad._ops.shapes import copy
@@ -134,7 +135,9 @@ def displacing_root(buffer: Value, holder: Handle | None = None) -> Handle | Non
         home = root._link.home
         if unbox(home) is unbox(buffer):
             return root
-        if type(home) is np.ndarray and np.shares_memory(home, buffer):
+        if has_addresses(unbox(home)) and np.shares_memory(
+            *map(outline, map(unbox, (home, buffer)))
+        ):
             raise GradientLostError(
                 "this raw array shares memory with an Array that a tracked value was written "
                 "into, and cannot see that write. Wrap the memory with xp.asarray once, and take "
@@ -146,7 +149,7 @@ def displacing_root(buffer: Value, holder: Handle | None = None) -> Handle | Non
 
 def current_place(root: Handle, path: Path) -> tuple[Handle, Path]:
     """Where the contents are now that `path` leads to in a root on a raw array."""
-    if shadows and type(root._value) is np.ndarray and (found := shadowing(root._value)):
+    if shadows and has_addresses(raw := unbox(root._value)) and (found := shadowing(raw)):
         return found[0], joined(found[1], path)
     newer = displacing_root(root._value, root) if displaced else None
     return root if newer is None else newer, path

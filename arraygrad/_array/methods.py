@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from arraygrad._array.gpu import CupyProtocols
 from arraygrad._array.handle import dtype_of, shape_of_handle
 from arraygrad._array.reading import Readable
 
@@ -55,7 +56,7 @@ class Flat:
         return np.array(self._array.ravel(), dtype)
 
 
-class NdarrayMethods(Readable):
+class NdarrayMethods(Readable, CupyProtocols):
     __slots__ = ()
 
     all = _method(np.all)

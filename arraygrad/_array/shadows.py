@@ -1,4 +1,4 @@
-"""NumPy memory that a transform's values were written into.
+"""NumPy's or CuPy's memory that a transform's values were written into.
 
 Until the transform ends, a root called the memory's *shadow* has its contents, and every raw array
 on that memory is a path into the root. The memory itself holds NaN meanwhile, so that code which
@@ -17,6 +17,7 @@ from arraygrad._array.geometry import path_between
 from arraygrad._array.steps import Broadcast, Path, extend
 from arraygrad._concurrency import PerThread
 from arraygrad._core import pins
+from arraygrad._devices.addresses import outline
 from arraygrad._devices.numpy_backend import memory_owner
 from arraygrad._errors import GradientLostError
 
@@ -43,11 +44,11 @@ def is_poisoned(numbers: Any) -> bool:
 def home_for(raw: Any) -> Any:
     """The array whose contents a shadow of `raw` has: all of its memory, where that can be."""
     owner = memory_owner(raw)
-    return owner if owner is raw or path_between(_plain(owner), raw) is not None else raw
+    return owner if owner is raw or path_between(plain(owner), raw) is not None else raw
 
 
-def _plain(array: Any) -> Any:
-    return np.ndarray.view(array, np.ndarray)
+def plain(array: Any) -> Any:
+    return np.ndarray.view(array, np.ndarray) if isinstance(array, np.ndarray) else array
 
 
 class Shadow:
@@ -72,7 +73,7 @@ class Shadow:
         return (
             home
             if type(home) is np.ndarray and home.shape == self._geometry[0]
-            else _plain(home).reshape(self._geometry[0])
+            else plain(home).reshape(self._geometry[0])
         )
 
     def path_to(self, raw: Any) -> Path | None:
@@ -83,15 +84,15 @@ class Shadow:
         known = self._paths.get(id(raw))
         if known is not None and known[1] == geometry:
             return known[2]
-        home = self.home()
-        if not raw.size or raw.dtype.names or not np.shares_memory(home, raw, max_work=None):
+        home, place = outline(self.home()), outline(raw)
+        if not raw.size or raw.dtype.names or not np.shares_memory(home, place, max_work=None):
             return None
         if (path := path_between(home, raw)) is None:
             raise GradientLostError(
                 f"an array of dtype {raw.dtype} shares memory with one of dtype {home.dtype} that "
                 "holds tracked values, and cannot see them. Convert with astype in place of view."
             )
-        if not raw.flags.writeable:
+        if not place.flags.writeable:
             path = (*path, Broadcast(raw.shape))
         reference = weakref.ref(raw, functools.partial(self._paths.pop, id(raw)))
         self._paths[id(raw)] = reference, geometry, path
@@ -102,7 +103,11 @@ class Shadow:
         global has_poisoned
         shadows.setdefault(self._key, []).append(root)
         home = self.home()
-        if poison and home.dtype.kind in "fc":
+        if poison and home.dtype.kind in "fc" and not isinstance(home, np.ndarray):
+            pins.release(root._value)
+            with home.device:  # Looking for this NaN later would make the host wait.
+                home.fill(_POISON)
+        elif poison and home.dtype.kind in "fc":
             pins.release(home)
             home.fill(_POISON if home.dtype.kind == "f" else complex(_POISON, _POISON))
             self._is_poisoned = has_poisoned = True

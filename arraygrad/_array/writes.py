@@ -23,16 +23,27 @@ from arraygrad._array.handle import (
     storage_of,
 )
 from arraygrad._array.operands import raw_value
-from arraygrad._array.shadows import Shadow, followed, home_for, joined, shadows
+from arraygrad._array.shadows import Shadow, followed, home_for, joined, plain, shadows
 from arraygrad._array.steps import Broadcast, Indexed, Path, Slice, Step, extend, shortest
 from arraygrad._autograd.imperative import OUTERMOST_TAPE, is_imperative, is_leaf
 from arraygrad._concurrency import updating
 from arraygrad._core import keys, pins
 from arraygrad._core.mode import current_mode, current_trace
-from arraygrad._core.value import Level, Shape, Tracer, Value, device_of, layers, stop_gradient
+from arraygrad._core.value import (
+    Level,
+    Shape,
+    Tracer,
+    Value,
+    device_of,
+    layers,
+    stop_gradient,
+    unbox,
+)
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.transfer import is_lent
 from arraygrad._errors import GradientLostError
 from arraygrad._ops.fitting import cast, expand
+from arraygrad._ops.indexing import assign
 from arraygrad._ops.shapes import copy, reshaped, to_device
 
 
@@ -119,7 +130,7 @@ def _write(handle: Handle, value: Value, step: Step | None) -> None:
             "cannot write in place to an array made with requires_grad=True, whose gradient "
             "would be lost. Update it inside `with ag.no_grad():`, or write to a copy."
         )
-    if type(old) is np.ndarray and storage_of(root).borrowed and _needs_shadow(value):
+    if has_addresses(unbox(old)) and storage_of(root).borrowed and _needs_shadow(value):
         root, path = _new_shadow(root, path)
         old = root._value
     storage = storage_of(root)
@@ -145,11 +156,10 @@ def _needs_shadow(value: Value) -> bool:
 
 def _new_shadow(borrowed: Handle, path: Path) -> tuple[Handle, Path]:
     """A root for all the memory of a raw array, and the path in it that `path` comes to."""
-    home = home_for(borrowed._value)
-    plain = np.ndarray.view(home, np.ndarray)
-    root = type(borrowed)._of(raw_value(plain), Storage())
+    home = home_for(raw := unbox(borrowed._value))
+    root = type(borrowed)._of(raw_value(plain(home)), Storage())
     root._link.shadow = Shadow(home)
-    return root, joined(path_between(plain, borrowed._value) or (), path)
+    return root, joined(path_between(plain(home), raw) or (), path)
 
 
 def _begin_shadow(root: Handle) -> None:
@@ -190,11 +200,12 @@ def _end_shadow(root: Handle, contents: Value) -> None:
             "values. Let it write to an array of its own, and copy from there."
         )
     if home is not None:
-        home[...] = stop_gradient(contents)
+        whole, numbers = keys.whole(home.shape), stop_gradient(contents)
+        assign(raw_value(home, native=False), numbers, key=whole, inplace=True)
     _drop_shadow(lambda: root)
     root._value, storage.owned = contents, False
     if home is not None:
-        root._value, storage.borrowed = home, True
+        root._value, storage.borrowed = raw_value(home, native=False), True
         if isinstance(contents, Tracer):
             _replace(root, contents, owned=False)
 

@@ -34,6 +34,7 @@ from arraygrad._follow.kinds import (
 )
 from arraygrad._follow.places import Place
 from arraygrad._follow.reads import Reads, current_reads
+from arraygrad._follow.table import BY_IDENTITY
 
 _METHODS = (FunctionType, MethodDescriptorType, WrapperDescriptorType, ClassMethodDescriptorType)
 #: Nothing that can be read from these ever changes.
@@ -121,6 +122,8 @@ def _is_computed(found: Any) -> bool:
 def _from_class(found: Any, owner: Any, name: str, reads: Reads | None) -> Any:
     if isinstance(owner, np.ndarray) and getattr(found, "__objclass__", None) is np.ndarray:
         return ndarrays.attribute_of_raw(owner, name, found)
+    if (entry := BY_IDENTITY.get(id(found))) is not None and _is_computed(found):
+        return entry[1](owner)
     if reads is None or not _is_computed(found) or isinstance(owner, _FROZEN):
         return _bound(found, owner, type(owner))
     if name == "__dict__":
@@ -253,6 +256,8 @@ def is_plain(kind: type, name: str) -> bool:
     if is_python(lookup(kind, "__getattribute__")) or hasattr(kind, "__getattr__"):
         return False
     found = lookup(kind, name)
+    if id(found) in BY_IDENTITY and _is_computed(found):
+        return False
     return not isinstance(found, property) and not is_python(lookup(type(found), "__get__"))
 
 

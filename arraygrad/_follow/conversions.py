@@ -202,7 +202,7 @@ def _converted(x: Any, kind: type, methods: Sequence[str]) -> Any:
     """``kind(x)``, where `kind` is one of Python's numbers and `methods` convert to it."""
     if type(x) is Number and x.dtype == kind:
         return x
-    array = base_of(x) if isinstance(x, _ndarray) else x
+    array = base_of(x) if isinstance(x, _ndarray) else lifted(x)
     if type(x) not in ARRAYS and type(x) is not _ndarray:
         for name in methods:
             if attributes.is_python(attributes.lookup(type(x), name)):

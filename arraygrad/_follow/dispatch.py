@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._array.array import Array
+from arraygrad._array.array import Array, borrow
 from arraygrad._array.numbers import Number, as_scalar
 from arraygrad._array.raws import as_raw
 from arraygrad._core import pins
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._devices.base import Device
 from arraygrad._follow import attributes, callees, conversions, libraries, unseen
 from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, is_scalar, numpy_type
@@ -119,7 +120,9 @@ def _wrapped(result: Any, sources: Sequence[Any], context: Any) -> Any:
 def _targets(out: Sequence[Any], lifter: Lifter) -> tuple[Any, ...]:
     """What to write to in place of each raw array of ``out=``."""
     if lifter.is_traced():
-        return tuple(lifter.target(x) if type(x) is _ndarray else x for x in out)
+        return tuple(
+            lifter.target(x) if type(x) is _ndarray or is_cupy_array(x) else x for x in out
+        )
     for x in out:
         if type(x) is _ndarray:
             pins.release(x)
@@ -164,6 +167,8 @@ def base_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[s
         given[0] = _targets(given[:1], lifter)[0]
     if "O" * ufunc.nin in ufunc.types[0] and len(ufunc.types) == 1:
         return conversions.call_object_ufunc(ufunc, method, given, options)
+    if lifter.is_traced():  # CuPy would take the call for itself.
+        given = [borrow(x) if is_cupy_array(x) else x for x in given]
     result = getattr(ufunc, method)(*_with_scalars(given, lifter), **options)
     if is_at or not (out or lifter.others):
         return result

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.array import Array, borrow
+from arraygrad._array.operands import raw_value
 from arraygrad._core import pins
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._follow import attributes, conversions, logged
 from arraygrad._follow.kinds import ARRAYS, ATOMS, HOLDERS, MISSING, SELF_CONTAINED
 from arraygrad._follow.lifting import Lifter, has_stand_ins, is_other_raw, is_traced, lifted
@@ -59,8 +61,8 @@ def set_in_raw(raw: Any, key: Any, value: Any) -> None:
         value = conversions.numeric(value)
     if array is raw and (is_key_traced or (type(value) in ARRAYS and is_traced(value))):
         array = borrow(raw)
-    elif array is raw and type(raw) is _ndarray:
-        pins.release(raw)
+    elif array is raw and has_addresses(raw):
+        pins.release(raw if isinstance(raw, _ndarray) else raw_value(raw))
     array[key] = value
 
 

@@ -43,10 +43,12 @@ def is_scalar(x: Array) -> bool:
 
 
 def numpy_type(x: Any) -> type:
-    """The type of `x`, or for an Array on the host, of what the same program has in NumPy."""
+    """The type of `x`, or for an Array, of what the same program has in NumPy or CuPy."""
     kind = type(x)
     if kind is Number:
         return _PYTHON_TYPES[x.dtype.kind]
-    if kind is not Array or x.device is not CPU:
+    if kind is not Array:
         return kind
+    if x.device is not CPU:
+        return x.device._backend.array_class or kind
     return x.dtype.type if is_scalar(x) else np.ndarray

@@ -15,6 +15,7 @@ from arraygrad._array.operands import stand_in_for
 from arraygrad._array.shadows import shadows
 from arraygrad._core.mode import current_mode, current_trace
 from arraygrad._core.value import Tracer
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._errors import is_library_file
 from arraygrad._follow.kinds import ARRAYS, ATOMS
@@ -150,7 +151,7 @@ def reaches(
         seen.add(id(thing))
         if limit and len(seen) > limit:
             break
-        if isinstance(thing, _ndarray | Handle):
+        if has_addresses(thing) or isinstance(thing, Handle):
             if is_wanted(thing):
                 return True
             if isinstance(thing, Handle):

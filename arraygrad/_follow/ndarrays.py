@@ -15,7 +15,9 @@ from arraygrad._array.array import Array
 from arraygrad._array.handle import shape_of_handle
 from arraygrad._array.numbers import as_number
 from arraygrad._core import pins
+from arraygrad._core.value import unbox
 from arraygrad._devices.lengths import UnknownLength, has_unknown
+from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow import callees, conversions, dispatch, items, libraries, operators, unseen
 from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar, numpy_type
 from arraygrad._follow.lifting import Lifter, base_of, has_stand_ins, lifted
@@ -75,7 +77,8 @@ def attribute_of_array(x: Array, name: str) -> Any:
         return lambda: bool(x == np.floor(x))
     if not hasattr(type(x), name) and hasattr(numpy_type(x), name):
         raw = export.exported(x, f"x.{name}")
-        return getattr(unseen.as_numpy(x, np.asarray(raw)), name)
+        is_host = x.device is CPU
+        return getattr(unseen.as_numpy(x, np.asarray(raw)) if is_host else unbox(raw), name)
     return getattr(x, name)
 
 

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arraygrad._array.array import Array, borrow
+from arraygrad._array.operands import raw_value
 from arraygrad._core import pins
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._follow import attributes, dispatch
 from arraygrad._follow.kinds import ARRAYS, HOLDERS, MISSING, SELF_CONTAINED, numpy_type
 from arraygrad._follow.lifting import Lifter, has_stand_ins, is_other_raw, is_traced, lifted
@@ -75,11 +77,11 @@ def _on_plain(operation: Operation, a: Any, b: Any) -> Any:
         y = _stacked(y)
     elif type(x) in (list, tuple) and (type(y) is _ndarray or type(y) in ARRAYS):
         x = _stacked(x) if numpy_type(y) is _ndarray else x
-    if operation.in_place and type(a) is _ndarray:
+    if operation.in_place and has_addresses(a):
         if x is not a or (type(y) in ARRAYS and is_traced(y) and not a.dtype.hasobject):
             operation.apply(borrow(a) if x is a else x, y)
             return a
-        pins.release(a)
+        pins.release(a if type(a) is _ndarray else raw_value(a))
     return MISSING if x is a and y is b else operation.apply(x, y)
 
 

@@ -17,6 +17,7 @@ import numpy as np
 from arraygrad._array.array import Array
 from arraygrad._array.handle import locate
 from arraygrad._core.mode import current_mode
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.numpy_backend import memory_owner
 from arraygrad._errors import user_line
 from arraygrad._follow.guards import Guards, GuardWriter, Reason, attribute
@@ -77,7 +78,7 @@ class _Log:
         if name is None:
             self._pinned.add(id(thing))
         self.names[id(thing)] = name or self.writer.constant(thing), thing
-        if isinstance(thing, np.ndarray):
+        if has_addresses(thing):
             self._memory[id(memory_owner(thing))].append(thing)
 
     def pin(self, thing: Any, subject: str = "") -> None:
@@ -179,7 +180,7 @@ class _Log:
     def has_memory(self, raw: Any) -> bool:
         if id(raw) in self.names:
             return True
-        sources = self._memory.get(id(memory_owner(raw))) if isinstance(raw, np.ndarray) else None
+        sources = self._memory.get(id(memory_owner(raw))) if has_addresses(raw) else None
         for source in sources or ():
             self.pin(source, "an array of which the function takes a view")
         return bool(sources)

@@ -23,6 +23,7 @@ from arraygrad._array.shadows import shadows
 from arraygrad._core import pins
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, is_tracked, layers, running_levels, to_host
+from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow import callees, libraries
 from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar
@@ -71,7 +72,7 @@ def mapped(function: Callable[[Array], Any], x: Any) -> Any:
 
 
 def _is_filled(array: Any) -> bool:
-    return isinstance(array, np.ndarray) and stand_in_for(array, Array) is not None
+    return has_addresses(array) and stand_in_for(array, Array) is not None
 
 
 def refuse_hidden(things: Any, name: str) -> None:
@@ -88,11 +89,12 @@ def call_on_constants(callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
     copies: list[tuple[Array, Any, Any]] = []
 
     def raw(x: Array) -> Any:
-        if x.device is not CPU or not is_traced(x):
-            return unwrap(x)
-        host = np.asarray(unwrap(x))
-        copies.append((x, host, host.copy(order="K")))
-        return as_numpy(x, copies[-1][2])
+        found = unwrap(x)
+        if not is_traced(x) or not (x.device is CPU or is_cupy_array(found)):
+            return found
+        found = np.asarray(found) if x.device is CPU else found
+        copies.append((x, found, found.copy(order="K")))
+        return as_numpy(x, copies[-1][2]) if x.device is CPU else copies[-1][2]
 
     result = callee(*mapped(raw, list(args)), **mapped(raw, kwargs))
     for x, before, after in copies:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.array import Array
+from arraygrad._array.geometry import path_between
 from arraygrad._array.handle import View, locate, may_overlap
 from arraygrad._array.steps import Path, Strided, is_indexed
-from arraygrad._core.value import Value
+from arraygrad._core.value import Value, unbox
+from arraygrad._devices.addresses import has_addresses, is_cupy_array, outline
 from arraygrad._devices.numpy_backend import memory_owner
 
 #: For each source, the position of the root that it is a view of, and the path from there.
@@ -21,13 +23,13 @@ def _root(source: Any) -> Any:
 
 
 def _memory(source: Any, value: Value) -> int:
-    return id(memory_owner(value) if type(value) is np.ndarray else _root(source))
+    return id(memory_owner(raw) if has_addresses(raw := unbox(value)) else _root(source))
 
 
 def _share(x: Value, y: Value) -> bool:
     """Whether two values on one block of memory, or of one root, have elements in common."""
-    if type(x) is np.ndarray and type(y) is np.ndarray:
-        return may_overlap(x, y) and np.shares_memory(x, y)
+    if has_addresses(unbox(x)) and has_addresses(unbox(y)):
+        return may_overlap(x, y) and np.shares_memory(outline(unbox(x)), outline(unbox(y)))
     return True
 
 
@@ -47,6 +49,9 @@ def written_aliases(
 
 def _as_part_of_memory(value: Any) -> tuple[Any, Hashable, Path] | None:
     owner = memory_owner(value)
+    if is_cupy_array(value):
+        path = path_between(owner, value)
+        return None if path is None else (owner, id(owner), path)
     size = value.itemsize
     offset = value.__array_interface__["data"][0] - owner.__array_interface__["data"][0]
     if owner.dtype != value.dtype or not owner.flags.forc:
@@ -66,8 +71,8 @@ def common_roots(
     aliases: Aliases = []
     for position, (source, value) in enumerate(zip(sources, values)):
         part: Any = (source, ("alone", position), ())
-        if position in aliased and type(value) is np.ndarray:
-            part = _as_part_of_memory(value)
+        if position in aliased and has_addresses(unbox(value)):
+            part = _as_part_of_memory(unbox(value))
         elif position in aliased and type(source) is Array:
             root, path = locate(source)
             part = None if is_indexed(path) else (root, id(root), path)

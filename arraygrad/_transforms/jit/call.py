@@ -16,7 +16,7 @@ from arraygrad._array.shadows import shadows
 from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._concurrency import recovering
 from arraygrad._core.mode import current_mode
-from arraygrad._core.value import Value
+from arraygrad._core.value import Value, unbox
 from arraygrad._devices.numpy_backend import memory_owner
 from arraygrad._errors import (
     CannotCompileError,
@@ -245,7 +245,7 @@ class Compiled(Transformed):
         shared = None
         if request.aliases is None and max(aliased) < count:
             shared = aliasing.common_roots(aliased, request.sources, request.values)
-        owners = {id(memory_owner(binding.values[k])) for k in aliased}
+        owners = {id(memory_owner(unbox(binding.values[k]))) for k in aliased}
         if min(aliased) >= count and not owners <= self._merged:
             self._merged |= owners
             self._cache.get(request.key).forget(entry)

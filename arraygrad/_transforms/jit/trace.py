@@ -28,12 +28,14 @@ from arraygrad._core.value import (
     Tracer,
     Value,
     ValueLike,
+    box,
     concrete,
     device_of,
     is_tracked,
     stop_gradient,
     unbox,
 )
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.lengths import on_open_length
 from arraygrad._devices.numpy_backend import CPU, memory_owner
 from arraygrad._errors import CannotCompileError, Obstacle, user_line
@@ -192,12 +194,14 @@ class Trace(GraphLevel):
         return self._captured(root, value).stand_in
 
     def _captured_raw(self, value: Value) -> Array:
-        if type(value) is np.ndarray and id(owner := memory_owner(value)) in self._merged:
-            if type(owner) is np.ndarray and (path := path_between(owner, value)) is not None:
-                self.reads.pin(value)
+        if has_addresses(raw := unbox(value)) and id(owner := memory_owner(raw)) in self._merged:
+            if type(owner) is type(raw) and (path := path_between(owner, raw)) is not None:
+                self.reads.pin(raw)
                 self.reads.pin(owner)
                 self.reads.adopt(owner)
-                return aliasing.follow(self._captured(owner, owner).stand_in, path)
+                return aliasing.follow(
+                    self._captured(owner, box(owner, device_of(value))).stand_in, path
+                )
         return self._captured(unbox(value), value).stand_in
 
     def _is_outside(self, value: Value) -> bool:
