@@ -88,7 +88,8 @@ class Node:
         """Whether it, or a graph that it runs, refuses indices out of range."""
         if self.checks_indices_from is not None:
             return not self.params.get("checked")
-        return any(node.may_raise for body in self.subgraphs for node in body.graph.nodes)
+        bodies = (body for body in self.subgraphs if body.extends is None)
+        return any(node.may_raise for body in bodies for node in body.graph.nodes)
 
     @property
     def subgraphs(self) -> Sequence[Subgraph]:
@@ -132,6 +133,8 @@ class Subgraph(NamedTuple):
     graph: Graph
     #: None if it runs once.
     repetition: Repetition | None = None
+    #: The graph of an earlier node that this one repeats, in order to have further outputs.
+    extends: Graph | None = None
 
     @property
     def feedback(self) -> list[tuple[int, int]]:
@@ -142,12 +145,12 @@ class Subgraph(NamedTuple):
 
 def operand_specs(bodies: Sequence[Subgraph]) -> list[Spec]:
     """What a node with `bodies` takes."""
-    graph, loop = bodies[0]
+    graph, loop, _ = bodies[0]
     return _specs(graph.inputs, loop, loop.constants + loop.carries if loop else 0)
 
 
 def result_specs(bodies: Sequence[Subgraph]) -> list[Spec]:
-    graph, loop = bodies[0]
+    graph, loop, _ = bodies[0]
     return _specs(graph.outputs, loop, loop.carries if loop else 0)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from arraygrad._core.traits import Memory
-from arraygrad._core.value import Tracer, Value, stop_gradient
+from arraygrad._core.value import Value, is_tracked, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node
 from arraygrad._graph.inplace import plan_writes
@@ -56,7 +56,7 @@ class Replay:
         for node in self._graph.nodes:
             args = [values[o] if type(o) is Node else o for o in node.operands]
             # Under a derivative, something may have saved a target that the graph is done with.
-            reuse = node in self._writes.in_place and not isinstance(args[0], Tracer)
+            reuse = node in self._writes.in_place and not is_tracked(args[0])
             value = evaluate(node, args, inplace=True) if reuse else evaluate(node, args)
             values[node] = copy(value) if node in self._writes.copied_slices else value
             for dead in self._dead_after.get(node, ()):

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._compiler.program import Program
 from arraygrad._core.value import stop_gradient
-from arraygrad._graph.graph import Graph, Node
+from arraygrad._graph.graph import Graph, Node, Repetition, Subgraph
 from arraygrad._graph.tracing import trace_values
 from arraygrad._graph.verify import MalformedGraphError
 from arraygrad._ops.elementwise import sin
 from arraygrad._ops.linalg.eigen import eigh
-from arraygrad._transforms.loops.rolled import Loop
+from arraygrad._transforms.loops.looping import Loop
 
 X = np.ones(3)
 
@@ -24,14 +23,14 @@ def test_outputs_that_carry_a_derivative():
 
 def test_reach_goes_round_a_loop():
     shift = trace_values(lambda a, b, c, d: [sin(b), sin(c), sin(c), sin(d)], [X] * 4)
-    feedback = Loop(Program(shift), 0, 4, 5).subgraph.feedback
+    feedback = Subgraph(shift, Repetition(0, 4, 5)).feedback
     assert [n in shift.reach([2]) for n in shift.inputs] == [False, False, True, False]
     reached = shift.reach([2], feedback=feedback)
     assert [n in reached for n in shift.inputs] == [True, True, True, False]
 
 
 def looped(body, carry):
-    loop = Loop(Program(trace_values(body, [X])), 0, 1, 5)
+    loop = Loop(trace_values(body, [X]), Repetition(0, 1, 5))
     return trace_values(loop, [carry])
 
 

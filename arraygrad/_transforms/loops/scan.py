@@ -68,7 +68,10 @@ def _length(xs: Sequence[Any], length: int | None) -> int:
 class _Scan:
     """The state of one call: the carry, and the results of the steps so far."""
 
-    def __init__(self, step: Function, xs: Sequence[Value], structure: trees.Structure) -> None:
+    def __init__(
+        self, step: Function, xs: Sequence[Value], structure: trees.Structure, reverse: bool
+    ) -> None:
+        self.reverse = reverse
         self.step = functools.partial(_checked, step)
         self.xs, self.xs_structure = xs, structure
         self.carry: Any = None
@@ -79,7 +82,8 @@ class _Scan:
         self.carry = trees.map_leaves(_initial, init)
 
     def advance(self) -> None:
-        x = [wrap(_separate(take_slice(x, 0, len(self.rows)))) for x in self.xs]
+        row = ~len(self.rows) if self.reverse else len(self.rows)
+        x = [wrap(_separate(take_slice(x, 0, row))) for x in self.xs]
         self.carry, y = self.step(self.carry, self.xs_structure.unflatten(x))
         leaves, structure = trees.flatten(y)
         self.check_structure(structure)
@@ -109,15 +113,22 @@ class _Scan:
                 raise ValueError(
                     f"each step of a scan must return a y of one shape, but got {list(shapes)}"
                 )
-        return [stack(*column, axis=0) for column in columns]
+        return [stack(*(column[::-1] if self.reverse else column), axis=0) for column in columns]
 
     def roll(self, length: int, checkpoints: int | None) -> list[Value] | None:
         """Run the remaining steps as one node of the trace, and return all the results."""
         while (done := len(self.rows)) < min(length - 1, _MAX_PEELED + 1):
-            xs = [take_slice(x, 0, slice(done, length)) if done else x for x in self.xs]
+            left = slice(length - done) if self.reverse else slice(done, length)
+            xs = [take_slice(x, 0, left) if done else x for x in self.xs]
             try:
                 found = run_rolled(
-                    self.step, self.carry, xs, self.xs_structure, length - done, checkpoints
+                    self.step,
+                    self.carry,
+                    xs,
+                    self.xs_structure,
+                    length=length - done,
+                    backwards=self.reverse,
+                    checkpoints=checkpoints,
                 )
             except CarryChanged:
                 self.advance()
@@ -126,7 +137,7 @@ class _Scan:
                 break
             self.carry, rest, structure = found
             self.check_structure(structure)
-            pairs = zip(self.stacks(), rest)
+            pairs = zip(rest, self.stacks()) if self.reverse else zip(self.stacks(), rest)
             return [concat(*promoted(*pair), axis=0) for pair in pairs] if done else rest
         return None
 
@@ -150,16 +161,18 @@ def scan(
     xs: Any = None,
     *,
     length: int | None = None,
+    reverse: bool = False,
     checkpoints: int | None = None,
 ) -> tuple[Any, Any]:
     """``(carry, ys)`` after ``carry, y = step(carry, x)`` for each `x` along axis 0 of `xs`.
 
     `init`, `xs` and `y` may be nested, and the `y` of all steps are stacked. The step gets copies,
-    and may write to them. Under jit it is compiled once, whatever the length.
+    and may write to them. Under jit the whole loop is compiled once, whatever the length.
 
     Parameters
     ----------
     length : the number of steps, if there are no `xs`.
+    reverse : take the steps from the last `x` to the first. Each `y` is still in the row of its `x`.
     checkpoints : the backward pass keeps at most this many carries, and recomputes the rest by the
         binomial schedule of Griewank and Walther.
 
@@ -173,7 +186,7 @@ def scan(
     leaves, structure = trees.flatten(xs)
     length = _length(leaves, length)
     raw = not holds_array((init, xs))
-    run = _Scan(step, list(map(array_operand, leaves)), structure)
+    run = _Scan(step, list(map(array_operand, leaves)), structure, bool(reverse))
     stacks = None
     if not length or current_trace() is not None:
         run.start(init)

@@ -10,7 +10,6 @@ from arraygrad._array.handle import locate
 from arraygrad._array.numbers import Number, number
 from arraygrad._array.operands import is_array, raw_value
 from arraygrad._array.writes import write
-from arraygrad._compiler.program import Program
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Boxed, Value, is_pending, to_host, unbox
 from arraygrad._graph.graph import LITERAL, Graph, Node
@@ -18,8 +17,8 @@ from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, as_tracked, is_numeric, result_value
 from arraygrad._transforms.flat import likes, picked, replaced
+from arraygrad._transforms.loops.control import run_loop
 from arraygrad._transforms.loops.draws import can_draw_ahead
-from arraygrad._transforms.loops.rolled import Loop
 from arraygrad._transforms.staging import Staged, stage
 
 
@@ -116,10 +115,12 @@ def run_rolled(
     carry: Any,
     xs: Sequence[Value],
     xs_structure: trees.Structure,
-    length: int,
-    checkpoints: int | None,
+    **options: Any,
 ) -> tuple[Any, list[Value], trees.Structure] | None:
-    """The last carry, the stacked results and their nesting; None if it must be unrolled."""
+    """The last carry, the stacked results and their nesting; None if it must be unrolled.
+
+    The `options` are those of `run_loop`.
+    """
     flat = _Step(step, carry, xs_structure)
     like = [*flat.carries, *(take_slice(x, 0, 0) for x in xs)]
     statics = [leaf for leaf in trees.flatten(carry)[0] if not is_numeric(leaf)]
@@ -133,9 +134,10 @@ def run_rolled(
     order = [*constants, *range(count), *written, *range(count, given)]
     outputs = [*range(count), *written.values(), *range(count, staged.count)]
     body = Graph(picked(graph.inputs, order), graph.nodes, picked(graph.outputs, outputs)).pruned()
-    loop = Loop(Program(body), len(constants), count + len(written), length, False, checkpoints)
-    results = loop(*picked([*flat.carries, *xs, *staged.captured], order)) if outputs else ()
+    values = [*flat.carries, *xs, *staged.captured]
+    carries = picked(values, [*range(count), *written])
+    results = run_loop(body, picked(values, constants), carries, xs, **options) if outputs else []
     for position, value in zip(written, results[count:]):
         write(as_array(staged.sources[position - given]), value)
     last = [number(v) if flag else wrap(v) for v, flag in zip(results, flat.numbers)]
-    return flat.carry(last), list(results[loop.carries :]), flat.y_structure
+    return flat.carry(last), results[len(carries) :], flat.y_structure

@@ -1,13 +1,15 @@
 """Handing a graph to ``jax.jit``."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 
-from arraygrad._core.traits import Form
-from arraygrad._core.value import Buffer, Value, unbox
-from arraygrad._devices.base import index_error
+from arraygrad._compiler.targets.jax.control import run_bodies
+from arraygrad._core.value import Buffer, Value, box, unbox
+from arraygrad._devices.base import Device, index_error
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._devices.jax_backend import deferred_index_checks
 from arraygrad._devices.jax_sharding import with_automatic_axes
@@ -21,36 +23,34 @@ def _can_trace(node: Node) -> bool:
     """Whether JAX can take a node that is on one of its devices, or reads from one."""
     if node.device is CPU or node.is_impure or node.name == "transfer":
         return False
-    # A loop that JAX cannot take is declared foreign.
-    nested = [body.graph for body in node.subgraphs if body.repetition is None]
-    if not all(
-        _can_trace(inner) for graph in nested for inner in graph.nodes if inner.name != LITERAL
-    ):
-        return False
-    return node.primitive is None or not node.primitive.foreign
+    inner = (inner for body in node.subgraphs for inner in body.graph.nested_nodes())
+    return all(_is_pure(n) and _fits(n, node.device) for n in (node, *inner))
+
+
+def _fits(node: Node, device: Device) -> bool:
+    """Whether the host's work can be done on `device` instead, without a loss of digits."""
+    if node.device is not CPU:
+        return node.device is device or node.name != "transfer"
+    is_narrowed = (
+        node.dtype.kind in "fc" and device._backend.narrow(node.dtype, device) != node.dtype
+    )
+    return not (is_narrowed and node.operands)
+
+
+def _is_pure(node: Node) -> bool:
+    return node.primitive is None or not (node.is_impure or node.primitive.foreign)
 
 
 def _hidden(value: Buffer) -> Buffer:
     return Buffer(jax.lax.optimization_barrier(value.raw), value.device)
 
 
-def _run_body(body: Subgraph, raws: list[Any]) -> list[Any]:
-    if (loop := body.repetition) is None:
-        return _run_graph(body.graph, *raws)
-    constants, sliced = raws[: loop.constants], loop.constants + loop.carries
-
-    def step(carry: list[Any], x: list[Any]) -> tuple[list[Any], list[Any]]:
-        outputs = _run_graph(body.graph, *constants, *carry, *x)
-        return outputs[: loop.carries], outputs[loop.carries :]
-
-    first, xs = raws[loop.constants : sliced], raws[sliced:]
-    last, ys = jax.lax.scan(step, first, xs, length=loop.length, reverse=loop.backwards)
-    return [*last, *ys]
+def _device_of(*graphs: Graph) -> Device:
+    return next((node.device for g in graphs for node in g if node.device is not CPU), CPU)
 
 
-def _run_graph(graph: Graph, *raws: Any) -> list[Any]:
+def _run_graph(device: Device, graph: Graph, *raws: Any) -> list[Any]:
     """The graph on JAX's tracers."""
-    device = next((node.device for node in graph if node.device is not CPU), CPU)
     values: dict[Node, Any] = {  # Constants from the host arrive as tracers too.
         node: Buffer(raw, device if node.device is CPU else node.device)
         for node, raw in zip(graph.inputs, raws)
@@ -65,9 +65,14 @@ def _run_graph(graph: Graph, *raws: Any) -> list[Any]:
         if node.name == BARRIER:
             kept = jax.lax.optimization_barrier(list(map(unbox, args)))
             values[node] = [Buffer(raw, node.device) for raw in kept]
-        elif node.form is Form.BODY:
-            results = _run_body(node.subgraphs[0], list(map(unbox, args)))
-            values[node] = [Buffer(raw, node.device) for raw in results]
+        elif node.subgraphs:
+            run = functools.partial(_run_graph, device)
+            results = run_bodies(node.subgraphs, run, list(map(unbox, args)))
+            values[node] = [Buffer(raw, device) for raw in results]
+        elif (
+            node.name == "transfer" and type(args[0]) is Buffer
+        ):  # Only in a loop, of its counters.
+            values[node] = args[0]
         else:
             values[node] = evaluate(node, args)
     return [unbox(values[node]) for node in graph.outputs]
@@ -93,35 +98,54 @@ def _split(graph: Graph) -> tuple[Graph, Graph] | None:
     return Graph(graph.inputs, before, passed), Graph(passed, inside, graph.outputs)
 
 
-def compile_graph(graph: Graph) -> Callable[..., Sequence[Value]]:
-    graph = simplify(graph)
-    parts = _split(graph)
-    if parts is None:
-        return Replay(graph)
-    first, rest = Replay(parts[0], copy_outputs=False), parts[1]
-    axes: list[tuple[int, int]] = []
+def _jitted(function: Callable[..., list[Any]]) -> Callable[..., list[Any]]:
+    """`function` under ``jax.jit``, with its indices checked once it has run."""
 
     @jax.jit
     def compiled(*raws: Any) -> tuple[list[Any], list[Any]]:
         checks: list[Any] = []
         token = deferred_index_checks.set(checks)
         try:
-            outputs = _run_graph(rest, *raws)
+            return function(*raws), checks
         finally:
             deferred_index_checks.reset(token)
-        axes[:] = [check[2:] for check in checks]
-        return outputs, [check[:2] for check in checks]
 
-    def run(*values: Value) -> list[Value]:
-        outputs, extremes = with_automatic_axes(compiled, list(map(unbox, first(*values))))
-        if extremes and checks_enabled():
-            for pair, (axis, size) in zip(jax.device_get(extremes), axes):
-                for index in map(int, pair):
+    def run(*values: Value) -> list[Any]:
+        outputs, checks = with_automatic_axes(compiled, list(map(unbox, values)))
+        if checks and checks_enabled():
+            for *extremes, axis, size in jax.device_get(checks):
+                for index in map(int, extremes):
                     if not -size <= index < size:
-                        raise index_error(index, axis, size)
-        return [Buffer(raw, node.device) for raw, node in zip(outputs, graph.outputs)]
+                        raise index_error(index, int(axis), int(size))
+        return outputs
 
     return run
+
+
+def compile_graph(graph: Graph) -> Callable[..., Sequence[Value]]:
+    graph = simplify(graph)
+    parts = _split(graph)
+    if parts is None:
+        return Replay(graph)
+    first, rest = Replay(parts[0], copy_outputs=False), parts[1]
+    run = _jitted(functools.partial(_run_graph, _device_of(rest), rest))
+    return lambda *values: [
+        Buffer(raw, node.device) for raw, node in zip(run(*first(*values)), graph.outputs)
+    ]
+
+
+def compile_control(bodies: Sequence[Subgraph]) -> Callable[..., Sequence[Value]] | None:
+    """For a loop or a branch on its own, as when the host needs one of its results."""
+    graphs = [body.graph for body in bodies]
+    device = _device_of(*graphs)
+    nodes = [node for graph in graphs for node in graph.nested_nodes()]
+    if not all(_is_pure(node) and _fits(node, device) for node in nodes):
+        return None
+    run = _jitted(lambda *raws: run_bodies(bodies, functools.partial(_run_graph, device), raws))
+    return lambda *values: [
+        np.array(raw, node.dtype) if node.device is CPU else box(raw, node.device)
+        for raw, node in zip(run(*values), graphs[0].outputs)
+    ]
 
 
 def describe(graph: Graph) -> tuple[Graph, None, dict[Any, str]]:

@@ -1,0 +1,1 @@
+"""Loops and branches as one imperative routine, which a target prints whole."""

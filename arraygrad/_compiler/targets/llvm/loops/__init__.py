@@ -1,0 +1,1 @@
+"""A loop with all that is inside it, as one piece of machine code."""
