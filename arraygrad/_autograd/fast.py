@@ -35,6 +35,12 @@ _OPERATORS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.multiply: operator.mul,
     np.divide: operator.truediv,
     np.negative: operator.neg,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
 }
 
 
@@ -103,8 +109,29 @@ def _may_be_large(a: Value | _Plain, b: Value) -> bool:
     return b.size * (a.size if type(a) is np.ndarray and a.shape != b.shape else 1) >= LARGE
 
 
-def binary_recorder(primitive: Elementwise) -> Callable[[ValueLike, ValueLike], Recorded | None]:
+def _comparer(primitive: Elementwise) -> Callable[[Any, Any], Any]:
+    """For a plain value beside a Python number, or beside another of its tape and dtype."""
+    run = _OPERATORS[primitive.numpy]
+
+    def compare(x: Any, y: Any) -> Any:
+        first, other = (x, y) if type(x) is Recorded else (y, x)
+        if not (first.plain and first.level.alive) or first.primal.size >= LARGE:
+            return None
+        if type(other) is not float and type(other) is not int:
+            if not _is_scalar_like(other, first):
+                return None
+        primals = x.primal if type(x) is Recorded else x, y.primal if type(y) is Recorded else y
+        if first.level.watch is not None:
+            first.level.watch.look_at(primitive, (x, y), primals, {})
+        return run(*primals)
+
+    return compare
+
+
+def binary_recorder(primitive: Elementwise) -> Callable[[ValueLike, ValueLike], Value | None]:
     """For operands of which at least one is `Recorded`."""
+    if primitive.numpy in _OPERATORS and not primitive.partials:
+        return _comparer(primitive)
     if not _is_simple(primitive):
         return lambda x, y: None
     run = _OPERATORS.get(primitive.numpy, primitive.numpy)
@@ -146,16 +173,23 @@ def binary_recorder(primitive: Elementwise) -> Callable[[ValueLike, ValueLike], 
         out = run(x.primal, y)
         return _recorded(level, out, ((x.node, left, pick_left((x.primal, y, out))),))
 
-    if (on_threshold := primitive.on_threshold) is None:
+    if primitive.on_threshold is None:
         return record
+    position = primitive.threshold_in
 
-    def record_unless_on_threshold(x: ValueLike, y: ValueLike) -> Recorded | None:
-        if (result := record(x, y)) is None:
-            return None
-        primals = (value.primal if type(value) is Recorded else value for value in (x, y))
-        return None if _anywhere(on_threshold(*primals)) else result
+    def record_unless_zero(x: Any, y: Any) -> Recorded | None:
+        operand = y if position else x
+        if type(operand) is Recorded and operand.plain:
+            primal = operand.primal
+            if not (
+                primal.size < LARGE and np.count_nonzero(primal) == primal.size
+                if operand.shape
+                else primal
+            ):
+                return None
+        return record(x, y)
 
-    return record_unless_on_threshold
+    return record_unless_zero if position is not None else lambda x, y: None
 
 
 def record_element(x: Recorded, position: int) -> Recorded | None:

@@ -51,7 +51,7 @@ class Forward(Level):
         primals, tangents = zip(*map(self.split, args))
         out = primitive(*primals, **params)
         if primitive.on_threshold is not None and self.watch is not None:
-            self.watch.look_at(primitive, primals, params)
+            self.watch.look_at(primitive, args, primals, params)
         if not any(map(is_inexact, out if primitive.multiple else [out])):
             return out
         with np.errstate(all="ignore"):

@@ -161,7 +161,7 @@ class Tape(Level):
         if out is None:
             out = primitive(*primals, **params)
             if primitive.on_threshold is not None and self.watch is not None:
-                self.watch.look_at(primitive, primals, params)
+                self.watch.look_at(primitive, args, primals, params)
         if not (any(map(is_inexact, out)) if primitive.multiple else out.dtype.kind in "fc"):
             return out
         private = not primitive.is_view or is_private(args[0]) or isinstance(out, np.generic)

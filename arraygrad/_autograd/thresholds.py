@@ -12,14 +12,14 @@ import operator
 import os
 import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from arraygrad._autograd.batching import Batched
-from arraygrad._core.mode import changed_mode, current_observer, current_trace
+from arraygrad._core.mode import changed_mode, current_mode, current_observer, current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     Boxed,
@@ -27,7 +27,6 @@ from arraygrad._core.value import (
     Params,
     Tracer,
     Value,
-    ValueLike,
     computed,
     device_of,
     is_python_scalar,
@@ -42,6 +41,7 @@ from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.indexing import index, take_slice
 from arraygrad._ops.joining import stack
+from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import to_device
 
 #: A file and a line of the code that called arraygrad.
@@ -50,9 +50,9 @@ Site: TypeAlias = tuple[str, int]
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _COUNT = np.dtype(np.int32)
 #: The passes through one comparison at which it is sampled. In a bisection its two sides come
-#: closer from each group to the next.
-_EARLY, _LATE = (1, 2, 3), ((9, 10, 11), (19, 20, 21), (39, 40, 41))
-_SAMPLED = frozenset(_EARLY).union(*_LATE)
+#: closer from each three to the next.
+_SAMPLED = frozenset({1, 2, 3, 9, 10, 11, 19, 20, 21, 39, 40, 41})
+_PLAIN = frozenset({np.ndarray, np.float64, np.float32, float, int})
 #: A comparison with a number up to this size is a way of asking whether a value is zero.
 _TOLERANCE = 1e-6
 _ORDERINGS = frozenset(
@@ -88,26 +88,33 @@ def _can_be_read(value: Value) -> bool:
     return device_of(value) is CPU or checks_enabled()
 
 
-def _middle(value: ValueLike) -> ValueLike:
+def _middle(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value.flat[value.size // 2]
     key = tuple(size // 2 for size in shape_of(value))
     return index(value, key=key) if key else value
 
 
-def _largest(sizes: Value, start: int, stop: int) -> Value:
-    return reductions.max(take_slice(sizes, 0, slice(start, stop)), axes=(0,), keepdims=False)
+def _is_bisection(sides: Sequence[tuple[Any, Any]], has_ties: Any) -> Any:
+    """Whether the two `sides` of a comparison came closer as they do in a bisection."""
+    gaps = [x - y for x, y in sides]
+    is_plain = not any(isinstance(gap, Boxed) for gap in gaps)
+    size, largest = (abs, max) if is_plain else (elementwise.abs, _largest)
+    sizes = list(map(size, gaps))
+    bound = largest(sizes[:3]) / 16
+    closer = _any(largest(sizes[k : k + 3]) < bound for k in range(3, len(gaps) - 1, 3))
+    if is_plain and not closer:
+        return closer
+    # After a step that hits the root, all the others fall on one side.
+    return closer & ((_any(g >= 0 for g in gaps) & _any(g <= 0 for g in gaps)) | has_ties)
 
 
-def _halves(gaps: Sequence[Value]) -> Value:
-    """Whether the sampled differences between the sides of a comparison look like a bisection's."""
-    signed = stack(*(cast(gap, gaps[0].dtype) for gap in gaps), axis=0)
-    sizes, count = elementwise.abs(signed), len(gaps)
-    late = [_largest(sizes, k, min(k + 3, count)) for k in range(len(_EARLY), count - 1, 3)]
-    return functools.reduce(elementwise.minimum, late) * 16 < _largest(sizes, 0, len(_EARLY))
+def _largest(values: Iterable[Value]) -> Value:
+    return functools.reduce(elementwise.maximum, values)
 
 
-def _changes_sides(gaps: Sequence[Value]) -> Value:
-    signed = stack(*(cast(gap, gaps[0].dtype) for gap in gaps), axis=0)
-    return (_largest(signed, 0, len(gaps)) >= 0) & (_largest(-signed, 0, len(gaps)) >= 0)
+def _any(flags: Iterable[Any]) -> Any:
+    return functools.reduce(operator.or_, flags)
 
 
 class Watch:
@@ -120,7 +127,7 @@ class Watch:
         #: How many values sat on a threshold at each site; on a device or in a trace, not yet read.
         self._counts: dict[Site, Any] = {}
         self._passes: dict[Site, int] = {}
-        self._gaps: dict[Site, list[Value]] = {}
+        self._samples: dict[Site, list[tuple[Any, Any]]] = {}
         self._sizes: dict[Site, Value] = {}
         #: How many values were looked at.
         self.size = 0
@@ -147,18 +154,28 @@ class Watch:
         """Whether it can count in `value`. The body of a loop is another graph than its own."""
         return not self.is_muted and current_trace() is self.trace and _can_be_read(value)
 
-    def look_at(self, primitive: Primitive, primals: Sequence[ValueLike], params: Params) -> None:
-        """`primitive`, which has thresholds, is applied to operands of which some are tracked."""
-        like = next(value for value in primals if not is_python_scalar(value))
-        if not self.is_listening(like) or like.size == 0:
-            return
-        if current_observer() is not None:  # A checkpoint must not log this.
-            with changed_mode(observer=None):
-                return self.look_at(primitive, primals, params)
-        operands = list(map(stop_gradient, primals))
-        site, mask = self._ordering(*operands) if primitive in _ORDERINGS else (None, None)
-        assert primitive.on_threshold is not None
-        if mask is not None or (mask := primitive.on_threshold(*operands, **params)) is not None:
+    def look_at(
+        self, primitive: Primitive, args: Sequence[Any], primals: Sequence[Any], params: Params
+    ) -> None:
+        """`primitive` has thresholds. `primals` are its `args`, those that are tracked unwrapped."""
+        if isinstance(primitive, Elementwise) and (position := primitive.threshold_in) is not None:
+            if args[position] is primals[position]:
+                return None
+        if not _PLAIN.issuperset(map(type, primals)) or current_mode() is not None:
+            if not self.is_listening(next(x for x in primals if not is_python_scalar(x))):
+                return None
+            if current_observer() is not None:  # A checkpoint must not log this.
+                with changed_mode(observer=None):
+                    return self.look_at(primitive, args, primals, params)
+            primals = list(map(stop_gradient, primals))
+        elif self.is_muted:
+            return None
+        site, mask = self._ordering(*primals) if primitive in _ORDERINGS else (None, None)
+        if mask is None:
+            mask = primitive.on_threshold(*primals, **params)  # type: ignore[misc]
+        if mask is np.False_:
+            self.size += 1
+        elif mask is not None:
             self.count(mask, site)
         return None
 
@@ -166,14 +183,13 @@ class Watch:
         """The site of a comparison, and where a value is zero if it asks that with a tolerance."""
         site = _calling_site()
         passes = self._passes[site] = self._passes.get(site, 0) + 1
-        if passes in _SAMPLED:
-            with np.errstate(all="ignore"):
-                self._gaps.setdefault(site, []).append(_middle(x) - _middle(y))
-        value, bound = (y, x) if is_python_scalar(x) else (x, y)
+        if passes in _SAMPLED and 0 not in (*shape_of(x), *shape_of(y)):
+            self._samples.setdefault(site, []).append((_middle(x), _middle(y)))
+        value, bound = (y, x) if type(x) is float else (x, y)
         if not (isinstance(bound, float) and 0 < abs(bound) <= _TOLERANCE):
             return site, None
         if value.shape:
-            return site, value == 0 if passes == 1 else None
+            return site, (value == 0) | (value == bound) if passes == 1 else None
         size = elementwise.abs(value)
         before, self._sizes[site] = self._sizes.get(site), size
         if before is None or (isinstance(before, Tracer) and not before.level.alive):
@@ -206,20 +222,20 @@ class Watch:
             count = to_device(count, device_of(known))
         self._counts[site] = count if known is None else known + count
 
-    def _bisections(self, has_ties: Any) -> dict[Site, Value]:
-        """For each comparison that ran often enough, in how many examples it is a bisection's."""
+    def _bisections(self, has_ties: Any) -> dict[Site, Any]:
+        """For each comparison that ran often enough, whether it is a bisection's."""
         found = {}
-        for site, gaps in self._gaps.items():
-            live = [g for g in gaps if not isinstance(g, Tracer) or g.level.alive]
-            if len(live) >= len(_EARLY) + 2:
+        for site, sides in self._samples.items():
+            if len(sides) > 4 and all(
+                not isinstance(x, Tracer) or x.level.alive for pair in sides for x in pair
+            ):
                 with np.errstate(all="ignore"):
-                    # After a step that hits the root, all the others fall on one side.
-                    found[site] = _count(_halves(live) & (_changes_sides(live) | has_ties))
+                    found[site] = _is_bisection(sides, has_ties)
         return found
 
     def has_bisection(self) -> bool:
-        counts = self._bisections(bool(self.counts())).values() if self._gaps else ()
-        return any(computed(count, "a count") for count in counts)
+        flags = self._bisections(bool(self.counts())).values() if self._samples else ()
+        return any(computed(all_examples(flag), "a count").any() for flag in flags)
 
     def counts(self) -> dict[Site, int]:
         """The sites that had values on a threshold, with how many. It waits for devices."""
@@ -239,8 +255,8 @@ class Watch:
         device = device_of(next(iter(counts.values())))
         counts = {site: to_device(count, device) for site, count in counts.items()}
         total = functools.reduce(operator.add, counts.values())
-        for (file, line), count in self._bisections(total > 0).items():
-            counts[file, -line] = to_device(count, device)
+        for (file, line), flag in self._bisections(total > 0).items():
+            counts[file, -line] = to_device(_count(flag), device)
             total = total + counts[file, -line]
         marks = (where(count > 0, mark_of(site), count) for site, count in counts.items())
         return stack(total, functools.reduce(operator.add, marks), axis=0)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._core import spares
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._devices.targets import target_module
 
@@ -36,12 +37,36 @@ def may_be_large(*args: Any) -> bool:
     return bound >= LARGE
 
 
-def with_kernels(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """The eager implementation of the elementwise primitive `name`, which rounds exactly."""
+def _is_row_major(array: Any) -> bool:
+    steps = [abs(step) for step, size in zip(array.strides, array.shape) if step and size > 1]
+    return steps == sorted(steps, reverse=True)
+
+
+def into_spare(ufunc: np.ufunc, *args: Any) -> Any:
+    """``ufunc(*args)``, in reused memory if the result is large and row-major."""
+    arrays = [arg for arg in args if type(arg) is np.ndarray]
+    result = np.broadcast(*arrays)
+    if result.size < LARGE or not all(map(_is_row_major, arrays)):
+        return ufunc(*args)
+    kinds = (
+        getattr(arg, "dtype", np.dtype(bool) if type(arg) is bool else type(arg)) for arg in args
+    )
+    return ufunc(*args, out=spares.empty(result.shape, ufunc.resolve_dtypes((*kinds, None))[-1]))
+
+
+def for_large_arrays(
+    name: str, function: Callable[..., Any], *, has_kernel: bool
+) -> Callable[..., Any]:
+    """The eager implementation of the elementwise primitive `name`."""
+    is_ufunc = isinstance(function, np.ufunc) and function.nout == 1
+    if not (has_kernel or is_ufunc):
+        return function
 
     def run(*args: Any) -> Any:
-        if may_be_large(*args) and (result := run_kernel(name, args)) is not None:
+        if not may_be_large(*args):
+            return function(*args)
+        if has_kernel and (result := run_kernel(name, args)) is not None:
             return result
-        return function(*args)
+        return into_spare(function, *args) if is_ufunc else function(*args)  # type: ignore[arg-type]
 
     return run

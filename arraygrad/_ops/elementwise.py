@@ -318,12 +318,15 @@ divide: Elementwise = Elementwise(
     lambda t, y: unscale(t, y),
     lambda t, y, out: scale(_negated(t), _quotient(out, y)),
     traits=fused("divide", cost=4).but(linear=IN_FIRST, rounds_exactly=True),
+    on_threshold=lambda x, y: y == 0,
+    threshold_in=1,
 )
 reciprocal: Elementwise = Elementwise(
     "reciprocal",
     np.reciprocal,
     lambda t, out: scale(scale(_negated(t), out), out),
     traits=fused(lambda e, x: e("divide", 1, x), cost=4),
+    on_threshold=thresholds.at_zero,
 )
 square = Elementwise(
     "square",
@@ -387,13 +390,16 @@ pow: Elementwise = Elementwise(
     _exponent_partial,
     traits=costly(expansions.power),
     on_threshold=thresholds.of_power,
+    threshold_in=0,
 )
 
 # Exponentials and logarithms
 
 exp: Elementwise = Elementwise("exp", np.exp, lambda t, out: scale(t, out), traits=costly("exp"))
 expm1 = Elementwise("expm1", np.expm1, lambda t, x: scale(t, exp(x)), traits=costly("expm1"))
-log: Elementwise = Elementwise("log", np.log, lambda t, x: unscale(t, x), traits=costly("log"))
+log: Elementwise = Elementwise(
+    "log", np.log, lambda t, x: unscale(t, x), traits=costly("log"), on_threshold=thresholds.at_zero
+)
 log1p = Elementwise("log1p", np.log1p, lambda t, x: unscale(t, 1 + x), traits=costly("log1p"))
 log2 = Elementwise(
     "log2", np.log2, lambda t, x: unscale(scale(t, 1 / math.log(2)), x), traits=costly("log2")

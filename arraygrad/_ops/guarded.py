@@ -56,11 +56,10 @@ def _apply(ufunc: np.ufunc, t: Any, other: Any) -> Any:
         result = ufunc(t, other)
         return _zeros_win(ufunc, t, other, result) if _may_have_nan(result) else result
     core = compact(t)
-    result = (
-        large.run_kernel(ufunc.__name__, (core, other)) if large.may_be_large(core, other) else None
-    )
+    is_large = large.may_be_large(core, other)
+    result = large.run_kernel(ufunc.__name__, (core, other)) if is_large else None
     if result is None:
-        result = ufunc(core, other)
+        result = large.into_spare(ufunc, core, other) if is_large else ufunc(core, other)
         harmless = (type(other) in (int, float) and 0 < abs(other) < math.inf) or (
             core.size * 8 <= result.size and core.all() and np.isfinite(core).all()
         )

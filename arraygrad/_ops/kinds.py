@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._core.large import with_kernels
+from arraygrad._core.large import for_large_arrays
 from arraygrad._core.primitive import Function, Primitive, Rule
 from arraygrad._core.traits import (
     ARRAY_FUNCTION,
@@ -116,6 +116,7 @@ class Elementwise(Primitive):
     transposes : the reverse rules, where they differ, as for functions that are not holomorphic.
     signature : the dtypes, if `numpy` is not a ufunc.
     on_threshold : see `Primitive.on_threshold`.
+    threshold_in : the position of an operand, if there is no threshold but where that is zero.
     """
 
     def __init__(
@@ -128,15 +129,15 @@ class Elementwise(Primitive):
         signature: Signature | None = None,
         portable: Function | None = None,
         on_threshold: Function | None = None,
+        threshold_in: int | None = None,
     ) -> None:
         super().__init__(name, numpy, infer=self._infer, traits=traits, portable=portable)
-        self.on_threshold = on_threshold
+        self.on_threshold, self.threshold_in = on_threshold, threshold_in
         self.partials = _rules(partials)
         self.transposes = self.partials if transposes is None else _rules(transposes)
         self._signature = signature or like_ufunc(numpy)
         self._signatures: dict[tuple[Any, ...], tuple[DType, ...]] = {}
-        if traits.rounds_exactly:
-            self.eager = with_kernels(name, numpy)
+        self.eager = for_large_arrays(name, numpy, has_kernel=traits.rounds_exactly)
 
     def signature(self, kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
         # A dtype equals the Python type of the same name, so the key tells them apart.

@@ -47,8 +47,8 @@ def of_cast(x: Value, *, dtype: DType) -> Value | None:
 
 
 def of_power(x: ValueLike, y: ValueLike) -> Value | None:
-    if is_python_scalar(x) or is_complex(y):
+    if is_complex(y):
         return None
     if is_python_scalar(y):
-        return at_zero(x) if 0 < y < 1 else None  # type: ignore[operator]
-    return at_zero(x) & (y > 0) & (y < 1)
+        return at_zero(x) if y < 1 and y else None  # type: ignore[operator]
+    return at_zero(x) & (y < 1) & (y != 0)

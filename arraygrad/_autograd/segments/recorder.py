@@ -186,7 +186,7 @@ class Recorder(Observer):
         origins, params = self._operands(primitive, args, params)
         out = primitive(*primals, **params) if known is None else known
         if primitive.on_threshold is not None and tape.watch is not None:
-            tape.watch.look_at(primitive, primals, params)
+            tape.watch.look_at(primitive, args, primals, params)
         results = out if primitive.multiple else (out,)
         if any(map(tape.owns, results)):  # A custom function closes over a tracked value.
             self.restart()

@@ -171,7 +171,8 @@ class Sides:
             limit = _limit(values, *sides)
             distance = size_of(limit.value - centre) + limit.error
             near.append(
-                (distance <= limit.scale * self._tolerance + limit.drift / 16) | ~isfinite(centre)
+                (distance <= limit.scale * self._tolerance + limit.drift / 16)
+                | ~(isfinite(centre) | isfinite(limit.value))
             )
         return everywhere(near)
 

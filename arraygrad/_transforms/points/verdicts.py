@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _HEAVY = 1000
 _PATIENCE = 4
 _MAX_KEPT = 256
 _SMALL = 4096
+_HOST = frozenset({np.ndarray, np.float64, np.float32})
 
 
 class Verdict(enum.IntEnum):
@@ -29,19 +30,14 @@ class Verdict(enum.IntEnum):
     HARMFUL = 2
 
 
-class Ties(NamedTuple):
-    """What tells the ties of one call from those of another."""
-
-    #: Where in the code they are, and which inputs have zeros.
-    place: Hashable
-    count: Hashable
+#: What tells the ties of one call from those of another: their place in the code, and their number.
+Ties: TypeAlias = tuple[Hashable, Hashable]
 
 
 def ties_of(sites: Hashable, count: Hashable, inputs: Iterable[Any]) -> Ties:
     """A product that was zero through its data may next be so through an input, so those count."""
-    small = [x for x in inputs if isinstance(x, np.ndarray | np.generic) and x.size <= _SMALL]
-    zeros = tuple(x.size - np.count_nonzero(x) for x in small)
-    return Ties((sites, tuple(map(bool, zeros))), (count, zeros))
+    zeros = [x.size - np.count_nonzero(x) for x in inputs if type(x) in _HOST and x.size <= _SMALL]
+    return (sites, *map(bool, zeros)), (count, *zeros)
 
 
 class Verdicts:
@@ -50,7 +46,7 @@ class Verdicts:
         self._streaks: dict[Hashable, int] = {}
 
     def are_harmless(self, ties: Ties) -> bool:
-        return ties in self._structural or self._streaks.get(ties.place, 0) >= _PATIENCE
+        return ties in self._structural or self._streaks.get(ties[0], 0) >= _PATIENCE
 
     def learn(self, ties: Ties, verdict: Verdict, size: int) -> None:
         """`size` is how many values the call had to compare with thresholds."""
@@ -59,7 +55,7 @@ class Verdicts:
         if verdict is Verdict.STRUCTURAL:
             self._structural.add(ties)
         is_harmless = verdict <= (Verdict.UNCHANGED if size >= _HEAVY else Verdict.STRUCTURAL)
-        self._streaks[ties.place] = self._streaks.get(ties.place, 0) + 1 if is_harmless else 0
+        self._streaks[ties[0]] = self._streaks.get(ties[0], 0) + 1 if is_harmless else 0
 
 
 _survey: PerThread[Survey | None] = PerThread("survey", None)
