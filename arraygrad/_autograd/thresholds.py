@@ -157,7 +157,7 @@ class Watch:
     def look_at(
         self, primitive: Primitive, args: Sequence[Any], primals: Sequence[Any], params: Params
     ) -> None:
-        """`primitive` has thresholds. `primals` are its `args`, those that are tracked unwrapped."""
+        """`primitive` has thresholds. `primals` are its `args`, with the tracked unwrapped."""
         if isinstance(primitive, Elementwise) and (position := primitive.threshold_in) is not None:
             if args[position] is primals[position]:
                 return None

@@ -7,7 +7,9 @@ to files is dropped.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
+import random
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,7 +21,7 @@ from arraygrad._autograd.thresholds import Watch
 from arraygrad._core import pins
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.value import Tracer, Value, unbox
-from arraygrad._core.watches import bookmark, note_generator, running_watches
+from arraygrad._core.watches import bookmark, current_watch, note_generator, running_watches
 from arraygrad._devices.numpy_backend import memory_owner
 from arraygrad._follow.reads import Reads, current_reads
 
@@ -145,12 +147,11 @@ def is_dropped(name: str) -> bool:
 
 def repeatable(callee: Any, module: str) -> Any:
     """What to call for a library's `callee`, which is not followed."""
-    if module.startswith(_GENERATORS):
-        owner = getattr(callee, "__self__", None)
-        if isinstance(owner, np.random.Generator | np.random.RandomState) or (
-            hasattr(owner, "getstate") and not _is_entropy(owner)
-        ):
+    if module.startswith(_GENERATORS) and current_watch() is not None:
+        if _is_generator(owner := getattr(callee, "__self__", None)):
             note_generator(owner)
+        elif "." in getattr(callee, "__qualname__", ""):  # A method that is not yet bound.
+            return functools.update_wrapper(functools.partial(_drawing, callee), callee, updated=())
     elif is_rehearsing():
         if callee is open:
             return _open_unwritten
@@ -159,8 +160,15 @@ def repeatable(callee: Any, module: str) -> Any:
     return callee
 
 
-def _is_entropy(generator: Any) -> bool:
-    return any(kind.__name__ == "SystemRandom" for kind in type(generator).__mro__)
+def _is_generator(thing: Any) -> bool:
+    is_pythons = isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom)
+    return is_pythons or isinstance(thing, np.random.Generator | np.random.RandomState)
+
+
+def _drawing(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if args and _is_generator(args[0]):
+        note_generator(args[0])
+    return method(*args, **kwargs)
 
 
 def next_item(iterator: Any, take: Callable[[], Any]) -> Any:

@@ -1,7 +1,5 @@
 """Repeated eigenvalues and singular values: right, or a warning."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -26,25 +24,34 @@ def through_eigh(xp, f):
     return loss
 
 
-def test_a_cotangent_on_tied_vectors_warns_at_the_users_line(xp, maybe_jit):
+def exact_gradient(f, a):
+    return ag.grad(lambda a: np_xp.sum(np_xp.linalg.matrix_function(a, f) * WEIGHTS))(a)
+
+
+def test_a_smooth_function_of_tied_vectors_is_right(xp, maybe_jit):
     gradient = maybe_jit(ag.grad(through_eigh(xp, xp.exp)))
     gradient(xp.asarray(TIED + np.diag([0.1, 0.5, 0.2])))
-    with pytest.warns(DegenerateSpectrumWarning, match="matrix_function") as caught:
-        assert np.isfinite(np.asarray(gradient(xp.asarray(TIED)))).all()
-    assert caught[0].filename == __file__ or xp.__name__.endswith("jax")
+    assert_close(np.asarray(gradient(xp.asarray(TIED))), exact_gradient(np_xp.exp, TIED), 1e-8)
 
 
-def test_it_warns_when_the_function_vanishes_on_the_tie():
-    with pytest.warns(DegenerateSpectrumWarning):
-        ag.grad(through_eigh(np_xp, np_xp.log))(np.eye(3))
+def test_a_vector_that_a_tie_leaves_open_warns_at_the_users_line(maybe_jit):
+    gradient = maybe_jit(ag.grad(lambda a: np.linalg.eigh(a).eigenvectors[0, 0] ** 2))
+    for _ in range(6):
+        with pytest.warns(DegenerateSpectrumWarning) as caught:
+            assert np.isfinite(gradient(TIED)).all()
+        assert caught[0].filename == __file__
 
 
-def test_forward_mode_and_vmap_warn_too():
-    loss = through_eigh(np_xp, np_xp.exp)
-    with pytest.warns(DegenerateSpectrumWarning):
-        ag.jvp(loss, (TIED,), (WEIGHTS,))
-    with pytest.warns(DegenerateSpectrumWarning):
-        ag.vmap(ag.grad(loss))(np.stack([WEIGHTS, TIED]))
+def test_it_is_right_when_the_function_vanishes_on_the_tie():
+    found = ag.grad(through_eigh(np_xp, np_xp.log))(np.eye(3))
+    assert_close(found, exact_gradient(np_xp.log, np.eye(3)), 1e-8, 1e-10)
+
+
+def test_forward_mode_and_vmap_are_right_too():
+    loss, expected = through_eigh(np_xp, np_xp.exp), exact_gradient(np_xp.exp, TIED)
+    assert_close(ag.jvp(loss, (TIED,), (WEIGHTS,))[1], np.sum(expected * WEIGHTS), 1e-8)
+    found = ag.vmap(ag.grad(loss))(np.stack([WEIGHTS, TIED]))
+    assert_close(found, np.stack([exact_gradient(np_xp.exp, WEIGHTS), expected]), 1e-8)
 
 
 @pytest.mark.parametrize("name", ["eigh", "eig", "svd"])
@@ -85,8 +92,7 @@ def test_a_vanishing_singular_value_ties_with_the_complement():
         u, s, vh = np_xp.linalg.svd(a, full_matrices=False)
         return np_xp.sum((u * s) @ vh)
 
-    with pytest.warns(DegenerateSpectrumWarning):
-        ag.grad(rebuilt)(np.array([[1.0, 0], [0, 0], [0, 0]]))
+    assert_close(ag.grad(rebuilt)(np.array([[1.0, 0], [0, 0], [0, 0]])), np.ones((3, 2)), 1e-8)
     assert_close(ag.grad(rebuilt)(np.diag([1.0, 0.0])), np.ones((2, 2)))
 
 
@@ -129,10 +135,9 @@ def test_the_polar_factor_is_right_at_a_tie():
         return u @ vh
 
     a = TURN[:, :2]
-    with warnings.catch_warnings(action="ignore"):
-        for mode in "forward", "reverse":
-            found = ag.jacobian(polar, mode=mode)(a)
-            assert_close(found, numerical_jacobian(lambda a: polar(a, np), a), atol=1e-8)
+    for mode in "forward", "reverse":
+        found = ag.jacobian(polar, mode=mode)(a)
+        assert_close(found, numerical_jacobian(lambda a: polar(a, np), a), atol=1e-8)
 
 
 def test_depending_on_an_arbitrary_phase_warns():
@@ -144,21 +149,20 @@ def test_depending_on_an_arbitrary_phase_warns():
 
 
 @pytest.mark.parametrize("gap", 10.0 ** np.arange(-16, -6))
-def test_a_near_tie_is_accurate_or_warns(gap):
+def test_a_near_tie_is_accurate(gap):
     a = TURN @ np.diag([1.0, 1.0 + gap, 3.0]) @ TURN.T
-    expected = ag.grad(lambda a: np_xp.sum(np_xp.linalg.matrix_function(a, np_xp.exp) * WEIGHTS))(a)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        found = ag.grad(through_eigh(np_xp, np_xp.exp))(a)
-    assert bool(caught) == (gap < 5e-12)
-    if not caught:
-        assert_close(found, expected, 0, 1e-14 / gap)
+    found = ag.grad(through_eigh(np_xp, np_xp.exp))(a)
+    assert_close(found, exact_gradient(np_xp.exp, a), 0, 1e-8 if gap < 5e-12 else 1e-14 / gap)
 
 
 @pytest.mark.parametrize(
     ("values", "point"),
     [(np_xp.linalg.eigvalsh, np.zeros((2, 2))), (np_xp.linalg.eigvals, np.eye(2))],
 )
-def test_a_reverse_hessian_of_tied_values_warns(values, point):
-    gradient = ag.grad(lambda a: np.sum(values(a) ** 2).real)
-    with pytest.warns(DegenerateSpectrumWarning):
-        ag.grad(lambda a: np.sum(gradient(a) * WEIGHTS[:2, :2]))(point)
+def test_a_reverse_hessian_of_tied_values_is_right(values, point):
+    def second(a):
+        gradient = ag.grad(lambda a: np.sum(values(a) ** 2).real)
+        return ag.grad(lambda a: np.sum(gradient(a) * WEIGHTS[:2, :2]))(a)
+
+    # The function is quadratic, so its Hessian is that at any other point.
+    assert_close(second(point), second(point + np.diag([1.0, 3.0])), 1e-7, 1e-8)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import arraygrad as ag
+from arraygrad.linalg import DegenerateSpectrumWarning
 from tests.ops.checks import host
 from tests.ops.hard import linalg, structure, values
 from tests.ops.hard.case import Case
@@ -47,9 +48,7 @@ def test_hard_gradient(name, backend, way):
     gradient = ag.jacobian(function, mode="forward") if way == "forward" else ag.grad(function)
     if way == "compiled":
         gradient = ag.jit(gradient, strict=not case.needs_values)
-    with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore"):
-        warnings.simplefilter("always")
-        found = host(gradient(xp.asarray(case.x.copy())))
-    complaints = [w for w in caught if w.category is not ag.JitFallbackWarning]
-    if not (case.may_warn and (complaints or np.isnan(found).any())):
-        assert_gradient(found, case.expected)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("error", DegenerateSpectrumWarning)
+        warnings.simplefilter("ignore", ag.JitFallbackWarning)
+        assert_gradient(host(gradient(xp.asarray(case.x.copy()))), case.expected)

@@ -145,19 +145,21 @@ def _examined(
     if not anywhere(is_open):
         return Verdict.UNCHANGED, slopes
     is_kink = is_open & sides.is_kink()
-    is_open, is_doubtful, is_mended = is_open & ~is_kink, np.False_, False
+    is_open, is_doubtful, is_mended = is_open & ~is_kink, np.False_, np.False_
     for step in steps:
         if not anywhere(is_open):
             break
-        limits, is_smooth, is_wrong, is_clearly_wrong = sides.limits(step)
-        if anywhere(is_open & is_smooth & is_wrong):
-            slopes, is_mended = chosen(is_open & is_smooth & is_wrong, limits, slopes), True
-        is_open, is_doubtful = is_open & ~is_smooth, is_doubtful | is_clearly_wrong
-    if (is_mended or anywhere(is_open)) and not _repeats(around, centre):
+        found = sides.limits(step)
+        is_first = found.is_fair & found.differs & ~is_mended
+        if anywhere(is_better := is_open & (is_first | (found.is_sharp & is_mended))):
+            slopes, is_mended = chosen(is_better, found.slopes, slopes), is_mended | is_better
+        is_open, is_doubtful = is_open & ~found.is_sharp, is_doubtful | found.is_far
+    if anywhere(is_mended | is_open) and not _repeats(around, centre):
         raise _refusal(watch, "the function gives another result each time it is run")
+    is_open = is_open & ~is_mended
     if anywhere(is_open & is_doubtful):
         raise _refusal(watch, "rounding hides the limit of the derivatives around it")
     if warnings and anywhere(is_open | is_kink):
         warnings[0]()
         return Verdict.HARMFUL, slopes
-    return Verdict.HARMFUL if is_mended else Verdict.UNCHANGED, slopes
+    return Verdict.HARMFUL if anywhere(is_mended) else Verdict.UNCHANGED, slopes

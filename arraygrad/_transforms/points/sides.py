@@ -52,6 +52,17 @@ def _choose(flag: Value, a: Value, b: Value) -> Value:
     return where(to_device(flag, device_of(a)), a, b)
 
 
+class Finding(NamedTuple):
+    #: The derivatives, with the limit of the sides in each entry where that `differs`.
+    slopes: Slopes
+    differs: Value
+    #: Whether the function is smooth, with that limit known to about four digits, and to six.
+    is_fair: Value
+    is_sharp: Value
+    #: Whether the sides, however roughly known, agree far better than the chain rule does.
+    is_far: Value
+
+
 class _Limit(NamedTuple):
     """Of one array, as the step goes to zero."""
 
@@ -116,7 +127,7 @@ class Sides:
         for centre, above, below in self._columns(self._centre, right, left):
             slack = (size_of(above) + size_of(below)) * (self._tolerance / 16)
             slack = slack + size_of(above - below) * 1e-3 + largest(above) * (64 * self._epsilon)
-            near.append(size_of((above + below) / 2 - centre) <= slack)
+            near.append((size_of((above + below) / 2 - centre) <= slack) & isfinite(slack))
         return everywhere(near) & self._is_inside(right, left)
 
     def is_kink(self) -> Value:
@@ -130,40 +141,38 @@ class Sides:
             jumps.append(is_real & (size_of((a - b) - (c - d)) < jump / 10))
         return somewhere(jumps) & self._is_inside(*samples)
 
-    def limits(self, step: float) -> tuple[Slopes, Value, Value, Value]:
-        """The derivatives with the limit of the sides wherever that differs, and three flags.
-
-        They say that the function is smooth, that a derivative differs, and that one clearly does.
-        """
+    def limits(self, step: float) -> Finding:
+        """What the points at one, two and four steps on each side show."""
         samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
         sides = self._is_inside(*samples[:3]), self._is_inside(*samples[3:])
         is_continuous = (sides[0] | sides[1]) & self._is_continuous(samples, sides)
         columns = aligned([sample.slopes for sample in (self._centre, *samples)])
-        limits = [column and _limit(column[1:], *sides) for column in columns]
+        limits = [_limit(column[1:], *sides) if column else None for column in columns]
         found = [(c[0], limit) for c, limit in zip(columns, limits) if c and limit]
         scales = (cast(to_device(limit.scale, CPU), np.dtype(float)) for _, limit in found)
-        noise = functools.reduce(maximum, scales, np.float64(0)) * (self._tolerance / 1024)
-        agree, differ, is_far, mended = [], [], [], []
+        overall = functools.reduce(maximum, scales, np.float64(0))
+        sharp, fair, differ, far, mended = [], [], [], [], []
         for centre, limit in found:
-            floor = to_device(cast(noise, limit.error.dtype), device_of(centre))
-            agree.append(
-                limit.error <= maximum(limit.scale, largest(centre)) * self._tolerance + floor
-            )
+            # Beside large derivatives, one that is zero consists of their rounding errors.
+            floor = to_device(cast(overall / 1024, limit.error.dtype), device_of(centre))
+            scale = maximum(limit.scale, largest(centre)) + floor
+            is_void = ~(isfinite(size_of(centre)) | isfinite(limit.error))
+            sharp.append((limit.error <= scale * self._tolerance) | is_void)
+            fair.append((limit.error <= scale * self._tolerance ** (2 / 3)) | is_void)
             slack = limit.error * 8 + size_of(limit.value) * self._tolerance**2
-            slack = slack + limit.scale * (256 * self._epsilon)
             distance = size_of(limit.value - centre)
-            differ.append(~(distance <= slack) & isfinite(stop_gradient(limit.value)))
-            is_far.append(
-                largest(distance) > largest(limit.error) * 50 + limit.scale * 0.01 + floor
-            )
+            is_near = distance <= slack + limit.scale * (256 * self._epsilon)
+            differ.append(~is_near & isfinite(limit.error))
+            far.append(largest(distance) > largest(limit.error) * 50 + scale * self._tolerance)
             mended.append(where(differ[-1], limit.value, centre))
-        is_smooth, is_wrong = is_continuous & everywhere(agree), somewhere(differ)
-        is_clearly_wrong = is_continuous & somewhere(is_far)
-        if anywhere((is_smooth & is_wrong) | is_clearly_wrong):
+        differs = somewhere(differ)
+        is_fair, is_far = is_continuous & everywhere(fair), is_continuous & somewhere(far)
+        if anywhere((is_fair & differs) | is_far):
             holds = self._holds_all_around(step, limits)
-            is_smooth, is_clearly_wrong = is_smooth & (holds | ~is_wrong), is_clearly_wrong & holds
+            is_fair, is_far = is_fair & (holds | ~differs), is_far & holds
         remaining = iter(mended)
-        return [c and next(remaining) for c in columns], is_smooth, is_wrong, is_clearly_wrong
+        slopes = [next(remaining) if column else None for column in columns]
+        return Finding(slopes, differs, is_fair, is_fair & everywhere(sharp), is_far)
 
     def _is_continuous(self, samples: Sequence[Sample], sides: tuple[Value, Value]) -> Value:
         near = []

@@ -15,17 +15,15 @@ class Case(NamedTuple):
     f: Callable
     x: np.ndarray
     expected: np.ndarray
-    #: No rule for a single operation can get it right, so a warning or NaN will also do.
-    may_warn: bool
     #: Its shapes or control flow depend on values, so jit may fall back.
     needs_values: bool
 
 
-def case(x, expected, *, dtype=np.float64, may_warn=False, needs_values=False):
+def case(x, expected, *, dtype=np.float64, needs_values=False):
     """`expected` is the gradient at `x`, or a function that gives it."""
     point = np.array(x, dtype=dtype)
     answer = np.array(expected(point) if callable(expected) else expected, dtype=dtype)
-    return lambda f: Case(f, point, answer, may_warn, needs_values)
+    return lambda f: Case(f, point, answer, needs_values)
 
 
 def const(xp, values):

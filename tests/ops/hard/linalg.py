@@ -75,13 +75,13 @@ def _expm(xp, x):
     return probe(xp, (v * xp.exp(w)) @ tr(xp, v))
 
 
-@case(TIED, lambda a: spectral(a, np.exp, np.exp), may_warn=True)
+@case(TIED, lambda a: spectral(a, np.exp, np.exp))
 def eigh_matrix_exp_repeated(xp, x):
     # The matrix exponential is smooth; at a repeat the divided difference becomes exp'.
     return _expm(xp, x)
 
 
-@case(sym(TURN @ TIED @ TURN.T), lambda a: spectral(a, np.exp, np.exp), may_warn=True)
+@case(sym(TURN @ TIED @ TURN.T), lambda a: spectral(a, np.exp, np.exp))
 def eigh_matrix_exp_rounded_repeat(xp, x):
     # The same in a rotated basis, where the repeat holds only up to rounding.
     return _expm(xp, x)

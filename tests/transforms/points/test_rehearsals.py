@@ -1,0 +1,125 @@
+"""A look at a special point runs the function again, and nobody may be able to tell."""
+
+import io
+import itertools
+import logging
+import random
+
+import numpy as np
+import pytest
+
+import arraygrad as ag
+from tests.support import assert_close
+
+xp = ag.namespace(np)
+
+
+def tied(x):
+    """The identity, with a branch that loses its slope at zero."""
+    return x if x != 0 else 0.0
+
+
+def test_effects_on_python_objects_happen_once():
+    class Model:
+        def __init__(self):
+            self.calls, self.history, self.latest = 0, [], {}
+
+        def __call__(self, x, seen):
+            self.calls += 1
+            self.history.append(float(x))
+            self.latest["x"] = float(x)
+            seen.add(len(self.history))
+            return tied(x)
+
+    model, seen = Model(), set()
+    assert_close(ag.grad(model)(0.0, seen), 1)
+    assert (model.calls, model.history, model.latest, seen) == (1, [0.0], {"x": 0.0}, {1})
+
+
+def test_effects_on_arrays_happen_once():
+    counts, work, own = np.zeros(2), np.ones(2), xp.ones(2)
+
+    def f(x):
+        counts[0] += 1
+        work[:], own[0] = tied(x), x
+        return np.sum(work)
+
+    assert_close(ag.grad(f)(0.0), 2)
+    assert (counts.tolist(), work.tolist(), own.tolist()) == ([1, 0], [0, 0], [0, 1])
+
+
+def test_output_happens_once(capsys, caplog, tmp_path):
+    text = io.StringIO()
+
+    def f(x):
+        print("called")
+        text.write("a")
+        logging.getLogger("model").warning("called")
+        with open(tmp_path / "log", "a") as file:
+            file.write("a")
+        np.save(tmp_path / "x.npy", ag.stop_gradient(x))
+        return tied(x)
+
+    assert_close(ag.grad(f)(0.0), 1)
+    assert (capsys.readouterr().out, text.getvalue(), len(caplog.records)) == ("called\n", "a", 1)
+    assert ((tmp_path / "log").read_text(), np.load(tmp_path / "x.npy")) == ("a", 0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [np.random.default_rng, np.random.RandomState, random.Random, xp.random.default_rng],
+    ids=["generator", "legacy", "python", "ours"],
+)
+def test_draws_are_those_of_the_first_run_and_are_made_once(make):
+    used, fresh = make(1), make(1)
+    assert_close(ag.grad(lambda x: used.random() * tied(x))(0.0), float(fresh.random()), 1e-9)
+    assert float(used.random()) == float(fresh.random())
+
+
+def test_a_compiled_call_draws_once():
+    used, fresh = xp.random.default_rng(1), xp.random.default_rng(1)
+    gradient = ag.jit(ag.grad(lambda x: used.random() * np.sign(x) * abs(x)))
+    for x in 1.0, 0.0, 0.0, 2.0:
+        assert_close(gradient(x), float(fresh.random()), 1e-9)
+
+
+def test_an_iterator_gives_one_item():
+    batches = itertools.count(3)
+    assert_close(ag.grad(lambda x: next(batches) * tied(x))(0.0), 3)
+    assert next(batches) == 4
+
+
+def test_a_function_that_cannot_be_repeated_is_refused():
+    steps, batches = [1], itertools.count(3)
+
+    def annealed(x):
+        steps[0] += 1
+        return steps[0] * (1 + tied(x))
+
+    for f in annealed, lambda x: sum(itertools.islice(batches, 2)) * tied(x):
+        with pytest.raises(ag.NotDifferentiableError, match=r"test_rehearsals\.py.*stop_gradient"):
+            ag.grad(f)(0.0)
+    assert (steps, next(batches)) == ([2], 5)
+
+
+def test_a_stopped_comparison_chooses_its_branch():
+    assert ag.grad(lambda x: x if ag.stop_gradient(x) != 0 else 0.0 * x)(0.0) == 0
+
+
+def test_a_structural_tie_is_looked_at_once(maybe_jit, monkeypatch):
+    from arraygrad._transforms.points.nearby import Neighbourhood
+
+    looks, sample = [], Neighbourhood.sample
+    monkeypatch.setattr(Neighbourhood, "sample", lambda *a: looks.append(1) or sample(*a))
+
+    def energy(p):
+        r2 = np.sum((p[:, None] - p) ** 2, axis=-1)
+        return np.sum(np.where(r2 > 0, 1 / np.where(r2 > 0, r2, 1), 0))
+
+    gradient, rng = maybe_jit(ag.grad(energy)), np.random.default_rng(0)
+    gradient(rng.random((5, 3)))
+    assert len(looks) <= 1
+    looks.clear()
+    for _ in range(5):
+        gradient(rng.random((5, 3)))
+    assert not looks
