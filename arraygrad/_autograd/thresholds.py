@@ -38,7 +38,7 @@ from arraygrad._devices.checks import checks_enabled
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import where
-from arraygrad._ops.fitting import cast
+from arraygrad._ops.fitting import cast, zeros_like
 from arraygrad._ops.indexing import index, take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import Elementwise
@@ -55,7 +55,7 @@ _SAMPLED = frozenset({1, 2, 3, 9, 10, 11, 19, 20, 21, 39, 40, 41})
 _PLAIN = frozenset({np.ndarray, np.float64, np.float32, float, int})
 #: A comparison with a number up to this size is a way of asking whether a value is zero.
 _TOLERANCE = 1e-6
-_ORDERINGS = frozenset(
+ORDERINGS = frozenset(
     {elementwise.less, elementwise.less_equal, elementwise.greater, elementwise.greater_equal}
 )
 
@@ -126,6 +126,7 @@ class Watch:
         self.is_muted = False
         #: How many values sat on a threshold at each site; on a device or in a trace, not yet read.
         self._counts: dict[Site, Any] = {}
+        self._searches: Any = 0
         self._passes: dict[Site, int] = {}
         self._samples: dict[Site, list[tuple[Any, Any]]] = {}
         self._sizes: dict[Site, Value] = {}
@@ -170,7 +171,7 @@ class Watch:
             primals = list(map(stop_gradient, primals))
         elif self.is_muted:
             return None
-        site, mask = self._ordering(*primals) if primitive in _ORDERINGS else (None, None)
+        site, mask = self._ordering(*primals) if primitive in ORDERINGS else (None, None)
         if mask is None:
             mask = primitive.on_threshold(*primals, **params)  # type: ignore[misc]
         if mask is np.False_:
@@ -233,9 +234,15 @@ class Watch:
                     found[site] = _is_bisection(sides, has_ties)
         return found
 
+    def add_searches(self, count: Any) -> None:
+        """Count comparisons elsewhere that may be those of a bisection."""
+        self._searches = self._searches + count
+
     def has_bisection(self) -> bool:
         flags = self._bisections(bool(self.counts())).values() if self._samples else ()
-        return any(computed(all_examples(flag), "a count").any() for flag in flags)
+        return bool(self._searches) or any(
+            computed(all_examples(flag), "a count").any() for flag in flags
+        )
 
     def counts(self) -> dict[Site, int]:
         """The sites that had values on a threshold, with how many. It waits for devices."""
@@ -248,36 +255,37 @@ class Watch:
         return self._counts
 
     def summary(self) -> Value | None:
-        """Under a trace: a vector of the count in all, and a number for the set of its sites."""
+        """Under a trace: the count in all, a number for the set of its sites, and the searches."""
         counts = {s: c for s, c in self._counts.items() if isinstance(c, Tracer)}
         if not counts:
             return None
         device = device_of(next(iter(counts.values())))
         counts = {site: to_device(count, device) for site, count in counts.items()}
         total = functools.reduce(operator.add, counts.values())
-        for (file, line), flag in self._bisections(total > 0).items():
-            counts[file, -line] = to_device(_count(flag), device)
-            total = total + counts[file, -line]
-        marks = (where(count > 0, mark_of(site), count) for site, count in counts.items())
-        return stack(total, functools.reduce(operator.add, marks), axis=0)
+        marks = (where(count > 0, _mark_of(site), count) for site, count in counts.items())
+        searches = zeros_like(total) + self._searches
+        for flag in self._bisections(total > 0).values():
+            searches = searches + to_device(_count(flag), device)
+        return stack(total, functools.reduce(operator.add, marks), searches, axis=0)
 
 
-def mark_of(site: Site) -> int:
+def _mark_of(site: Site) -> int:
     """A number for a site, small enough that thousands add up in 32 bits."""
     return zlib.crc32(repr(site).encode()) >> 14
 
 
-def _over_examples(summary: Value) -> Value:
+def _added_up(summary: Value) -> Value:
+    """The sum of the summaries of all examples and steps."""
     summary = all_examples(summary)
     axes = tuple(range(summary.ndim - 1))
     return reductions.sum(summary, axes=axes, keepdims=False) if axes else summary
 
 
 def totals_in(summary: Value) -> list[int]:
-    """The two numbers of a `Watch.summary`; zeros if the host may not wait for them."""
-    if type(summary) is not np.ndarray:
-        if not _can_be_read(summary := _over_examples(summary)):
-            return [0, 0]
+    """The three numbers of a `Watch.summary`; zeros if the host may not wait for them."""
+    if type(summary) is not np.ndarray or summary.ndim > 1:
+        if not _can_be_read(summary := _added_up(summary)):
+            return [0, 0, 0]
         summary = computed(summary, "a count")
     return summary.tolist()
 
@@ -287,7 +295,9 @@ def report_summary(summary: Value, size: int) -> None:
     for watch in running_watches():
         if watch.is_listening(summary):
             watch.size += size
-            if watch.trace is not None:
-                watch.add(_calling_site(), take_slice(_over_examples(summary), 0, 0))
-            elif (totals := totals_in(summary))[0]:
-                watch.add(("compiled code", totals[1]), totals[0])
+            if watch.trace is None:
+                count, _, searches = totals_in(summary)
+            else:
+                count, _, searches = (take_slice(_added_up(summary), 0, k) for k in range(3))  # type: ignore[misc]
+            watch.add(_calling_site(), count)
+            watch.add_searches(searches)

@@ -58,9 +58,15 @@ class Rehearsal(Reads):
 
     def __init__(self, first: Watch) -> None:
         super().__init__(_refuse)
-        self._items = {key: list(items) for key, (_, items) in first.items.items()}
+        self._first = first
+        self._items: dict[int, list[Any]] = {}
         self._buffers: dict[int, tuple[Callable[[], Any], Any]] = {}
         self._roots_written: dict[int, tuple[weakref.ref[Handle], Value]] = {}
+
+    def start_again(self) -> None:
+        self._items = {key: list(items) for key, (_, items) in self._first.items.items()}
+        for _, rewind in self._first.generators.values():
+            rewind()
 
     def has_memory(self, raw: Any) -> bool:
         return False  # Raw arrays are read as they are, not through the inputs of a trace.
@@ -108,22 +114,24 @@ def _plain(raw: Any, buffer: Value) -> Value:
 
 
 @contextlib.contextmanager
-def rehearsal(reaches: Sequence[Any], first: Watch) -> Iterator[Watch]:
-    """A block in which to repeat what `first` watched. `reaches` are its function and arguments."""
+def rehearsal(reaches: Sequence[Any], first: Watch) -> Iterator[tuple[Watch, Callable[[], None]]]:
+    """A block in which to repeat what `first` watched. `reaches` are its function and arguments.
+
+    It gets its own watch, and a function that sets draws and iterators back to the start.
+    """
     log, watch = Rehearsal(first), Watch(is_alone=True)
     for thing in reaches:
         log.add_root(thing, "an argument")
     with contextlib.ExitStack() as stack:
-        for generator, rewind in first.generators.values():
+        for generator, _ in first.generators.values():
             stack.callback(bookmark(generator))
-            rewind()
         for outer in running_watches():
             stack.callback(setattr, outer, "is_muted", outer.is_muted)
             outer.is_muted = True
-        stack.callback(lambda: [rewind() for _, rewind in watch.generators.values()])
+        stack.callback(lambda: [rewind() for _, rewind in watch.generators.values()])  # Any others.
         stack.callback(log.undo)
         with changed_mode(rehearsal=log, nan_detector=None, profiles=()), watch:
-            yield watch
+            yield watch, log.start_again
 
 
 def _dropped(*args: Any, **kwargs: Any) -> None:

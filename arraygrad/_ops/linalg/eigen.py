@@ -57,11 +57,11 @@ def _value_cotangent(left: Value, g: Value, right: Value) -> Value:
 # Hermitian matrices
 
 
-def _numpy_eigh(a: Any) -> Any:
+def _numpy_eigh(a: Any, *, any_signs: bool = False) -> Any:
     return tuple(np.linalg.eigh(a))
 
 
-def _portable_eigh(backend: Backend, a: Any) -> Any:
+def _portable_eigh(backend: Backend, a: Any, *, any_signs: bool = False) -> Any:
     w, v = backend.xp.linalg.eigh(native.raw_hermitian(backend, a))
     return w, v if v.dtype == w.dtype else v * phases.first_row_phases(backend, v)
 
@@ -95,11 +95,12 @@ def _real_values(a: Value) -> Spec:
     return Spec(a.shape[:-1], real_dtype(a.dtype))
 
 
+#: With `any_signs`, the caller does not mind the sign of each vector.
 eigh = General(
     "eigh",
     _numpy_eigh,
     portable=native.on_backend(_numpy_eigh, _portable_eigh),
-    infer=lambda a: (_real_values(a), Spec(a.shape, a.dtype)),
+    infer=lambda a, any_signs=False: (_real_values(a), Spec(a.shape, a.dtype)),
     jvp=_eigh_jvp,
     vjp=_eigh_vjp,
     multiple=True,
@@ -108,7 +109,7 @@ eigh = General(
 
 
 def _eigvalsh_jvp(t: Value, x: Value) -> Value:
-    v = eigh(x)[1]
+    v = eigh(x, any_signs=True)[1]
     return _value_tangents(adjoint(v), hermitian_from_lower(t), v)
 
 
@@ -121,7 +122,7 @@ eigvalsh = General(
     ),
     infer=_real_values,
     jvp=_eigvalsh_jvp,
-    vjp=lambda g, x: _eigh_vjp((g, None), eigh(x)),
+    vjp=lambda g, x: _eigh_vjp((g, None), eigh(x, any_signs=True)),
     traits=MATRIX_FUNCTION,
 )
 

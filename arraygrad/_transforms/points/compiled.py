@@ -1,13 +1,18 @@
-"""Ties in compiled calls. The graph counts them, and a call that meets new ones runs eagerly."""
+"""Ties in compiled calls. The graph counts them, and a call that meets new ones may run eagerly."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
 
 from arraygrad._autograd.thresholds import totals_in
-from arraygrad._core.value import Value
-from arraygrad._transforms.points.verdicts import Survey, Ties, Verdicts, ties_of
+from arraygrad._core.value import Value, stop_gradient
+from arraygrad._graph.graph import Node
+from arraygrad._transforms.points.nearby import directions, epsilon_of
+from arraygrad._transforms.points.sides import steps_for
+from arraygrad._transforms.points.verdicts import Survey, Ties, Verdict, Verdicts, ties_of
 
 
 class NewTies:
@@ -23,9 +28,44 @@ class NewTies:
         self._verdicts.learn(self._ties, survey.verdict, survey.size)
 
 
-def new_ties(summary: Value, inputs: Sequence[Value], verdicts: Verdicts) -> NewTies | None:
-    """What `summary` counted, unless that is nothing or known to be harmless."""
-    count, sites = totals_in(summary)
-    if not count or verdicts.are_harmless(ties := ties_of(sites, count, inputs)):
+class TieCheck:
+    """For a graph with these `inputs`, in which the nodes `differentiated` are differentiated."""
+
+    def __init__(self, inputs: Sequence[Node], differentiated: set[Node]) -> None:
+        self._verdicts = Verdicts()
+        positions = [k for k, node in enumerate(inputs) if node in differentiated]
+        #: The inputs to move, if that moves all that is differentiated.
+        self._moved = positions if len(positions) == len(differentiated) else []
+
+    def new_ties(
+        self, summary: Value, inputs: Sequence[Value], count_at: Callable[[list[Value]], Value]
+    ) -> NewTies | None:
+        """What `summary` counted, unless that is harmless. `count_at` runs the graph again."""
+        count, sites, searches = totals = totals_in(summary)
+        if not (count or searches):
+            return None
+        ties = ties_of((sites, searches), count, inputs)
+        if self._verdicts.are_harmless(ties):
+            return None
+        if self._moved and not searches and self._totals_nearby(inputs, count_at) == totals:
+            self._verdicts.learn(ties, Verdict.STRUCTURAL, 0)
+            return None
+        return NewTies(ties, self._verdicts)
+
+    def _totals_nearby(
+        self, inputs: Sequence[Value], count_at: Callable[[list[Value]], Value]
+    ) -> list[int] | None:
+        nearby = list(map(stop_gradient, inputs))
+        moved = [nearby[k] for k in self._moved]
+        step = steps_for(epsilon_of(moved))[0]
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It may leave its domain.
+            for k, direction in zip(self._moved, directions(moved, 0)):
+                nearby[k] = nearby[k] + direction * step
+            return totals_in(count_at(nearby))
         return None
-    return NewTies(ties, verdicts)
+
+
+def new_ties(summary: Value, inputs: Sequence[Value], verdicts: Verdicts) -> NewTies | None:
+    check = TieCheck([], set())
+    check._verdicts = verdicts
+    return check.new_ties(summary, inputs, lambda _: summary)

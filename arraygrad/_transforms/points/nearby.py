@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,6 +45,23 @@ def _unit(primal: Value) -> Value:
     return cast(where(elementwise.isfinite(unit), unit, 0.0), primal.dtype)
 
 
+def directions(primals: Sequence[Value], number: int) -> list[Value]:
+    """One of a fixed series of generic directions. The even ones increase every input."""
+    source = np.random.default_rng(number)
+    found = []
+    for unit in map(_unit, primals):
+        shape = (*unit.shape, 1 + (unit.dtype.kind == "c"))
+        parts = source.uniform(0.5, 1.5, shape).astype(real_dtype(unit.dtype))
+        parts *= source.choice([-1, 1], shape) if number % 2 else 1
+        found.append(unit * constant(parts.view(unit.dtype)[..., 0], like=unit))
+    return found
+
+
+def epsilon_of(values: Sequence[Value]) -> float:
+    """The spacing of the coarsest floats among `values`."""
+    return max(float(np.finfo(value.dtype).eps) for value in values)
+
+
 def floating_results(flat: FlatFunction, outputs: Sequence[Value]) -> list[Value]:
     return [stop_gradient(value) for value in outputs[: flat.count] if is_inexact(value)]
 
@@ -56,32 +72,33 @@ class Neighbourhood:
     def __init__(self, flat: FlatFunction, outputs: Sequence[Value], watch: Watch) -> None:
         self._flat, self._watch = flat, watch
         self.values = floating_results(flat, outputs)
-        #: The spacing of the coarsest floats among the inputs and results.
-        self.epsilon = max(float(np.finfo(v.dtype).eps) for v in (*flat.primals, *self.values))
-
-    @functools.cached_property
-    def _units(self) -> list[Value]:
-        return list(map(_unit, self._flat.primals))
+        self.epsilon = epsilon_of([*flat.primals, *self.values])
+        self._samples: dict[Hashable, Sample | None] = {}
+        self._directions: dict[int, list[Value]] = {}
 
     def direction(self, number: int) -> list[Value]:
-        """One of a fixed series of generic directions. The even ones increase every input."""
-        source = np.random.default_rng(number)
-        found = []
-        for unit in self._units:
-            shape = (*unit.shape, 1 + (unit.dtype.kind == "c"))
-            parts = source.uniform(0.5, 1.5, shape).astype(real_dtype(unit.dtype))
-            parts *= source.choice([-1, 1], shape) if number % 2 else 1
-            found.append(unit * constant(parts.view(unit.dtype)[..., 0], like=unit))
-        return found
+        if number not in self._directions:
+            self._directions[number] = directions(self._flat.primals, number)
+        return self._directions[number]
 
-    def sample(self, compute: Compute, step: float, direction: int = 0) -> Sample | None:
-        """What `compute` gives at a distance of `step`. None if the function fails there."""
+    def sample(
+        self, compute: Compute, step: float, direction: int = 0, runs: int = 1
+    ) -> Sample | None:
+        """What the last of `runs` gives at a distance of `step`; None if the function fails."""
+        key = compute, step, direction, runs
+        if key not in self._samples:
+            self._samples[key] = self._rehearsed(*key)
+        return self._samples[key]
+
+    def _rehearsed(self, compute: Compute, step: float, direction: int, runs: int) -> Sample | None:
         flat = copy.copy(self._flat)
         if step:
             flat.primals = [p + d * step for p, d in zip(flat.primals, self.direction(direction))]
         try:
-            with rehearsal(flat.reaches, self._watch) as watch:
-                outputs, slopes = compute(flat)
+            with rehearsal(flat.reaches, self._watch) as (watch, start_again):
+                for _ in range(runs):
+                    start_again()
+                    outputs, slopes = compute(flat)
                 values = list(map(own_copy, floating_results(flat, outputs)))
         except (CannotRehearse, MemoryError):
             raise

@@ -23,7 +23,7 @@ from arraygrad._follow.rehearsal import CannotRehearse
 from arraygrad._ops.elementwise import isnan
 from arraygrad._transforms.boundary import FlatFunction, own_copy
 from arraygrad._transforms.points.bisection import refuse_lost_slope
-from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, largest
+from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest
 from arraygrad._transforms.points.sides import (
     Sides,
     anywhere,
@@ -117,36 +117,51 @@ def _refusal(watch: Watch, reason: str) -> NotDifferentiableError:
     )
 
 
-def _repeats(around: Neighbourhood, again: Sample) -> bool:
-    tolerance = around.epsilon**0.7
-    pairs = zip(around.values, again.values)
+def _are_same(first: Slopes, second: Slopes, tolerance: float) -> bool:
+    pairs = filter(None, aligned([first, second]))
     same = (
         (size_of(a - b) <= largest(a) * tolerance) | (a == b) | (isnan(a) & isnan(b))
-        for a, b in pairs
+        for a, b in (map(stop_gradient, pair) for pair in pairs)
     )
     return not anywhere(~everywhere(same))
+
+
+def _repeats(around: Neighbourhood, compute: Compute, centre: Sample) -> bool:
+    """Whether the state that a run leaves behind has no bearing on the next."""
+    tolerance, step = around.epsilon**0.5, steps_for(around.epsilon)[0]
+    once, twice = (around.sample(compute, step, runs=runs) for runs in (1, 2))
+    if once is not None and twice is not None:
+        if not _are_same([*once.values, *once.slopes], [*twice.values, *twice.slopes], tolerance):
+            return False
+    return _are_same(around.values, centre.values, tolerance)
 
 
 def _examined(
     around: Neighbourhood, compute: Compute, slopes: Slopes, watch: Watch
 ) -> tuple[Verdict, Slopes]:
-    steps = steps_for(around.epsilon)
-    first = around.sample(compute, steps[0])
+    first = around.sample(compute, steps_for(around.epsilon)[0])
     if first is not None and first.ties == watch.counts():
         return Verdict.STRUCTURAL, slopes
     if (centre := around.sample(compute, 0)) is None:
         raise _refusal(watch, "the function fails when it is run again")
+    # Compiled code runs as Python in a rehearsal, which may know better.
+    differs = not _are_same(slopes, centre.slopes, around.epsilon**0.5)
+    if is_better := differs and _repeats(around, compute, centre):
+        slopes = centre.slopes
     if first is not None and first.ties == centre.ties:
-        return Verdict.STRUCTURAL, slopes
-    warnings = centre.warnings
-    sides = Sides(around, compute, centre)
-    sides.samples[steps[0], 0] = first
+        return Verdict.HARMFUL if is_better else Verdict.STRUCTURAL, slopes
+    verdict, slopes = _from_both_sides(Sides(around, compute, centre), slopes, watch)
+    return Verdict.HARMFUL if is_better else verdict, slopes
+
+
+def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdict, Slopes]:
+    warnings = sides.centre.warnings
     is_open = np.True_ if warnings else ~sides.is_their_mean()
     if not anywhere(is_open):
         return Verdict.UNCHANGED, slopes
     is_kink = is_open & sides.is_kink()
     is_open, is_doubtful, is_mended = is_open & ~is_kink, np.False_, np.False_
-    for step in steps:
+    for step in steps_for(sides.around.epsilon):
         if not anywhere(is_open):
             break
         found = sides.limits(step)
@@ -154,7 +169,7 @@ def _examined(
         if anywhere(is_better := is_open & (is_first | (found.is_sharp & is_mended))):
             slopes, is_mended = chosen(is_better, found.slopes, slopes), is_mended | is_better
         is_open, is_doubtful = is_open & ~found.is_sharp, is_doubtful | found.is_far
-    if anywhere(is_mended | is_open) and not _repeats(around, centre):
+    if anywhere(is_mended | is_open) and not _repeats(sides.around, sides.compute, sides.centre):
         raise _refusal(watch, "the function gives another result each time it is run")
     is_open = is_open & ~is_mended
     if anywhere(is_open & is_doubtful):

@@ -97,23 +97,20 @@ class Sides:
     """The derivative that `compute` gives near a point, where the chain rule gave `centre`."""
 
     def __init__(self, around: Neighbourhood, compute: Compute, centre: Sample) -> None:
-        self._around, self._compute, self._centre = around, compute, centre
+        self.around, self.compute, self.centre = around, compute, centre
         self._epsilon = around.epsilon
         self._tolerance = around.epsilon**_AGREEMENT
-        self.samples: dict[tuple[float, int], Sample | None] = {}
 
     def _at(self, step: float, direction: int = 0) -> Sample:
         """Where the function fails, all is NaN."""
-        if (step, direction) not in self.samples:
-            self.samples[step, direction] = self._around.sample(self._compute, step, direction)
-        if (sample := self.samples[step, direction]) is not None:
+        if (sample := self.around.sample(self.compute, step, direction)) is not None:
             return sample
-        values = [zeros_like(value) + math.nan for value in self._centre.values]
-        return Sample(values, [None] * len(self._centre.slopes), {})
+        values = [zeros_like(value) + math.nan for value in self.centre.values]
+        return Sample(values, [None] * len(self.centre.slopes), {})
 
     def _is_inside(self, *samples: Sample) -> Value:
         """Whether the function is defined at all of `samples`."""
-        pairs = (pair for sample in samples for pair in zip(sample.values, self._centre.values))
+        pairs = (pair for sample in samples for pair in zip(sample.values, self.centre.values))
         return everywhere(isfinite(value) | ~isfinite(centre) for value, centre in pairs)
 
     def _columns(self, *samples: Sample) -> list[list[Value]]:
@@ -124,7 +121,7 @@ class Sides:
         step = steps_for(self._epsilon)[0]
         right, left = self._at(step), self._at(-step)
         near = []
-        for centre, above, below in self._columns(self._centre, right, left):
+        for centre, above, below in self._columns(self.centre, right, left):
             slack = (size_of(above) + size_of(below)) * (self._tolerance / 16)
             slack = slack + size_of(above - below) * 1e-3 + largest(above) * (64 * self._epsilon)
             near.append((size_of((above + below) / 2 - centre) <= slack) & isfinite(slack))
@@ -146,7 +143,7 @@ class Sides:
         samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
         sides = self._is_inside(*samples[:3]), self._is_inside(*samples[3:])
         is_continuous = (sides[0] | sides[1]) & self._is_continuous(samples, sides)
-        columns = aligned([sample.slopes for sample in (self._centre, *samples)])
+        columns = aligned([sample.slopes for sample in (self.centre, *samples)])
         limits = [_limit(column[1:], *sides) if column else None for column in columns]
         found = [(c[0], limit) for c, limit in zip(columns, limits) if c and limit]
         scales = (cast(to_device(limit.scale, CPU), np.dtype(float)) for _, limit in found)
@@ -176,7 +173,7 @@ class Sides:
 
     def _is_continuous(self, samples: Sequence[Sample], sides: tuple[Value, Value]) -> Value:
         near = []
-        for centre, *values in zip(self._centre.values, *(sample.values for sample in samples)):
+        for centre, *values in zip(self.centre.values, *(sample.values for sample in samples)):
             limit = _limit(values, *sides)
             distance = size_of(limit.value - centre) + limit.error
             near.append(

@@ -42,19 +42,19 @@ def ties_of(sites: Hashable, count: Hashable, inputs: Iterable[Any]) -> Ties:
 
 class Verdicts:
     def __init__(self) -> None:
-        self._structural: set[Ties] = set()
+        self._harmless: set[Ties] = set()
         self._streaks: dict[Hashable, int] = {}
 
     def are_harmless(self, ties: Ties) -> bool:
-        return ties in self._structural or self._streaks.get(ties[0], 0) >= _PATIENCE
+        return ties in self._harmless or self._streaks.get(ties[0], 0) >= _PATIENCE
 
     def learn(self, ties: Ties, verdict: Verdict, size: int) -> None:
         """`size` is how many values the call had to compare with thresholds."""
-        if len(self._streaks) > _MAX_KEPT or len(self._structural) > _MAX_KEPT:
-            self._streaks, self._structural = {}, set()
-        if verdict is Verdict.STRUCTURAL:
-            self._structural.add(ties)
+        if len(self._streaks) > _MAX_KEPT or len(self._harmless) > _MAX_KEPT:
+            self._streaks, self._harmless = {}, set()
         is_harmless = verdict <= (Verdict.UNCHANGED if size >= _HEAVY else Verdict.STRUCTURAL)
+        if is_harmless:
+            self._harmless.add(ties)
         self._streaks[ties[0]] = self._streaks.get(ties[0], 0) + 1 if is_harmless else 0
 
 

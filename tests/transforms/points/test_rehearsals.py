@@ -94,7 +94,7 @@ def test_a_function_that_cannot_be_repeated_is_refused():
 
     def annealed(x):
         steps[0] += 1
-        return steps[0] * (1 + tied(x))
+        return steps[0] * tied(x)
 
     for f in annealed, lambda x: sum(itertools.islice(batches, 2)) * tied(x):
         with pytest.raises(ag.NotDifferentiableError, match=r"test_rehearsals\.py.*stop_gradient"):
