@@ -204,7 +204,7 @@ class Watch:
         """Count the places where `mask` is true. `warn` is for those that prove to be kinks."""
         if isinstance(mask, Tracer):
             mask = all_examples(mask)
-        self.size += mask.size
+        self.size += mask.size if type(mask.size) is int else 1  # A length may be left open.
         found: Any
         if isinstance(mask, Boxed):
             found = _count(mask)
@@ -245,14 +245,12 @@ class Watch:
         )
 
     def counts(self) -> dict[Site, int]:
-        """The sites that had values on a threshold, with how many. It waits for devices."""
-        if not self._counts:
-            return {}
-        read = {
-            s: c if type(c) is int else int(computed(c, "a count")) for s, c in self._counts.items()
-        }
-        self._counts = {site: count for site, count in read.items() if count}
-        return self._counts
+        """The sites that had values on a threshold, with how many. It waits for a device."""
+        if unread := {s: c for s, c in self._counts.items() if type(c) is not int}:
+            device = device_of(next(iter(unread.values())))
+            stacked = stack(*(to_device(count, device) for count in unread.values()), axis=0)
+            self._counts.update(zip(unread, computed(stacked, "a count").tolist()))
+        return {site: count for site, count in self._counts.items() if count}
 
     def summary(self) -> Value | None:
         """Under a trace: the count in all, a number for the set of its sites, and the searches."""

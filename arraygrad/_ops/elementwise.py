@@ -89,7 +89,8 @@ def _negated(t: Value) -> Value:
 
 
 def _quotient(x: Value, y: Value) -> Value:
-    return divide(x, y) if x.size > 4096 else x / y  # A kernel for arrays, speed for scalars.
+    is_large = type(x) is np.ndarray and x.size > 4096
+    return divide(x, y) if is_large else x / y  # A kernel for arrays, speed for scalars.
 
 
 # Comparisons, logic and bits
