@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from arraygrad._core.mode import current_trace
 from arraygrad._core.value import PYTHON_SCALARS, Level, Tracer, Value, computed, layers
 from arraygrad._core.watches import current_watch
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._graph.arithmetic import magnitude
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.shapes import to_device
 
@@ -122,12 +124,20 @@ def _counted(x: Any) -> Any:
     return x.astype(int) if type(x) is Array and x.dtype.kind == "b" else x
 
 
+def _is_integer(x: Any) -> bool:
+    return x.dtype.kind in "bi" if type(x) is Number else type(x) in (bool, int)
+
+
 def _among_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     if function in _COMPARISONS and _is_at_hand((a, b)):
         answer = function(_shown(a), _shown(b))
         if current_watch() is not None and not any(type(x) is int and abs(x) >> 62 for x in (a, b)):
             function(*(as_scalar(x) if type(x) is Number else x for x in (a, b)))  # It counts ties.
         return answer
+    if function is operator.pow and _is_integer(a) and _is_integer(b):
+        if type(b) is int and 0 <= b <= 8:
+            return functools.reduce(operator.mul, [a] * b, 1)
+        return operator.index(a) ** operator.index(b)  # Its very type depends on the values.
     if function is operator.pow and not (type(b) is int and 0 <= b <= 2):
         return checked_as_in_python(
             function, lambda x, y: _counted(x) ** (b if type(b) in (int, float) else y), (a, b)
@@ -142,11 +152,25 @@ def _among_numbers(function: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     convert = (
         _counted if function not in _BITWISE else lambda x: as_scalar(x) if type(x) is Number else x
     )
-    return number(read(function(convert(a), convert(b))))
+    result = read(function(convert(a), convert(b)))
+    if function in _GROWING and result.dtype.kind == "i":
+        _require_small(function, a, b)
+    return number(result)
+
+
+def _require_small(function: Callable[[Any, Any], Any], a: Any, b: Any) -> None:
+    """Python's integers do not wrap around, so where ours would, the call runs eagerly."""
+    sizes = [magnitude(read(x)) if type(x) is Number else abs(x) for x in (a, b)]
+    if (sizes[0] * sizes[1] if function is operator.mul else sum(sizes)) >= 2**62:
+        wide = function(
+            *(_counted(x).astype(float) if type(x) is Number else float(x) for x in (a, b))
+        )
+        conditions.require(read(abs(wide) < 2.0**62), OverflowError)
 
 
 _COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne}
 _DIVISIONS = {operator.truediv, operator.floordiv, operator.mod}
+_GROWING = {operator.add, operator.sub, operator.mul}
 _BITWISE = {operator.and_, operator.or_, operator.xor}
 
 
@@ -185,9 +209,18 @@ class Number(Array):
     __and__, __rand__, __iand__ = _operators("and")
     __or__, __ror__, __ior__ = _operators("or")
     __xor__, __rxor__, __ixor__ = _operators("xor")
+    __rshift__, __rrshift__, __irshift__ = _operators("rshift")
     __lt__, __le__ = _method("__lt__", operator.lt), _method("__le__", operator.le)
     __gt__, __ge__ = _method("__gt__", operator.gt), _method("__ge__", operator.ge)
     __eq__, __ne__ = _method("__eq__", operator.eq), _method("__ne__", operator.ne)
+
+    def __lshift__(self, other: Any) -> Any:  # type: ignore[override]
+        return self * 2**other if type(other) in (int, Number) else as_scalar(self) << other
+
+    def __rlshift__(self, other: Any) -> Any:  # type: ignore[override]
+        return other << (operator.index(self) if type(other) is int else as_scalar(self))
+
+    __ilshift__ = __lshift__
 
     def __neg__(self) -> Any:  # type: ignore[override]
         return as_number(-_counted(self))

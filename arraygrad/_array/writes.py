@@ -117,8 +117,9 @@ def _write(handle: Handle, value: Value, step: Step | None) -> None:
     mode = current_mode()
     if mode is not None and mode.rehearsal is not None and mode.trace is None:
         mode.rehearsal.note_root(root)
-    if mode is not None and mode.trace is not None and not isinstance(value, Tracer):
-        value = mode.trace.literal(value)
+    if mode is not None and mode.trace is not None:
+        mode.trace.note_write(root)
+        value = value if isinstance(value, Tracer) else mode.trace.literal(value)
     if mode is not None and mode.suspended_rank:
         if is_imperative(old) and old.level.rank <= mode.suspended_rank:
             _write_beneath(root, path, value)

@@ -22,7 +22,7 @@ from arraygrad._array.array import Array
 from arraygrad._array.numbers import Number, as_number, as_scalar
 from arraygrad._array.shadows import shadows
 from arraygrad._core import pins
-from arraygrad._core.mode import changed_mode
+from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._errors import GradientLostError
 from arraygrad._follow import (
     attributes,
@@ -30,6 +30,8 @@ from arraygrad._follow import (
     items,
     models,
     operators,
+    rows,
+    sequences,
     twins,
     unseen,
 )
@@ -81,10 +83,14 @@ replace(bool, items.truth)
 replace(iter, items.iterator)
 replace(next, items.advance)
 replace(abs, lambda x, /: abs(x) if type(x) in ATOMS else operators.unary("abs", x))
-replace(
-    range,
-    lambda *args: range(*args) if ATOMS.issuperset(map(type, args)) else range(*map(_index, args)),
-)
+
+
+@replaces(range)
+def _range(function: Any, /, *args: Any) -> Any:
+    if ATOMS.issuperset(map(type, args)):
+        return function(*args)
+    found = sequences.span(*args)
+    return function(*map(_index, args)) if found is None else found
 
 
 def _index(x: Any) -> int:
@@ -123,6 +129,8 @@ def _show(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return None
     if ATOMS.issuperset(map(type, args)):
         return function(*args, **kwargs)
+    if (trace := current_trace()) is not None and Number in map(type, args):
+        trace.note_printed_number()
     if function is not print and (reads := current_reads()) is not None:
         reads.hand_over(args)
     return function(*map(lifted, args), **kwargs)
@@ -175,11 +183,25 @@ def _iterating(*positions: int, calls: int | None = None) -> Function:
     return run
 
 
-replaces(zip, itertools.chain, itertools.product, itertools.zip_longest, itertools.compress)(
+def _counting(make_steps: Function, otherwise: Function) -> Function:
+    """For an iterator that a trace wants to see through."""
+
+    def run(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        steps = None
+        if current_trace() is not None and args and kwargs.keys() <= {"start", "strict"}:
+            steps = make_steps(*args, **kwargs)
+        return steps or otherwise(function, *args, **kwargs)
+
+    return run
+
+
+replaces(zip)(_counting(sequences.zipped, _iterating()))
+replaces(enumerate)(_counting(sequences.enumerated, _iterating(0)))
+replaces(itertools.chain, itertools.product, itertools.zip_longest, itertools.compress)(
     _iterating()
 )
 replaces(
-    enumerate, itertools.combinations, itertools.combinations_with_replacement, itertools.cycle,
+    itertools.combinations, itertools.combinations_with_replacement, itertools.cycle,
     itertools.islice, itertools.pairwise, itertools.permutations, itertools.tee,
 )(_iterating(0))  # fmt: skip
 replaces(itertools.groupby)(_iterating(0, calls=1))
@@ -197,6 +219,8 @@ def _accumulate(function: Any, /, iterable: Any, func: Any = None, **options: An
 
 @replaces(reversed)
 def _reversed(function: Any, sequence: Any, /) -> Any:
+    if (steps := sequences.backwards(sequence)) is not None:
+        return steps
     if (method := attributes.special(sequence, "__reversed__")) is not None:
         return method()
     if type(sequence) in ATOMS or not hasattr(type(sequence), "__getitem__"):
@@ -219,6 +243,8 @@ def _sorted(function: Any, iterable: Any, /, *, key: Any = None, reverse: bool =
 
 @replaces(sum)
 def _sum(function: Any, iterable: Any, /, start: Any = 0) -> Any:
+    if (array := rows.as_array(iterable)) is not None and rows.holds_arrays(iterable):
+        return start + rows.item_like(iterable, array.sum(axis=0))
     source = iter(items.iterable(iterable))
     # A stretch of plain numbers is left to Python, which adds floats with compensation.
     others: list[Any] = []
@@ -247,6 +273,10 @@ def _selected(first: Any, second: Any, is_largest: bool) -> Any:
     return chosen if Array in (type(first), type(second)) else as_number(chosen)
 
 
+def _fit(numbers: list[Any]) -> bool:
+    return all(type(x) is not int or abs(x) < 2**53 for x in numbers)
+
+
 @replaces(min, max)
 def _extreme(function: Any, /, *args: Any, **options: Any) -> Any:
     if len(args) > 1 and not options and ATOMS.issuperset(map(type, args)):
@@ -256,10 +286,8 @@ def _extreme(function: Any, /, *args: Any, **options: Any) -> Any:
     if not found or (key is None and ATOMS.issuperset(map(type, found))):
         return function(found, **options)
     if key is None and any(map(_is_undecided, found)):
-        if all(
-            numpy_type(x) in (float, np.float64) or (type(x) is int and abs(x) < 2**53)
-            for x in found
-        ):
+        kinds = {numpy_type(x) for x in found if type(x) is not int or abs(x) >= 2**53}
+        if kinds <= {float, np.float64} or (kinds <= {int, np.int64} and _fit(found)):
             return functools.reduce(functools.partial(_selected, is_largest=function is max), found)
     return callees.twin(models.extreme)(found, key, function is max)
 

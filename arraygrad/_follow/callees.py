@@ -19,7 +19,16 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.array import Array
-from arraygrad._follow import attributes, dispatch, holders, libraries, ndarrays, twins, unseen
+from arraygrad._follow import (
+    attributes,
+    dispatch,
+    holders,
+    libraries,
+    ndarrays,
+    rows,
+    twins,
+    unseen,
+)
 from arraygrad._follow.extensions import load_for_new_imports
 from arraygrad._follow.guards import attribute
 from arraygrad._follow.kinds import ARRAYS, ATOMS, CONTAINERS, HOLDERS, MISSING, is_own
@@ -48,6 +57,13 @@ def _own(callee: Any, reads: Reads | None) -> Function:
         reads.hand_over(reads.reread(attribute, callee, name, subject="a transformed function"))
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is list and reads.pending:
+            name = getattr(callee, "__name__", "")
+            found = rows.joined(name, args, kwargs)
+            if found is not None:
+                return found
+            if name == "asarray" and (found := rows.as_array(args[0])) is not None:
+                args = (found, *args[1:])
         reads.hand_over((args, kwargs), with_attributes=False)
         if getattr(callee, "__module__", "").startswith("arraygrad._transforms") or hasattr(
             callee, "_reaches"

@@ -18,6 +18,7 @@ from arraygrad._follow.lifting import Lifter, base_of, has_stand_ins, is_traced,
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.table import replace, replaces
 from arraygrad._follow.tally import Tally
+from arraygrad._numpy.windows import as_strided
 
 _ndarray = np.ndarray
 
@@ -265,6 +266,13 @@ def _view(x: Array, dtype: Any = None, type: Any = None) -> Any:
         dtype, type = None, dtype
     array = x if dtype is None and type is not None else x.view(dtype)
     return array if type in (None, _ndarray) else as_raw(array).view(type)
+
+
+@replaces(np.lib.stride_tricks.as_strided)
+def _as_strided(function: Any, /, x: Any, *args: Any, **options: Any) -> Any:
+    array = numeric(x)
+    is_ours = type(array) is Array and is_traced(array)
+    return as_strided(array, *args, **options) if is_ours else function(x, *args, **options)
 
 
 replace(float, to_float)

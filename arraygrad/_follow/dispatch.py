@@ -16,7 +16,7 @@ from arraygrad._array.raws import as_raw
 from arraygrad._core import pins
 from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._devices.base import Device
-from arraygrad._follow import attributes, callees, conversions, libraries, unseen
+from arraygrad._follow import attributes, callees, conversions, libraries, rows, unseen
 from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, is_scalar, numpy_type
 from arraygrad._follow.lifting import (
     Lifter,
@@ -33,6 +33,7 @@ from arraygrad._numpy.functions import has_version
 _ndarray = np.ndarray
 _NATIVE = ATOMS | {Array}
 _NATIVE_OR_RAW = _NATIVE | {_ndarray, type}
+_NEVER_OVERRIDING = _NATIVE_OR_RAW | {Number, rows.Rows}
 _WRAP = _ndarray.__array_wrap__
 
 
@@ -271,6 +272,10 @@ def _position_of_out(function: Any) -> int:
 
 def base_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """A function of NumPy on arguments of which none overrides it."""
+    if args and type(args[0]) is list and function is not np.block:
+        if (found := rows.joined(function.__name__, args, kwargs)) is not None:
+            return found
+        args = (stacked if (stacked := rows.as_array(args[0])) is not None else args[0], *args[1:])
     lifter = Lifter()
     given, options = lifter.arguments(args, kwargs)
     python = _implementation(function)
@@ -297,8 +302,17 @@ def base_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 
 def _relevant(args: Any) -> list[Any]:
     """The arguments and their items that may override a function."""
-    parts = (x for arg in args for x in (arg if type(arg) in (list, tuple) else (arg,)))
-    return [x for x in parts if type(x) not in _NATIVE_OR_RAW and type(x) is not Number]
+    parts = (
+        x
+        for arg in args
+        if not _is_native_list(arg)
+        for x in (arg if type(arg) in (list, tuple) else (arg,))
+    )
+    return [x for x in parts if type(x) not in _NEVER_OVERRIDING]
+
+
+def _is_native_list(x: Any) -> bool:
+    return type(x) is list and _NEVER_OVERRIDING.issuperset(map(type, x))
 
 
 def call_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:

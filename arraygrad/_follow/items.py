@@ -13,7 +13,7 @@ from arraygrad._array.array import Array, borrow
 from arraygrad._array.operands import raw_value
 from arraygrad._core import pins
 from arraygrad._devices.addresses import has_addresses
-from arraygrad._follow import attributes, conversions, logged
+from arraygrad._follow import attributes, conversions, logged, sequences
 from arraygrad._follow.kinds import ARRAYS, ATOMS, HOLDERS, MISSING, SELF_CONTAINED
 from arraygrad._follow.lifting import Lifter, has_stand_ins, is_other_raw, is_traced, lifted
 from arraygrad._follow.places import Place, builtin_base
@@ -100,6 +100,10 @@ def get_from_holder(container: Any, key: Any) -> Any:
             fallback := attributes.special(container, "__missing__")
         ):
             return fallback(key)
+    elif reads is not None and type(container) is list and type(key) is int:
+        if -len(container) <= key < len(container):
+            return reads.read_item(container, key)
+        reads.open(container)
     elif reads is not None:
         reads.open(container)
     return builtin_base(container).__getitem__(container, key)
@@ -156,6 +160,8 @@ def length(x: Any, /) -> int:
     """``len``."""
     if type(x) is _ndarray or (type(x) in SELF_CONTAINED and current_reads() is None):
         return len(x)
+    if type(x) is list and (reads := current_reads()) is not None and not reads.is_known(x):
+        return len(x)  # Its items may not have been made yet.
     if type(x) is Array and x.ndim and selection_of(x.shape[0]) is not None:
         return attributes.get(x, "shape")[0]
     method = attributes.special(x, "__len__")
@@ -221,6 +227,9 @@ def iterable(x: Any) -> Any:
         is_vector = kind is _ndarray and x.ndim == 1 and x.dtype.kind in "fc"
         return _elements(x) if array is x and is_vector else array
     if kind in ATOMS or kind in ARRAYS:
+        return x
+    if kind is sequences.Steps:
+        _refuse_if_outside(x)
         return x
     method = attributes.lookup(kind, "__iter__")
     if method is MISSING:

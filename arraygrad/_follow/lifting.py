@@ -18,6 +18,7 @@ from arraygrad._core.value import Tracer
 from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._errors import is_library_file
+from arraygrad._follow import rows
 from arraygrad._follow.kinds import ARRAYS, ATOMS
 from arraygrad._follow.reads import Reads, current_reads
 
@@ -46,7 +47,7 @@ def _under_trace(raw: Any, reads: Reads) -> Any:
         return raw
     if not isinstance(raw, _ndarray) or raw.dtype.kind in "biufc":
         return borrow(raw)
-    reads.adopt(raw)
+    reads.adopt_owner(raw)
     reads.hand_over(reads.reread(_contents, raw, subject=f"an array of dtype {raw.dtype}"))
     return raw
 
@@ -93,6 +94,8 @@ class Lifter:
             return x
         if kind is list or kind is tuple:
             if self._reads is not None:
+                if self._convert is not None and (stacked := rows.as_array(x)) is not None:
+                    return self(stacked)
                 self._reads.open(x)
             if _LEAVES.issuperset(map(type, x)):
                 return x

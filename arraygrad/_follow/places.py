@@ -27,6 +27,19 @@ class Place(NamedTuple):
             (base.__delitem__ if self.is_item else base.__delattr__)(owner, self.key)
 
 
+class Item(NamedTuple):
+    """A position in a list. A negative one counts from the end, wherever that has come to be."""
+
+    key: int
+    is_item: None = None
+
+    def get(self, owner: Any) -> Any:
+        return list.__getitem__(owner, self.key)
+
+    def put(self, owner: Any, value: Any) -> None:
+        list.__setitem__(owner, self.key, value)
+
+
 def builtin_base(container: Any) -> Any:
     """The class whose methods reach the items of `container` directly."""
     kinds = type(container).__mro__

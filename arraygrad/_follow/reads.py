@@ -30,7 +30,8 @@ from arraygrad._follow.kinds import (
     is_own,
     is_python_class,
 )
-from arraygrad._follow.places import Place, items_of
+from arraygrad._follow.places import Item, Place, items_of
+from arraygrad._follow.rows import Pending, Rows
 from arraygrad._follow.stores import Stores
 from arraygrad._follow.tally import Count, Tally
 
@@ -54,7 +55,13 @@ def _outline(array: Any) -> Hashable:
 class _Log:
     """The reads of one trace."""
 
-    def __init__(self, counters: Collection[Hashable]) -> None:
+    def __init__(self, counters: Collection[Hashable], is_step: bool) -> None:
+        #: The logs around that of a loop's step do not hear of its stores, nor of `hidden` places.
+        self.is_step = is_step
+        self.hidden: set[Hashable] = set()
+        #: For a step, the positions from the end of lists that it read before appending.
+        self.tails: set[tuple[int, Item]] = set()
+        self.pending = Pending()
         self.writer = GuardWriter()
         #: What the guards call each outside object. Holding the object keeps its id unique.
         self.names: dict[int, tuple[str, Any]] = {}
@@ -204,12 +211,18 @@ class Reads:
         refuse: Callable[[str], NoReturn],
         outer: Reads | None = None,
         counters: Collection[Hashable] = (),
+        is_step: bool = False,
     ) -> None:
         self.refuse = refuse
-        self._log = log = _Log(counters)
+        self._log = log = _Log(counters, is_step)
         self._logs: tuple[_Log, ...] = (log,) if outer is None else (*outer._logs, log)
         self._roots: list[str] = []
-        self.stores = log.stores
+        self.stores, self.pending = log.stores, log.pending
+        self.hidden, self.tails = log.hidden, log.tails
+        steps = [k for k, other in enumerate(self._logs) if other.is_step]
+        self._hearing_stores = self._logs[max(steps, default=0) :]
+        #: The context managers that have been entered and not left.
+        self.entered: list[Any] = []
         #: The context variables that the function has set and not yet reset.
         self.set_variables: list[Any] = [] if outer is None else outer.set_variables
 
@@ -259,6 +272,12 @@ class Reads:
         for log in self._logs:
             log.adopt(thing)
 
+    def adopt_owner(self, owner: Any) -> None:
+        """Count all of a block of memory as outside, wherever a part of it is."""
+        for log in self._logs:
+            if log.has_memory(owner):
+                log.adopt(owner)
+
     def pin(self, thing: Any) -> None:
         for log in self._logs:
             log.pin(thing)
@@ -271,9 +290,36 @@ class Reads:
     def read(self, owner: Any, place: Place, subject: str = "") -> Any:
         """What `place` holds, or `MISSING`."""
         value = place.get(owner)
-        for log in self._logs:
+        for log in reversed(self._logs):
             value = log.read(owner, place, value, subject or _described(place.key))
+            if log.is_step and (
+                (id(owner), place) in log.hidden or log.stores.is_stored(owner, place)
+            ):
+                break
         return value
+
+    def read_item(self, container: list[Any], key: int) -> Any:
+        """One item of a list. A step may read from its end and go on appending."""
+        for log in self._logs:
+            if log.pending.of(container):
+                log.pending.item(container, key)
+        for log in reversed(self._logs):
+            added = log.stores.added_to(container) if log.is_step and key < 0 else None
+            if id(container) not in log.names:
+                continue
+            if added is None:
+                log.open(container)
+                continue
+            tail = id(container), Item(key + added)
+            if key + added < 0:
+                log.tails.add(tail)
+                log.expect(log.writer.constant(container[key]), container[key], "an item")
+            if key + added >= 0 or tail in log.hidden:
+                break
+        return container[key]
+
+    def read_place(self, owner: Any, place: Place | Item) -> Any:
+        return self.read_item(owner, place.key) if type(place) is Item else self.read(owner, place)
 
     def reread(self, function: Callable[..., Any], *args: Any, subject: str) -> Any:
         """``function(*args)``, which has no effects, and which the guards call again."""
@@ -299,6 +345,8 @@ class Reads:
 
     def open(self, container: Any) -> None:
         """The length, the order or any item of a container may be read."""
+        for log in self._logs:
+            log.pending.fill(container)
         for log in self._logs:
             log.open(container)
 
@@ -337,21 +385,32 @@ class Reads:
     # Stores, each reported before it is made
 
     def storing(self, owner: Any, place: Place, label: str = "") -> None:
-        for log in self._logs:
+        for log in self._hearing_stores:
             if id(owner) in log.names:
                 log.pin(place.key)
                 log.stores.note_store(owner, place, label or str(place.key))
 
     def changing(self, container: Any) -> None:
-        for log in self._logs:
+        self.open(container)
+        for log in self._hearing_stores:
             if id(container) in log.names:
-                log.open(container)
                 log.stores.note_change(container)
 
     def appending(self, container: list[Any]) -> None:
-        for log in self._logs:
+        for log in self._hearing_stores:
             if id(container) in log.names:
                 log.stores.note_append(container)
+
+    def store(self, owner: Any, place: Place | Item, value: Any) -> None:
+        """Report a store, and make it."""
+        self.changing(owner) if type(place) is Item else self.storing(owner, place)
+        place.put(owner, value)
+
+    def append_rows(self, container: list[Any], rows: Rows) -> None:
+        self.appending(container)
+        self.pending.extend(container, rows)
+        if self.is_known(container):  # Guards and effects deal in real items.
+            self.pending.fill(container)
 
 
 def _described(key: Any) -> str:

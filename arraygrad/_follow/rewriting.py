@@ -12,9 +12,10 @@ from operator import call
 from types import CodeType, MethodType
 from typing import Any
 
-from bytecode import Bytecode, FreeVar, Instr, Label
+from bytecode import Bytecode, CellVar, FreeVar, Instr, Label
 
 from arraygrad._follow import sites
+from arraygrad._follow.loop_code import Loop, loops_in
 
 _VERSION = sys.version_info[:2]
 _JUMP_IF = "POP_JUMP_FORWARD_IF" if _VERSION == (3, 11) else "POP_JUMP_IF"
@@ -198,7 +199,7 @@ class _Rewriter:
         self._emit("SWAP", depth + 1)
         self._emit("POP_TOP")
 
-    def _load_cell(self, variable: FreeVar) -> None:
+    def _load_cell(self, variable: FreeVar | CellVar) -> None:
         self._emit("LOAD_CLOSURE" if _VERSION < (3, 13) else "LOAD_FAST", variable)
 
     # Instructions
@@ -323,6 +324,8 @@ class _Rewriter:
             self._swap(sites.StoreItem(), 3, 3, 2)
         elif name == "DELETE_SUBSCR":
             self._swap(sites.DeleteItem(), 2)
+        elif name == "GET_ITER" and self._watching:
+            self._swap(sites.Source(), 1)
         elif name in _ITERATE:
             self._swap(sites.Iteration(), 1, 1)
         elif name == "BEFORE_WITH" or (name == "LOAD_SPECIAL" and arg < 2):
@@ -349,11 +352,55 @@ class _Rewriter:
             self._ask(sites.StoreGlobal(arg))
             self._emit("POP_TOP")
 
+    def at_head(
+        self, loop: Loop, instr: Instr, again: Label, exits: list[tuple[str, Label]]
+    ) -> None:
+        """Offer the remaining steps to the trace. If it rolls them, go on where they end."""
+        self._location, site, step = instr.location, sites.Head(loop), Label()
+        self._emit("LOAD_CONST", None)
+        self._ask(site)
+        self._emit("POP_TOP")
+        self.items.append(again)
+        for above, depth in enumerate((int(loop.is_for), loop.list_depth)):
+            self._emit("COPY", depth + above) if depth else self._emit("LOAD_CONST", None)
+        for cell in loop.cells:
+            self._load_cell(cell)
+        self._emit("BUILD_TUPLE", len(loop.cells))
+        self._ask(site, 3)
+        self._emit("COPY", 1)
+        self._emit(f"{_JUMP_IF}_NONE", step)
+        self._emit("UNPACK_SEQUENCE", len(loop.outputs) + 1)
+        for name in loop.outputs:
+            self._emit("STORE_FAST", name)
+        for number, (jump, label) in enumerate(exits):
+            other = Label()
+            self._emit("COPY", 1)
+            self._emit("LOAD_CONST", number)
+            self._emit("IS_OP", 0)
+            self._emit(f"{_JUMP_IF}_FALSE", other)
+            self._emit("POP_TOP")
+            self._emit(jump, label)
+            self.items.append(other)
+        self.items.append(step)
+        self._emit("POP_TOP")
+
     def rewrite(self, instr: Instr) -> None:
         self._location = instr.location
         if not self._replaces(instr):
             self._hook(instr)
             self.items.append(instr)
+
+
+def _jump_to(target: int, position: int) -> str:
+    return "JUMP_FORWARD" if target > position else "JUMP_BACKWARD"
+
+
+def _label_at(
+    target: int, loop: Loop, heads: dict[int, tuple[Loop, Label]], exits: dict[int, Label]
+) -> Label:
+    """An exit may lead straight to the next step of a loop around `loop`."""
+    is_next_step = target in heads and loop.head in heads[target][0].members
+    return heads[target][1] if is_next_step else exits[target]
 
 
 def rewritten(code: CodeType, *, watching: bool, is_hot: bool) -> CodeType:
@@ -362,12 +409,24 @@ def rewritten(code: CodeType, *, watching: bool, is_hot: bool) -> CodeType:
     items = list(original)
     repeated = () if watching or is_hot else _in_loops(items)
     rewriter = _Rewriter(watching)
+    flow, loops = loops_in(code, items) if watching else (None, [])
+    heads = {loop.head: (loop, Label()) for loop in loops}
+    exits = {target: Label() for loop in loops for target in loop.exits}
     for position, (item, begun) in enumerate(_with_calls(items)):
         if type(item) is not Instr:
             rewriter.items.append(item)
             rewriter.previous = ""
             continue
         rewriter.is_hot = is_hot or position in repeated
+        if position in exits:
+            rewriter.items.append(exits[position])
+        if position in heads:
+            loop, again = heads[position]
+            jumps = [(_jump_to(t, position), _label_at(t, loop, heads, exits)) for t in loop.exits]
+            rewriter.at_head(loop, item, again, jumps)
+        if flow is not None and item.has_jump() and (head := heads.get(flow.at[item.arg])):
+            if position in head[0].members:
+                item = Instr(item.name, head[1], location=item.location)
         if begun is not None:
             rewriter.before_call(*begun)
         rewriter.rewrite(item)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from arraygrad._core.mode import current_trace
 from arraygrad._follow import twins
 
 
@@ -23,4 +24,7 @@ def resolved(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def call_followed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     with twins.Following():
-        return resolved(function)(*args, **kwargs)
+        result = resolved(function)(*args, **kwargs)
+    if (trace := current_trace()) is not None and trace.reads is not None and trace.reads.pending:
+        trace.reads.hand_over(result, with_attributes=False)  # Our own code needs real items.
+    return result

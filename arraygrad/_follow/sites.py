@@ -15,7 +15,7 @@ import numpy as np
 from arraygrad._array.array import Array
 from arraygrad._array.numbers import Number
 from arraygrad._core.mode import current_trace
-from arraygrad._follow import attributes, callees, items, logged, operators, twins
+from arraygrad._follow import attributes, callees, items, logged, operators, sequences, twins
 from arraygrad._follow.kinds import ARRAYS, ATOMS, HOLDERS, MISSING, SELF_CONTAINED
 from arraygrad._follow.lifting import has_stand_ins, lifted
 from arraygrad._follow.places import Place
@@ -189,6 +189,29 @@ class Iteration(Site):
         return items.iterable(source)
 
 
+class Source(Site):
+    """Before a loop over it, in a twin that is watched."""
+
+    __slots__ = ()
+
+    def __getitem__(self, source: Any) -> Any:
+        return sequences.steps_of(source) or items.iterable(source)
+
+
+class Head(Site):
+    """At the head of a loop. It gets None on entry, and before each step what the body needs."""
+
+    __slots__ = ("_loop",)
+
+    def __init__(self, loop: Any) -> None:
+        self._loop = loop
+
+    def __getitem__(self, operands: tuple[Any, ...] | None) -> Any:
+        if (trace := current_trace()) is None or trace.reads is None:
+            return None
+        return trace.at_loop(self._loop, operands, sys._getframe(1))
+
+
 class Attribute(Site):
     """`first` is a class that has it plainly; `second` one whose method needs no following."""
 
@@ -244,11 +267,18 @@ class _Managed:
 
     def __init__(self, manager: Any) -> None:
         self._manager = manager
+        self._entered: list[Any] = []
 
     def __enter__(self) -> Any:
-        return attributes.special(self._manager, "__enter__")()
+        result = attributes.special(self._manager, "__enter__")()
+        if (reads := current_reads()) is not None:
+            self._entered = reads.entered
+            self._entered.append(self)
+        return result
 
     def __exit__(self, *error: Any) -> Any:
+        if self in self._entered:
+            self._entered.remove(self)
         return attributes.special(self._manager, "__exit__")(*error)
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from arraygrad._follow.guards import same
 from arraygrad._follow.kinds import MISSING
-from arraygrad._follow.places import Place, items_of, refill
+from arraygrad._follow.places import Item, Place, items_of, refill
 from arraygrad._follow.tally import Tally
 
 
@@ -81,6 +81,31 @@ class Stores:
             self.note_change(container)
         else:
             self._appended.setdefault(id(container), (container, len(container)))
+
+    def is_stored(self, owner: Any, place: Place) -> bool:
+        return (id(owner), place) in self._stores
+
+    def added_to(self, container: list[Any]) -> int | None:
+        """How many items were appended to a list. None if it was changed in other ways."""
+        if id(container) in self._changed:
+            return None
+        return len(container) - self._appended.get(id(container), (None, len(container)))[1]
+
+    def appended(self) -> list[tuple[list[Any], int]]:
+        """The lists that have only grown, each with the length that it had."""
+        return list(self._appended.values())
+
+    def places(self, tails: Collection[tuple[int, Item]]) -> Iterator[tuple[Any, Any, str]]:
+        """The owner and name of each place that was stored to, and of the `tails` that moved."""
+        yield from ((store.owner, store.place, store.label) for store in self._stores.values())
+        for key, container in self._changed.items():
+            if type(container) is not list or len(container) != len(self._opened[key]):
+                raise ValueError(f"it changes a {type(container).__name__} that it also reads")
+            pairs = enumerate(zip(container, self._opened[key]))
+            yield from ((container, Item(k), f"item {k}") for k, (a, b) in pairs if a is not b)
+        for key, item in tails:
+            if key in self._appended:
+                yield self._appended[key][0], item, f"item {item.key}"
 
     def _altered(self) -> Iterator[tuple[Hashable, _Store, Any]]:
         """The places that were read and now hold something else, with that."""

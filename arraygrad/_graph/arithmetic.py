@@ -1,6 +1,9 @@
 """What a graph shows about traced integers without running."""
 
+import math
+import operator
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -73,3 +76,26 @@ def constant_difference(a: Any, b: Any) -> int | None:
     _terms(b, -1, terms, _DEPTH)
     constant = terms.pop(None, 0)
     return None if any(terms.values()) else constant
+
+
+def magnitude(x: Any, depth: int = _DEPTH) -> float:
+    """A bound on the absolute value of a Python integer's stand-in, which is below 2**62."""
+    x = _node(x)
+    if type(x) is Node and x.name == LITERAL and isinstance(x.params["value"], np.generic):
+        x = x.params["value"].item()
+    if type(x) is not Node:
+        return abs(x) if type(x) is int else 2.0**62
+    if x.dtype.kind == "b" or not depth or not x.operands:
+        return 1 if x.dtype.kind == "b" else x.params.get("below", 2.0**62)
+    sizes = [magnitude(operand, depth - 1) for operand in x.operands[-2:]]
+    bound = _BOUNDS.get(x.name, lambda sizes: 2.0**62)(sizes)
+    return min(bound, 2.0**62)
+
+
+_BOUNDS: dict[str, Callable[[list[float]], float]] = {
+    **dict.fromkeys(["add", "subtract"], sum),
+    **dict.fromkeys(["where", "maximum", "minimum", "negative", "abs", "astype"], max),
+    "multiply": math.prod,
+    "floor_divide": operator.itemgetter(0),
+    "remainder": operator.itemgetter(1),
+}

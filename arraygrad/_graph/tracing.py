@@ -146,6 +146,10 @@ class GraphLevel(Level):
             return value
         return self.close_over(value)
 
+    def lifted(self, result: Any) -> Any:
+        """As `lift`, for the one result or the several of a primitive."""
+        return result if type(result) is tuple else self.lift(result)
+
     def close_over(self, value: Tracer) -> Traced:
         """Make a tracer of a level outside this one an input."""
         self.refuse("it uses a tracked value that is not among its arguments")
@@ -174,6 +178,9 @@ class GraphLevel(Level):
     def note_ties(self, summary: Value) -> None:
         """`summary` counts the values on a threshold in a derivative that is being traced."""
         self.ties = summary if self.ties is None else self.ties + summary
+
+    def note_write(self, root: Any) -> None:
+        """An Array is about to be written to."""
 
     def shown(self, value: Traced) -> Value:
         """The numbers for a text."""

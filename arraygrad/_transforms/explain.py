@@ -142,5 +142,7 @@ def explain(f: Function, *args: Any, target: str | None = None) -> Explanation:
         return Explanation(title, None, None, history or [f"runs eagerly because {error.obstacle}"])
     trace.reads.stores.undo()
     description = describe(found.graph, target or target_of(found.graph))
+    notes = trace.literal_sites.notes.items()
+    history += [f"at {file}:{line}: {note}" for (file, line), note in notes]
     branches = [condition.line for condition in found.conditions if not condition.is_check]
     return Explanation(title, found.graph, description, history, branches)

@@ -17,6 +17,7 @@ from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow.kinds import is_own, is_python_class
 from arraygrad._follow.running import call_followed
 from arraygrad._transforms import trees
+from arraygrad._transforms.jit.drift import Drift
 from arraygrad._transforms.jit.error_state import error_state
 from arraygrad._transforms.jit.trace import source_value
 
@@ -117,10 +118,12 @@ class Arguments:
     """`sources` are the distinct arrays and floats in a call, and `values` their values."""
 
     __slots__ = (
-        "_leaves",
+        "_lengths",
         "_positions",
         "_structure",
         "key",
+        "leaves",
+        "opened",
         "raw",
         "sources",
         "statics",
@@ -128,13 +131,21 @@ class Arguments:
     )
 
     def __init__(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], integers_are_keys: bool = False
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        integers_are_keys: bool = False,
+        drift: Drift | None = None,
     ) -> None:
         leaves: Sequence[Any] = args
         self._structure = None
         if kwargs or not _FLAT.issuperset(map(type, args)):
             leaves, self._structure = trees.flatten((args, kwargs))
-        self._leaves = leaves
+        self.leaves = leaves
+        #: The sources that stand for an integer, a padded array or its length.
+        self.opened: list[int] = []
+        #: For each padded source, the source that is its length along each open axis.
+        self._lengths: dict[int, dict[int, int]] = {}
         self.raw = True
         self.sources: list[Any] = []
         self.values: list[Value] = []
@@ -142,11 +153,21 @@ class Arguments:
         self._positions: list[int | None] = []
         # Equal structures may order their keys differently, which a function can tell.
         key: list[Any] = [self._structure and (self._structure, _key_order(args, kwargs))]
-        seen: dict[int, int] = {}
-        for leaf in leaves:
+        seen: dict[Hashable, int] = {}
+        opened = () if drift is None else drift.open
+        for place, leaf in enumerate(leaves):
             kind = type(leaf)
             position = len(self.sources)
-            if kind is float:
+            if opened and drift is not None and (axes := drift.axes_of(place, leaf)):
+                self._positions.append(self._add_padded(leaf, axes, drift, seen))
+                key += self._positions[-1], tuple(self._lengths[self._positions[-1]].items())
+                key.append(spec_of(self.values[self._positions[-1]]))
+                continue
+            if kind is int and (place, None) in opened and abs(leaf) < 2**62:
+                value = np.int64(leaf)
+                self.opened.append(position)
+                key.append(int)
+            elif kind is float:
                 value = np.float64(leaf)
                 key.append(float)
             elif (kind is np.ndarray and leaf.dtype.kind in "biufc") or (
@@ -176,10 +197,32 @@ class Arguments:
             self.values.append(value)
         self.key = (*key, error_state())
 
+    def _add(self, name: Hashable, make: Callable[[], Any], seen: dict[Hashable, int]) -> int:
+        if name not in seen:
+            seen[name] = len(self.sources)
+            self.opened.append(seen[name])
+            self.sources.append(made := make())
+            self.values.append(np.int64(made) if type(made) is int else made)
+        return seen[name]
+
+    def _add_padded(self, array: Any, axes: list[int], drift: Drift, seen: Any) -> int:
+        position = self._add((id(array), *axes), lambda: drift.padded(array, axes), seen)
+        sizes = {axis: array.shape[axis] for axis in axes}
+        self._lengths[position] = {
+            axis: self._add(("length", size), size.__int__, seen) for axis, size in sizes.items()
+        }
+        return position
+
     def call(self, function: Callable[..., Any], stand_ins: Sequence[Any]) -> Any:
         """`function` on these arguments, with `stand_ins` in the place of the sources."""
+        stand_ins = list(stand_ins)
+        for position, lengths in self._lengths.items():
+            ends = (
+                stand_ins[lengths[k]] if k in lengths else None for k in range(max(lengths) + 1)
+            )
+            stand_ins[position] = stand_ins[position][tuple(map(slice, ends))]
         leaves = [
-            leaf if k is None else stand_ins[k] for leaf, k in zip(self._leaves, self._positions)
+            leaf if k is None else stand_ins[k] for leaf, k in zip(self.leaves, self._positions)
         ]
         if self._structure is None:
             return call_followed(function, *leaves)

@@ -38,11 +38,19 @@ from arraygrad._transforms.jit.arguments import (
     source_order,
     spec_of,
 )
+from arraygrad._transforms.jit.drift import Drift
 from arraygrad._transforms.jit.eager import call_eagerly
 from arraygrad._transforms.jit.entry import Binding, Detour, Entry
 from arraygrad._transforms.jit.error_state import error_state
+from arraygrad._transforms.jit.liberties import is_own_fault
 from arraygrad._transforms.jit.paths import Path
-from arraygrad._transforms.jit.trace import ExampleFailed, Trace, source_value, traced
+from arraygrad._transforms.jit.trace import (
+    ExampleFailed,
+    Specialization,
+    Trace,
+    source_value,
+    traced,
+)
 from arraygrad._transforms.jit.versions import MAX_PATHS, MAX_SIGNATURES, Cache, Versions
 
 #: After this many calls in a row that each found the surroundings changed, tracing stops paying.
@@ -66,8 +74,8 @@ class _RunEagerly(Exception):
         self.suspect = suspect
 
 
-class _NeedsIntegers(Exception):
-    """Tracing failed, but may succeed with the NumPy integers among the arguments as constants."""
+class _NeedsNumbers(Exception):
+    """Tracing failed, but may succeed with the arguments' integers and lengths as constants."""
 
 
 class _Request:
@@ -87,6 +95,8 @@ class Compiled(Transformed):
         self._cache = Cache()
         self._warned: set[str] = set()
         self._integers_are_keys = False
+        self._drift = Drift()
+        self._latest: Versions | None = None
         #: The owners of memory that the function writes to and captures by several names.
         self._merged: set[int] = set()
 
@@ -115,7 +125,7 @@ class Compiled(Transformed):
         # It becomes part of the enclosing graph, or its effects have to be seen.
         if mode is not None and (mode.trace is not None or mode.rehearsal is not None):
             return call_followed(self._function, *args, **kwargs)
-        arguments = Arguments(args, kwargs, self._integers_are_keys)
+        arguments = self._arguments_of(args, kwargs)
         failure = None
         # The detector has to see each operation.
         if (mode is None or mode.nan_detector is None) and (
@@ -126,13 +136,16 @@ class Compiled(Transformed):
                 entry, binding, outputs = self._choose(
                     request, () if detour is None else detour.path
                 )
-            except _NeedsIntegers:
-                self._integers_are_keys = True
+            except _NeedsNumbers:
+                if arguments.opened:
+                    self._drift.refuse()
+                else:
+                    self._integers_are_keys = True
                 return self(*args, **kwargs)
             except _RunEagerly as found:
                 failure, detour = found.with_traceback(None), found.detour
             else:
-                if shortcut is not None and request.aliases is None:
+                if shortcut is not None and request.aliases is None and not arguments.opened:
                     self._add_shortcut(shortcut, args, arguments)
                 return entry.finish(outputs, binding, arguments.raw)
         with detour.ties.surveyed() if detour and detour.ties else contextlib.nullcontext():
@@ -141,9 +154,18 @@ class Compiled(Transformed):
         if failure is not None and failure.obstacle is not None:
             self._fall_back(failure.versions, failure.obstacle)
         elif failure is not None and failure.versions and (suspect := failure.suspect):
-            failure.versions.literal_sites.add(suspect.found.liberties[-1])
+            failure.versions.literal_sites.add(suspect.found.liberties[-1], "a run of it failed")
             failure.versions.forget(suspect)
         return result
+
+    def _arguments_of(self, args: Any, kwargs: dict[str, Any]) -> Arguments:
+        arguments = Arguments(args, kwargs, self._integers_are_keys, self._drift)
+        if arguments.key not in self._cache:
+            was_reused = self._latest is not None and self._latest.in_use
+            if self._drift.learn(arguments.leaves, was_last_reused=was_reused):
+                arguments = Arguments(args, kwargs, self._integers_are_keys, self._drift)
+            self._latest = self._cache.get(arguments.key)
+        return arguments
 
     def _add_shortcut(self, shortcut: Hashable, args: Any, arguments: Arguments) -> None:
         plain, versions = self._cache.plain, self._cache.get(arguments.key)
@@ -157,10 +179,10 @@ class Compiled(Transformed):
 
         `path` has the answers that the function's first branches are known to get.
         """
-        is_known = not self._cache or request.key in self._cache
         versions = self._cache.get(request.key)
         stale: list[Entry] = []
-        why = None if is_known else Reason("a new signature", user_line())
+        is_new = not versions.entries and len(self._cache) > 1
+        why = Reason("a new signature", user_line()) if is_new else None
         others = 0
         for entry in versions.entries:
             binding = entry.bind(request.sources, request.values, request.arguments.statics)
@@ -189,6 +211,8 @@ class Compiled(Transformed):
             return entry, binding, outputs
         if others and why is None:
             why = self._reason_for_path(versions, path)
+        if others >= MAX_PATHS and request.arguments.opened:
+            raise _NeedsNumbers
         self._check_worth_tracing(versions, others, why)
         entry = self._trace(request, versions)
         if why is not None:
@@ -277,17 +301,22 @@ class Compiled(Transformed):
                 arguments.statics,
             )
         except CannotCompileError as error:
-            if any(isinstance(source, NUMPY_INTEGERS) for source in request.sources):
-                raise _NeedsIntegers from None
+            if arguments.opened or any(isinstance(x, NUMPY_INTEGERS) for x in request.sources):
+                raise _NeedsNumbers from None
             self._fall_back(versions, error.obstacle)
             raise _RunEagerly from None
         except ExampleFailed:
             raise _RunEagerly from None
         except Exception as error:
+            if arguments.opened and is_own_fault(error):
+                raise _NeedsNumbers from None
             if self._strict:
                 raise
             obstacle = Obstacle(f"tracing it raised {error!r}", _line_of(error))
             raise _RunEagerly(versions, obstacle) from None
+        if arguments.opened and _needs_numbers(found, arguments.opened):
+            trace.reads.stores.undo()
+            raise _NeedsNumbers
         # State that changes once, such as a table made on first use, only costs a new trace.
         if found.counters and versions.has_advanced:
             trace.reads.stores.undo()
@@ -309,6 +338,13 @@ class Compiled(Transformed):
             self._warned.add(obstacle.reason)
         if versions is not None:
             versions.is_closed = True
+
+
+def _needs_numbers(found: Specialization, opened: Sequence[int]) -> bool:
+    """Whether a trace holds for one value of what was opened, or writes to a padded copy."""
+    reached = found.graph.reach(opened, through=lambda node: True)
+    is_fixed = (c.value.dtype.kind != "b" and c.value in reached for c in found.conditions)
+    return any(is_fixed) or any(part.source in opened for part in found.writes)
 
 
 def _line_of(error: Exception) -> tuple[str, int]:

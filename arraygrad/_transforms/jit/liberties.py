@@ -17,7 +17,8 @@ _MAX_SITES = 12
 class Retrace(BaseException):
     """It is no error of the user's function, so nothing there may catch it."""
 
-    def __init__(self, trace: Any, site: Hashable) -> None:
+    def __init__(self, trace: Any, site: Hashable, reason: str) -> None:
+        self.reason = reason
         self.trace = trace
         self.site = site
 
@@ -25,9 +26,15 @@ class Retrace(BaseException):
 class LiteralSites:
     def __init__(self) -> None:
         self._sites: list[Hashable] = []
+        #: What `explain` says of each loop that is unrolled and each length that is fixed.
+        self.notes: dict[Any, str] = {}
 
-    def add(self, site: Hashable) -> None:
+    def add(self, site: Hashable, reason: str) -> None:
         self._sites.append(site)
+        self.explain(site, f"its steps or its length are fixed because {reason}")
+
+    def explain(self, site: Hashable, note: str) -> None:
+        self.notes.setdefault(site, note)
 
     def __contains__(self, site: Hashable) -> bool:
         return site in self._sites or len(self._sites) >= _MAX_SITES

@@ -7,6 +7,7 @@ import functools
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from arraygrad._array import conditions
 from arraygrad._array.array import Array
 from arraygrad._array.geometry import path_between
-from arraygrad._array.handle import Handle, Storage, displaced, read
+from arraygrad._array.handle import Handle, Storage, displaced, read, resolve
 from arraygrad._array.numbers import Number
 from arraygrad._array.operands import array_operand
 from arraygrad._array.run_time_keys import varies
@@ -24,7 +25,9 @@ from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import (
     Boxed,
+    DType,
     Params,
+    Shape,
     Tracer,
     Value,
     ValueLike,
@@ -36,13 +39,16 @@ from arraygrad._core.value import (
     unbox,
 )
 from arraygrad._devices.addresses import has_addresses
+from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import on_open_length
 from arraygrad._devices.numpy_backend import CPU, memory_owner
-from arraygrad._errors import CannotCompileError, Obstacle, user_line
+from arraygrad._errors import CannotCompileError, Obstacle, calling_line, user_line
 from arraygrad._follow.guards import Guards
+from arraygrad._follow.lifting import lifted
 from arraygrad._follow.reads import Reads
 from arraygrad._follow.running import call_followed
 from arraygrad._graph import padding
+from arraygrad._graph.arithmetic import magnitude
 from arraygrad._graph.graph import INPUT, Graph, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import GraphLevel, Traced
@@ -121,12 +127,13 @@ class Trace(GraphLevel):
         counters: Sequence[Hashable] = (),
         merged: Collection[int] = (),
         literal_sites: LiteralSites | None = None,
+        is_step: bool = False,
     ) -> None:
         """`merged` has the owners of memory that is one input, however many views are captured."""
         super().__init__()
         self._merged = merged
         self.outer = outer = current_trace()
-        self.reads = Reads(self.refuse, None if outer is None else outer.reads, counters)
+        self.reads = Reads(self.refuse, None if outer is None else outer.reads, counters, is_step)
         self._counters = counters
         self.literal_sites = getattr(outer, "literal_sites", literal_sites or LiteralSites())
         self._inputs: list[_Input] = []
@@ -144,6 +151,11 @@ class Trace(GraphLevel):
         self._rewinder = Rewinder()
         self._doom: Obstacle | None = None
         self._retrace: Retrace | None = None
+        self._visits: dict[Hashable, Any] = {}
+        self._unwritable: dict[int, tuple[Handle, Hashable]] = {}
+        #: How many branches on values it has taken, and the line of the latest.
+        self.branches = 0
+        self.last_branch: tuple[str, int] | None = None
 
     def may_take(self, site: Hashable) -> bool:
         if site in self.literal_sites:
@@ -151,10 +163,48 @@ class Trace(GraphLevel):
         self.liberties.append(site)
         return True
 
-    def take_back(self) -> None:
-        """Start again without the latest liberty, if there is one."""
+    def take_back(self, site: Hashable = None, reason: str = "a length is needed") -> None:
+        """Start again without the liberty at `site`, or else the latest, if there is one."""
         if self.liberties:
-            raise Retrace(self, self.liberties[-1])
+            place = ":".join(map(str, user_line()))
+            raise Retrace(self, site or self.liberties[-1], f"{reason}, at {place}")
+
+    def take_back_or_refuse(self) -> NoReturn:
+        self.take_back(reason="an iterator is used in two places")
+        self.refuse("it uses one iterator in two places")
+
+    def forbid_writes(self, arrays: Sequence[Any], site: Hashable) -> None:
+        """The liberty at `site` has parted these, so a write to one would not reach the rest."""
+        for array in arrays:
+            if isinstance(array := lifted(array), Handle):
+                root = resolve(array)[0]
+                self._unwritable[id(root)] = root, site
+
+    def note_write(self, root: Handle) -> None:
+        if id(root) in self._unwritable:
+            self.take_back(self._unwritable[id(root)][1], "an array that it kept is written to")
+
+    def share_memory(self, a: Any, b: Any) -> bool:
+        x, y = (resolve(v)[0] if isinstance(v, Handle) else v for v in map(lifted, (a, b)))
+        return x is y or (type(x) is type(y) is np.ndarray and np.may_share_memory(x, y))
+
+    def note_printed_number(self) -> None:
+        if not self.decides_freely:
+            self.refuse("it prints a number that differs between steps")
+
+    def note_branch(self) -> None:
+        self.branches += 1
+        self.last_branch = calling_line()
+
+    def at_loop(self, loop: Any, operands: Any, frame: FrameType) -> Any:
+        """What `sites.Head` gives."""
+        from arraygrad._transforms.rolling.policy import Visit
+
+        if operands is None:
+            self._visits[id(frame), loop] = Visit(self, loop)
+        elif (visit := self._visits.get((id(frame), loop))) is not None:
+            return visit.at_head(*operands, frame)
+        return None
 
     def note_caught(self, error: BaseException) -> None:
         if type(error) is Retrace and error.trace is self:
@@ -163,7 +213,7 @@ class Trace(GraphLevel):
             self.take_back()
 
     def refuse_value(self, purpose: str, *advice: str) -> NoReturn:
-        self.take_back()
+        self.take_back(reason=f"{purpose} needs its result")
         super().refuse_value(purpose, *advice)
 
     # Inputs
@@ -171,13 +221,25 @@ class Trace(GraphLevel):
     def _add_input(self, source: Any, value: Value, *, dynamic: bool) -> _Input:
         tracer = self.new_input(value, device_of(value), dynamic=dynamic)
         tracer.layout = layout_of(value)
+        if type(source) is Number and isinstance(value, Tracer) and value.dtype.kind == "i":
+            tracer.node.params["below"] = magnitude(value)
         self.tracks_inputs = self.tracks_inputs or is_tracked(value)
         is_scalar = source._link is None if isinstance(source, Array) else np.isscalar(source)
-        kind = Number if type(source) in (float, Number) else Array
+        kind = Number if type(source) in (float, int, Number) else Array
         entry = _Input(source, tracer, kind._of(tracer, None if is_scalar else Storage()))
         self._inputs.append(entry)
         self._by_stand_in[id(entry.stand_in)] = entry
         return entry
+
+    def new_carry(
+        self, shape: Shape, dtype: DType, device: Device, is_number: bool, is_scalar: bool
+    ) -> Array:
+        """The stand-in for an input that has no contents yet."""
+        tracer = self.new_input(Node(INPUT, (), {}, shape, dtype, device), device)
+        stand_in = (Number if is_number else Array)._of(tracer, None if is_scalar else Storage())
+        self._inputs.append(_Input(None, tracer, stand_in))
+        self._by_stand_in[id(stand_in)] = self._inputs[-1]
+        return stand_in
 
     def _captured(self, source: Any, value: Value) -> _Input:
         if id(source) not in self._by_source:
@@ -198,10 +260,9 @@ class Trace(GraphLevel):
             if type(owner) is type(raw) and (path := path_between(owner, raw)) is not None:
                 self.reads.pin(raw)
                 self.reads.pin(owner)
-                self.reads.adopt(owner)
-                return aliasing.follow(
-                    self._captured(owner, box(owner, device_of(value))).stand_in, path
-                )
+                self.reads.adopt_owner(owner)
+                whole = self._captured(owner, box(owner, device_of(value)))
+                return aliasing.follow(whole.stand_in, path)
         return self._captured(unbox(value), value).stand_in
 
     def _is_outside(self, value: Value) -> bool:
@@ -343,6 +404,7 @@ class Trace(GraphLevel):
         with changed_mode(trace=None):
             answer = conditions.decide(example, purpose)
         self.conditions.append(Condition(value, int(answer), user_line()))
+        self.note_branch()
         return answer
 
     def require(self, condition: Traced) -> None:
@@ -488,11 +550,11 @@ def _with_liberties(make: Callable[..., Trace], arguments: Any) -> tuple[Trace, 
         except Retrace as retrace:
             if retrace.trace is not trace:
                 raise
-            trace.literal_sites.add(retrace.site)
+            trace.literal_sites.add(retrace.site, retrace.reason)
         except Exception as error:
             if not trace.liberties or type(error) is CounterUsed or not is_own_fault(error):
                 raise
-            trace.literal_sites.add(trace.liberties[-1])
+            trace.literal_sites.add(trace.liberties[-1], f"tracing raised {error!r}")
         trace = make(literal_sites=trace.literal_sites)
 
 

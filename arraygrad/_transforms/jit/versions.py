@@ -53,8 +53,8 @@ class Cache:
         #: Why the function was traced again or ran eagerly, the latest times.
         self.history: collections.deque[str] = collections.deque(maxlen=32)
 
-    def __bool__(self) -> bool:
-        return bool(self._versions)
+    def __len__(self) -> int:
+        return len(self._versions)
 
     def get(self, key: Hashable) -> Versions:
         if (found := self._versions.get(key)) is not None:

@@ -108,9 +108,9 @@ def test_the_order_of_dict_keys_is_kept():
 def test_the_cache_is_bounded_and_keeps_what_is_in_use():
     f, traces = counted(lambda x, n: x)
     for n in range(1, 2 * MAX_SIGNATURES):
-        f(1.0, 0), f(1.0, n)
+        f(1.0, "0"), f(1.0, str(n))
     assert len(traces) == 2 * MAX_SIGNATURES
-    f(1.0, 1)
+    f(1.0, "1")
     assert len(traces) == 2 * MAX_SIGNATURES + 1
 
 
