@@ -22,6 +22,7 @@ from arraygrad._core.value import (
     computed,
     device_of,
     is_python_scalar,
+    layers,
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import has_unknown, needs_lengths
@@ -90,6 +91,7 @@ class GraphLevel(Level):
         super().__init__(name)
         self.inputs: list[Node] = []
         self.nodes: list[Node] = []
+        self.differentiated: set[Node] = set()
         #: What each input held, or was like, when the trace began.
         self.examples: dict[Node, Value] = {}
         self._known: dict[Node, Value] = {}
@@ -175,9 +177,10 @@ class GraphLevel(Level):
         position = cast(~condition, index_dtype(device))
         gather(full((1,), False, np.dtype(bool), device), position, axis=0)
 
-    def note_ties(self, summary: Value) -> None:
-        """`summary` counts the values on a threshold in a derivative that is being traced."""
+    def note_ties(self, summary: Value, primals: Sequence[Value] = ()) -> None:
+        """`summary` counts the values on a threshold in a traced derivative in `primals`."""
         self.ties = summary if self.ties is None else self.ties + summary
+        self.differentiated.update(self.lift([v, *layers(v)][-1]).node for v in primals)
 
     def note_write(self, root: Any) -> None:
         """An Array is about to be written to."""

@@ -20,8 +20,7 @@ from arraygrad._transforms.jit.arguments import spec_of
 from arraygrad._transforms.jit.paths import Path, Rewinder
 from arraygrad._transforms.jit.results import Result
 from arraygrad._transforms.jit.trace import Specialization, source_value
-from arraygrad._transforms.points.compiled import NewTies, new_ties
-from arraygrad._transforms.points.verdicts import Verdicts
+from arraygrad._transforms.points.compiled import NewTies
 
 
 class Detour(Exception):
@@ -66,7 +65,6 @@ class Entry:
         self.path: Path = tuple(c.answer for c in found.conditions if not c.is_check)
         self._answers = [condition.answer for condition in found.conditions]
         self._streams = paths.streams_in(found.graph) if self.program.impure else []
-        self._verdicts = Verdicts()
         self._dependence: dict[tuple[bool, ...], list[bool]] = {}
         leaves = found.result.leaves
         self._is_simple = not (found.writes or found.stores) and leaves == [
@@ -145,8 +143,14 @@ class Entry:
             if self._answers:
                 self._check_status(outputs[-1])
                 outputs = outputs[:-1]
-            if self.found.counts_ties:
-                if (ties := new_ties(outputs[-1], values, self._verdicts)) is not None:
+            if (check := self.found.ties) is not None:
+
+                def count_at(nearby: list[Value]) -> Value:
+                    if rewinder is not None:
+                        rewinder.rewind()
+                    return self.program(*nearby)[-1 - bool(self._answers)]
+
+                if (ties := check.new_ties(outputs[-1], values, count_at)) is not None:
                     raise Detour(None, ties=ties)
                 outputs = outputs[:-1]
         except BaseException:

@@ -62,6 +62,7 @@ from arraygrad._transforms.jit.liberties import LiteralSites, Retrace, is_own_fa
 from arraygrad._transforms.jit.paths import Condition, Rewinder
 from arraygrad._transforms.jit.results import Describer, Recipe, Store
 from arraygrad._transforms.jit.written import Write, parts_written
+from arraygrad._transforms.points.compiled import TieCheck
 
 #: Past this many conditions, a captured array is compared whole instead of adding more.
 _MAX_CAPTURED_CONDITIONS = 64
@@ -114,7 +115,7 @@ class Specialization:
     counters: dict[Hashable, str] = field(default_factory=dict)
     #: Whether it changed Python state that it had read, so that its next call may differ.
     alters_state: bool = False
-    counts_ties: bool = False
+    ties: TieCheck | None = None
     #: The sites at which it is more general than the traced call needed.
     liberties: Sequence[Hashable] = ()
 
@@ -531,9 +532,10 @@ class Trace(GraphLevel):
         graph = self.graph(outputs)
         found = [entry.source for entry in self._inputs[count:]] + [e.owner for e in effects]
         frozen = {k: self._frozen[n] for k, n in enumerate(self.inputs) if n in self._frozen}
+        ties = None if self.ties is None else TieCheck(self.inputs, self.differentiated)
         return Specialization(
             graph, reads.guards(found), found, recipe, stores, writes, met, frozen,
-            self._reusable, counters, alters_state, self.ties is not None, self.liberties,
+            self._reusable, counters, alters_state, ties, self.liberties,
         )  # fmt: skip
 
 
