@@ -16,7 +16,7 @@ from arraygrad._namespace import namespace
 from arraygrad._transforms.check import check_grads
 from arraygrad._transforms.custom.functions import custom_jvp, custom_vjp
 from arraygrad._transforms.custom.implicit import implicit
-from arraygrad._transforms.derivatives import grad, hvp, jvp, value_and_grad, vjp
+from arraygrad._transforms.derivatives import grad, hvp, jvp, linearize, value_and_grad, vjp
 from arraygrad._transforms.explain import explain
 from arraygrad._transforms.following import as_is, follow
 from arraygrad._transforms.imperative import gradients, no_grad, stop_gradient
@@ -25,6 +25,7 @@ from arraygrad._transforms.jacobians import hessian, jacobian
 from arraygrad._transforms.jit.call import jit
 from arraygrad._transforms.loops.checkpoint import checkpoint
 from arraygrad._transforms.loops.scan import scan
+from arraygrad._transforms.parameters import tree_leaves, tree_map, tree_ravel
 from arraygrad._transforms.vmap import vmap
 
 _old_names.register_stand_ins()
@@ -58,12 +59,16 @@ __all__ = [
     "jacobian",
     "jit",
     "jvp",
+    "linearize",
     "memory_profile",
     "namespace",
     "no_grad",
     "scan",
     "set_num_threads",
     "stop_gradient",
+    "tree_leaves",
+    "tree_map",
+    "tree_ravel",
     "unwrap",
     "value_and_grad",
     "vjp",

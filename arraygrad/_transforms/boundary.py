@@ -1,6 +1,7 @@
 """Where a user's function meets the engine: Arrays and nesting outside, flat values inside."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -15,12 +16,13 @@ from arraygrad._autograd.imperative import leave_scope
 from arraygrad._concurrency import recovering
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import copy_buffer, map_buffers
-from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, is_inexact, layers, unbox
+from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, layers, unbox
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._errors import GradientLostError
 from arraygrad._follow.running import call_followed
 from arraygrad._transforms import trees
-from arraygrad._transforms.arguments import with_own_classes
+from arraygrad._transforms.arguments import Parameters, is_floating
+from arraygrad._transforms.objects import Nesting
 from arraygrad._transforms.pickling import Decorating
 
 Function: TypeAlias = Callable[..., Any]
@@ -114,17 +116,18 @@ def pass_through(tree: Any) -> Any:
     return tree if all(map(operator.is_, leaves, wrapped)) else structure.unflatten(wrapped)
 
 
-def differentiable_value(leaf: Any, caller: str, position: int) -> Value:
-    value = array_operand(leaf) if is_numeric(leaf) else None
-    if value is None or not is_inexact(value):
-        found = (
-            type(leaf).__name__ if value is None else f"the integer or boolean dtype {value.dtype}"
-        )
+def _parameters_of(argument: Any, caller: str, position: int) -> Parameters:
+    parameters = Parameters(argument)
+    if parameters.leaves and not parameters.floating:
+        leaf = parameters.leaves[0]
+        found = type(leaf).__name__
+        if is_numeric(leaf):
+            found = f"the integer or boolean dtype {array_operand(leaf).dtype}"
         raise TypeError(
             f"{caller} needs floating arrays or floats, but argument {position} holds {found}. "
             "Convert it to float (write 1.0, not 1), or leave it out of argnums."
         )
-    return value
+    return parameters
 
 
 def as_tracked(leaf: Any) -> Any:
@@ -169,37 +172,62 @@ class FlatFunction:
         self._caller, self._has_aux = caller, has_aux
         self.raw = not holds_array((args, kwargs))
         self.primals: list[Value] = []
-        self._structures = []
+        #: None for an argument that is one array or float.
+        self._trees: list[Parameters | None] = []
         for position in self._positions:
-            leaves, structure = trees.flatten(args[position])
-            self.primals += [differentiable_value(leaf, caller, position) for leaf in leaves]
-            self._structures.append(structure)
+            arg = args[position]
+            is_leaf = type(arg) in _PLAIN and is_floating(arg)
+            tree = None if is_leaf else _parameters_of(arg, caller, position)
+            leaves = [arg] if tree is None else tree.floating
+            self.primals += map(array_operand, leaves)
+            self.raw = self.raw and Array not in map(type, leaves)
+            self._trees.append(tree)
 
     @property
     def reaches(self) -> list[Any]:
         """The function, and then all that it is given."""
         return [self._function, *self._args, *self._kwargs.values()]
 
-    def _nested(self, leaves: Sequence[Any]) -> list[Any]:
+    def _split(self, leaves: Sequence[Any]) -> list[tuple[Parameters | None, list[Any]]]:
         remaining = iter(leaves)
         return [
-            s.unflatten([next(remaining) for _ in range(s.num_leaves)]) for s in self._structures
+            (tree, list(itertools.islice(remaining, 1 if tree is None else len(tree.floating))))
+            for tree in self._trees
         ]
 
     def like_arguments(self, leaves: Sequence[Any]) -> Any:
         """`leaves`, one for each primal, nested as the differentiated arguments are."""
-        nested = self._nested(leaves)
+        nested = [own[0] if t is None else t.derivative(own) for t, own in self._split(leaves)]
         return nested[0] if self._single else tuple(nested)
 
-    def __call__(self, *values: Value) -> list[Value]:
+    def leaves_of(self, trees: Sequence[Any], role: str) -> list[Any]:
+        """For each primal, its leaf in `trees`, which are nested as those arguments are."""
+        if len(trees) != len(self._trees):
+            raise ValueError(f"{self._caller} needs {len(self._trees)} {role}, not {len(trees)}")
+        pairs = zip(self._trees, trees)
+        return [
+            x
+            for own, tree in pairs
+            for x in ([tree] if own is None else own.floating_of(tree, role))
+        ]
+
+    def _call(self, values: Sequence[Value]) -> Any:
         # A primal that has no tracer must not expose the caller's array to writes.
-        chosen = dict(zip(self._positions, self._nested([wrap(own_copy(v)) for v in values])))
+        parts = self._split([wrap(own_copy(value)) for value in values])
+        chosen, watched = {}, []
+        for position, (tree, arrays) in zip(self._positions, parts):
+            if tree is not None:
+                watched.append((tree, arrays, [array._value for array in arrays]))
+            chosen[position] = arrays[0] if tree is None else tree.argument(arrays, usable)
         args = [chosen[k] if k in chosen else pass_through(a) for k, a in enumerate(self._args)]
-        for position in self._positions:
-            if type(self._args[position]) not in _PLAIN:
-                args[position] = with_own_classes(args[position], self._args[position])
         kwargs = pass_through(self._kwargs) if self._kwargs else {}
         result = call_followed(self._function, *args, **kwargs)
+        for tree, arrays, before in watched:
+            tree.refuse_unshared_writes(arrays, before)
+        return result
+
+    def __call__(self, *values: Value) -> list[Value]:
+        result = self._call(values)
         aux = None
         if self._has_aux:
             if not isinstance(result, tuple | list) or len(result) != 2:
@@ -209,6 +237,9 @@ class FlatFunction:
                 )
             result, aux = result
         leaves, self.structure = trees.flatten(result)
+        if not all(map(is_numeric, leaves)):  # The gradient of an object is one too.
+            self.structure = Nesting(result, is_numeric)
+            leaves = self.structure.leaves
         self.count = len(leaves)
         for leaf in leaves:
             if not is_numeric(leaf):

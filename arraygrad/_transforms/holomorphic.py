@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array import conditions
-from arraygrad._core.value import Value, is_complex, stop_gradient
+from arraygrad._core.value import Slopes, Value, is_complex, stop_gradient
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.indexing import take_slice
@@ -65,12 +65,19 @@ def require_complex_linear(images: Value) -> None:
     require_agreement(take_slice(images, 0, -1), expected, scale)
 
 
+def irregular_like(value: Value) -> Value:
+    """A direction without zeros or symmetries."""
+    amounts = probe(np.arange(value.size)).imag.reshape(value.shape)
+    return constant(np.asarray(amounts, value.dtype), like=value)
+
+
+def require_turned(turned: Slopes, straight: Slopes) -> None:
+    """Refuse unless the images of a direction and of 1j times that differ by the same factor."""
+    for found, base in zip(turned, straight):
+        if found is not None and base is not None:
+            require_agreement(found, base * 1j, elementwise.abs(stop_gradient(base)))
+
+
 def require_commuting(apply: Map, sources: Sequence[Value]) -> None:
-    """Refuse unless turning the argument of `apply` by a right angle turns its results alike."""
-    imaginary = [
-        constant(np.asarray(probe(np.arange(s.size)).reshape(s.shape), s.dtype), like=s)
-        for s in sources
-    ]
-    for turned, straight in zip(apply(imaginary), apply([x * -1j for x in imaginary])):
-        if turned is not None and straight is not None:
-            require_agreement(turned, straight * 1j, elementwise.abs(stop_gradient(straight)))
+    direction = list(map(irregular_like, sources))
+    require_turned(apply([x * 1j for x in direction]), apply(direction))

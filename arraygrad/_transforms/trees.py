@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
+from types import MemberDescriptorType
 from typing import Any, TypeAlias
 
 from arraygrad._core.forking import no_fork
@@ -15,9 +16,14 @@ _registered: set[type] = set()
 
 
 def attribute_names(instance: Any) -> tuple[str, ...]:
-    # Attributes that __post_init__ added belong to the instance as much as its fields.
-    fields = [field.name for field in dataclasses.fields(instance) if hasattr(instance, field.name)]
-    # A cached property does not: computed again, it passes its derivative on to them.
+    """The fields or slots that are set, and then the other attributes of the instance itself."""
+    if dataclasses.is_dataclass(instance):
+        declared = [field.name for field in dataclasses.fields(instance)]
+    else:
+        members = (item for kind in type(instance).__mro__ for item in vars(kind).items())
+        declared = [n for n, m in members if type(m) is MemberDescriptorType and n != "__dict__"]
+    fields = [name for name in declared if hasattr(instance, name)]
+    # A cached property is left out: computed again, it passes its derivative on to them.
     added = [
         name
         for name in getattr(instance, "__dict__", ())

@@ -25,7 +25,7 @@ def taken(vector: Value, positions: Any) -> Value:
 
 
 class Layout:
-    """Entries at `rows` and `columns`, in row-major order. Blocks meet at the two sets of bounds."""
+    """Entries at `rows` and `columns`, in row-major order. Blocks meet at the bounds."""
 
     def __init__(
         self, row_bounds: Sequence[int], column_bounds: Sequence[int], rows: Any, columns: Any
