@@ -24,6 +24,7 @@ from arraygrad._transforms.inspection import detect_nans, memory_profile
 from arraygrad._transforms.jacobians import hessian, jacobian
 from arraygrad._transforms.jit.call import jit
 from arraygrad._transforms.loops.checkpoint import checkpoint
+from arraygrad._transforms.loops.checkpointing import set_loop_memory
 from arraygrad._transforms.loops.scan import scan
 from arraygrad._transforms.parameters import tree_leaves, tree_map, tree_ravel
 from arraygrad._transforms.vmap import vmap
@@ -64,6 +65,7 @@ __all__ = [
     "namespace",
     "no_grad",
     "scan",
+    "set_loop_memory",
     "set_num_threads",
     "stop_gradient",
     "tree_leaves",

@@ -25,6 +25,7 @@ from arraygrad._core.value import (
     is_tracked,
     unbox,
 )
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._devices.registry import backend_of_array
@@ -72,7 +73,7 @@ def raw_value(raw: Any, *, native: bool = True) -> Value:
 
 def stand_in_for(raw: Any, kind: Any = Handle) -> Any:
     """The handle that has the contents of a raw array whose own memory is out of date, or None."""
-    if shadows and isinstance(raw, np.ndarray) and (found := shadowing(raw)):
+    if shadows and has_addresses(raw) and (found := shadowing(raw)):
         return kind._of(None, View(*found)) if found[1] else found[0]
     if not displaced or not is_array(raw) or hasattr(raw, "mask"):
         return None

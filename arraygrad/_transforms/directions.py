@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arraygrad._autograd.batching import Batch, Batched, map_batch
-from arraygrad._compiler.program import Program
 from arraygrad._core import keys
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
@@ -25,7 +24,7 @@ from arraygrad._transforms.boundary import own_copy
 from arraygrad._transforms.custom.opaque import foreign, row
 from arraygrad._transforms.flat import Like, picked, present, replaced
 from arraygrad._transforms.linear_maps import Deferring, LinearMap, Map
-from arraygrad._transforms.loops.rolled import Loop
+from arraygrad._transforms.loops.control import run_loop
 
 #: About how many bytes the tangents of one chunk take on the host.
 CHUNK_BYTES = 32 << 20
@@ -199,8 +198,8 @@ class Directions(Batch):
         """As a loop of the running trace. The last chunk is filled up with the last direction."""
         table = np.minimum(np.arange(chunks * size), self._count - 1).reshape(chunks, size)
         directions = to_device(table, self._given[0].like.device)
-        body = Program(trace_values(chunk, [*operands, row(directions, 0)]))
-        stacks = Loop(body, len(operands), 0, chunks)(*operands, directions)
+        body = trace_values(chunk, [*operands, row(directions, 0)])
+        stacks = run_loop(body, operands, [], [directions], length=chunks)
         flat = (reshaped(stack, (chunks * size, *stack.shape[2:])) for stack in stacks)
         return [take_slice(stack, 0, slice(self._count)) for stack in flat]
 

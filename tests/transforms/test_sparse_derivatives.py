@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.ndimage
 import scipy.optimize
 import scipy.sparse
 
@@ -76,6 +77,9 @@ PROGRAMS = {
     "banded matrix": lambda x: BAND @ np.sin(x) + x @ BAND,
     "sparse matrix": lambda x: CSR @ x**2,
     "convolution": lambda x: np.convolve(x**2, [1.0, -2.0, 3.0], "same"),
+    "filter": lambda x: scipy.ndimage.laplace(x.reshape(4, 6) ** 2, mode="wrap"),
+    "windows": lambda x: np.lib.stride_tricks.sliding_window_view(x, 3)[::2].prod(axis=1),
+    "compiled element loop": ag.jit(element_loop),
     "arrow": lambda x: np.append(x[1:] * x[0], np.sum(x**2)),
     "masked pairs": lambda x: np.sum((BAND != 0) * np.sin(x[:, None] - 2 * x), axis=1),
     "masked sum": lambda x: np.where(np.arange(N) == 3, np.sum(x**2), x),

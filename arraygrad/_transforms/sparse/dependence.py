@@ -13,11 +13,15 @@ from arraygrad._core.traits import Form, Memory
 from arraygrad._core.value import is_inexact
 from arraygrad._graph.graph import PROJECT, STOP, Node
 from arraygrad._graph.inplace import plan_writes
+from arraygrad._ops.correlation import windows
+from arraygrad._ops.windows import placed
 from arraygrad._transforms.linear_maps import LinearMap
 from arraygrad._transforms.sparse.readings import Readings
 from arraygrad._transforms.sparse.sets import Sets, Unions
 
 _EMPTY = np.zeros((), np.int64)
+#: A filter with more weights counts as mixing its whole input.
+_MAX_WEIGHTS = 1024
 
 
 class _Unknown(Exception):
@@ -138,6 +142,8 @@ def _moved(walk: Dependence, node: Node) -> Sets:
 
 def _accumulate(walk: Dependence, node: Node) -> Sets:
     target, key = walk.target(node), node.params["key"]
+    if "moves" in node.params:
+        key = placed(key, node.params["moves"], list(map(walk.indices, node.operands[2:])))
     target[key] = walk.unions.of(target[key], walk.sets(node.operands[1]))
     return target
 
@@ -154,6 +160,27 @@ def _scatter_add(walk: Dependence, node: Node) -> Sets:
         len(touched),
     )
     return target
+
+
+def _overlap_add(walk: Dependence, node: Node) -> Sets:
+    sets, params = walk.sets(node.operands[0]), node.params
+    spots = windows(walk.numbered(node.shape), params["axis"], sets.shape[-1], params["hop"])
+    return walk.unions.of_groups(np.ravel(spots), sets.ravel(), node.size).reshape(node.shape)
+
+
+def _filter(walk: Dependence, node: Node) -> Sets:
+    """With a single weight of 1 a filter only moves data, so it can move the numbers of sets."""
+    x, weights = node.operands
+    leading = weights.ndim - len(node.params["before"])
+    if walk.moves(weights) or math.prod(weights.shape[leading:]) > _MAX_WEIGHTS:
+        raise _Unknown
+    support = walk.support(weights).any(axis=tuple(range(leading)))
+    numbers, result = walk.sets(x).astype(float), _EMPTY
+    for position in np.flatnonzero(support):
+        single = np.eye(1, support.size, position).reshape(support.shape)
+        moved = node.primitive.numpy(numbers, single, **node.params)
+        result = walk.unions.of(result, np.rint(moved).astype(np.int64))
+    return result
 
 
 def _reduction(walk: Dependence, node: Node) -> Sets:
@@ -226,14 +253,18 @@ _RULES: dict[str | Form, _Rule] = {
     Form.REDUCTION: _reduction,
     Form.REINDEX: _moved,
     Form.JOIN: _moved,
-    **dict.fromkeys(["assign", "gather", "scatter"], _moved),
+    **dict.fromkeys(
+        ["assign", "gather", "put_window", "scatter", "take_window", "windows"], _moved
+    ),
     **dict.fromkeys(["astype", "copy", "report", "shard", "transfer"], _first),
     **dict.fromkeys(["multiply", "mutual", "scale"], _product),
     **dict.fromkeys(["fft", "irfft", "recurrence", "rfft"], _lines),
     **dict.fromkeys(["solve", "solve_triangular"], _solve),
-    "accumulate": _accumulate,
+    **dict.fromkeys(["accumulate", "add_to_window"], _accumulate),
+    **dict.fromkeys(["correlate", "image_filter"], _filter),
     "cumulative_sum": _cumulative_sum,
     "matmul": _matmul,
+    "overlap_add": _overlap_add,
     "scatter_add": _scatter_add,
     "sparse_matmul": _sparse_matmul,
     "where": _where,

@@ -26,7 +26,8 @@ def _is_true(flag: Value) -> bool:
 
 
 def _unrolled(bodies: Sequence[Subgraph], args: Sequence[Value]) -> Sequence[Value]:
-    graph, loop = bodies[len(bodies) == 2 and not _is_true(args[0])]
+    body = bodies[len(bodies) == 2 and not _is_true(args[0])]
+    graph, loop = body.graph, body.repetition
     step = Replay(graph)
     if loop is None:
         return step(*args)
