@@ -1,5 +1,6 @@
 """The seam through which low layers reach the watch of a running derivative transform."""
 
+import _random
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -23,9 +24,14 @@ def bookmark(generator: Any) -> Callable[[], None]:
     if hasattr(generator, "bit_generator"):
         bits, state = generator.bit_generator, generator.bit_generator.state
         return lambda: setattr(bits, "state", state)
-    if hasattr(generator, "getstate"):
-        state = generator.getstate()
-        return lambda: generator.setstate(state)
+    if isinstance(generator, _random.Random):  # It may not be initialised yet.
+        state, spare = _random.Random.getstate(generator), getattr(generator, "gauss_next", None)
+
+        def rewind() -> None:
+            _random.Random.setstate(generator, state)
+            generator.gauss_next = spare
+
+        return rewind
     state = generator.get_state(legacy=False)
     return lambda: generator.set_state(state)
 

@@ -76,6 +76,12 @@ def test_draws_are_those_of_the_first_run_and_are_made_once(make):
     assert float(used.random()) == float(fresh.random())
 
 
+def test_a_generator_that_the_function_makes():
+    assert_close(
+        ag.grad(lambda x: random.Random(1).random() * tied(x))(0.0), random.Random(1).random()
+    )
+
+
 def test_a_compiled_call_draws_once():
     used, fresh = xp.random.default_rng(1), xp.random.default_rng(1)
     gradient = ag.jit(ag.grad(lambda x: used.random() * np.sign(x) * abs(x)))
