@@ -1,7 +1,7 @@
 """Simplifying a graph, without changing what NaN, infinity and signed zeros do."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -211,8 +211,7 @@ def _algebra(
     ordinary = [_is_ordinary(constant, node.dtype) for constant in constants]
     if name in ("scale", "unscale", "mutual") and any(ordinary):
         # With such a factor a zero meets nothing infinite, or there is no zero.
-        if name != "mutual" or all(ordinary):
-            return build.make("divide" if name == "unscale" else "multiply", *operands)
+        return build.make("divide" if name == "unscale" else "multiply", *operands)
     if name == "multiply" and node.dtype.kind == "f":
         for constant, other in zip(constants, operands[::-1]):
             if constant == 1 and type(other) is Node:
@@ -250,9 +249,14 @@ _RULES: dict[Form | str, Callable[..., Node | None]] = {
 Rewrite = Callable[[Builder, Node], Node | None]
 
 
-def rebuilt(graph: Graph, visit: Callable[[Node, Node], Node]) -> list[Node]:
-    """The outputs, where ``visit(node on the new operands, node as it was)`` replaces each node."""
-    new: dict[Node, Node] = {node: node for node in graph.inputs}
+def rebuilt(
+    graph: Graph, visit: Callable[[Node, Node], Node], inputs: Mapping[Node, Node] | None = None
+) -> list[Node]:
+    """The outputs, where ``visit(node on the new operands, node as it was)`` replaces each node.
+
+    `inputs` has the replacements of those that change.
+    """
+    new = {node: node for node in graph.inputs} | dict(inputs or {})
     for node in graph.nodes:
         operands = tuple(new[o] if type(o) is Node else o for o in node.operands)
         new[node] = visit(node.with_operands(operands), node)

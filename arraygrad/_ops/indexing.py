@@ -21,7 +21,7 @@ from arraygrad._core.value import Params, Shape, Spec, Value, device_of
 from arraygrad._devices.base import Backend, index_error
 from arraygrad._ops.batch_axes import align_batch, batch_all, batch_size
 from arraygrad._ops.elementwise import remainder, where
-from arraygrad._ops.fitting import expand
+from arraygrad._ops.fitting import cast, expand, widened
 from arraygrad._ops.guarded import compact
 from arraygrad._ops.kinds import General, Linear
 from arraygrad._ops.shapes import constant, copy, iota, move_axis, reshaped
@@ -174,6 +174,13 @@ def _batch_indices(indices: Sequence[Value], batched: Sequence[bool]) -> list[Va
     return [expand(align_batch(rows, len(shape) - 1), shape), *indices]
 
 
+def _add_at(sum: Value, g: Value, indices: Sequence[Value], axis: int, checked: bool) -> Value:
+    total = scatter_add(
+        widened(sum), widened(g), *indices, axis=axis, inplace=True, checked=checked
+    )
+    return cast(total, sum.dtype)
+
+
 def _batch_gather(
     args: Sequence[Value], batched: Sequence[bool], *, axis: int, checked: bool = False
 ) -> Value:
@@ -195,9 +202,7 @@ gather: Linear = _Indexed(
         gathered_shape(x.shape, indices, axis), x.dtype
     ),
     transposes=lambda checked: [
-        lambda g, *rest, axis: Patch(
-            lambda sum: scatter_add(sum, g, *rest, axis=axis, inplace=True, checked=checked)
-        )
+        lambda g, *rest, axis: Patch(lambda sum: _add_at(sum, g, rest, axis, checked))
     ],
     batch=_batch_gather,
     traits=MOVE.but(checks_indices_from=1),

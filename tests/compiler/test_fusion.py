@@ -54,6 +54,37 @@ def test_partial_sums_grow_with_the_data_and_not_with_the_work():
     assert peak_bytes(gradient, position, rng.random(len(position))) < 40 * position.nbytes
 
 
+LAYOUTS = {
+    "strided": lambda x: x[::2, ::3],
+    "reversed": lambda x: x[::-1, 5:],
+    "transposed": lambda x: x.T,
+    "transposed window": lambda x: x[3:, 1:].T,
+    "broadcast": lambda x: np.broadcast_to(x[:, :1], x.shape),
+    "complex": lambda x: x.view(complex)[::2].T,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_arguments_are_read_where_they_lie(layout):
+    def f(x, rows):
+        return xp.sum(xp.abs(x) * x[0], axis=0), xp.max(xp.real(x[rows]) + 1), x @ x[1]
+
+    x = LAYOUTS[layout](np.random.default_rng(0).normal(size=(1200, 1200)))
+    compiled, rows = ag.jit(f, strict=True), np.array([7, -1])
+    assert peak_bytes(compiled, x, rows) < x.nbytes / 3
+    for given in x, x.copy():
+        for found, expected in zip(compiled(given, rows), f(x, rows)):
+            assert_close(found, expected)
+
+
+def test_a_reshaped_argument_and_many_layouts():
+    compiled = ag.jit(lambda x: xp.reshape(x, (50, -1))[1] + xp.sum(x), strict=True)
+    memory = np.arange(200_000.0).reshape(100, -1)
+    for step in range(1, 12):
+        x = memory[:, : 100 * step : step]
+        assert_close(compiled(x), x.reshape(50, -1)[1] + x.sum())
+
+
 def test_writes_in_a_loop_reuse_one_buffer():
     def f(x):
         y = x * 2.0

@@ -38,6 +38,10 @@ def multiply(a: Pair, b: Pair) -> Pair:
     return Pair(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
+def _guarded_product(a: Pair, b: Pair) -> Pair:
+    return _zero_where(_is_zero(a) | _is_zero(b), multiply(a, b))
+
+
 def divide(a: Pair, b: Pair) -> Pair:
     """Smith's method, which squares nothing."""
     flat = abs(b.real) >= abs(b.imag)
@@ -188,12 +192,12 @@ FORMULAS: dict[str, Callable[..., Pair | Term]] = {
     "isnan": lambda z: z.real.differs(z.real) | z.imag.differs(z.imag),
     "log": log,
     "multiply": multiply,
-    "mutual": lambda a, b: _zero_where(_is_zero(a) | _is_zero(b), multiply(a, b)),
+    "mutual": _guarded_product,
     "negative": lambda z: Pair(-z.real, -z.imag),
     "not_equal": lambda a, b: a.real.differs(b.real) | a.imag.differs(b.imag),
     "real": lambda z: z.real,
     "reciprocal": reciprocal,
-    "scale": lambda t, slope: _zero_where(_is_zero(t), multiply(t, slope)),
+    "scale": _guarded_product,
     "sign": sign,
     "sin": sin,
     "sinh": lambda z: _hyperbolic(z, odd=True),

@@ -126,18 +126,39 @@ def _stored_broadcasts(plan: Plan, roots: Roots) -> set[Node]:
     }
 
 
-def fuse(graph: Graph, take_out: Collection[str] = (), emits: Collection[str] = (), strides: Mapping[Node, tuple[int, ...]] | None = None) -> Plan:
+def _reshaped_inputs(plan: Plan) -> set[Node]:
+    """Those that have strides, but would need to be row-major."""
+    if not any(buffer.strides for buffer in plan.inputs):
+        return set()
+    stages = (stage for step in plan.steps if isinstance(step, Kernel) for stage in step.stages)
+    return {
+        buffer.node
+        for stage in stages
+        for _, (buffer, shape, _) in stage.accesses()
+        if buffer.strides and shape != buffer.shape and buffer.dtype.kind != "c"
+    }
+
+
+def fuse(
+    graph: Graph,
+    take_out: Collection[str] = (),
+    emits: Collection[str] = (),
+    strides: Mapping[Node, tuple[int, ...]] | None = None,
+) -> Plan:
     """The plan for a simplified graph on one device.
 
     The primitives named in `take_out` write to a buffer that the executor gives them as ``out``.
     `emits` is as for `is_fusable`. Inputs are row-major unless they have `strides`.
     """
     recomputed: set[Node] = set()
+    strides = strides or {}
     for _ in range(4):  # Recomputing a node can expose the ones behind it.
         roots = Roots(graph, recomputed, emits)
-        plan = _plan(Lowering(graph, roots, take_out, strides or {}))
+        plan = _plan(Lowering(graph, roots, take_out, strides))
         stored = _stored_broadcasts(plan, roots)
         if not stored:
             break
         recomputed |= stored
+    if reshaped := _reshaped_inputs(plan):
+        return fuse(graph, take_out, emits, {x: s for x, s in strides.items() if x not in reshaped})
     return plan

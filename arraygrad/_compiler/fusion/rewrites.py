@@ -55,9 +55,7 @@ def _thin_product(build: Builder, node: Node) -> Node | None:
         matrix = build.make("permute", matrix, axes=(*range(batch), *axes))
         sizes = [{"m": m, "k": k, "n": n}[name] if name in names else 1 for name in order]
         factors.append(build.make("reshape", matrix, shape=(*matrix.shape[:batch], *sizes)))
-    guards = node.params["guards"]
-    name = "mutual" if all(guards) else "scale" if any(guards) else "multiply"
-    terms = build.make(name, *(factors[::-1] if guards[1] else factors))
+    terms = build.make("scale" if any(node.params["guards"]) else "multiply", *factors)
     return _sum(build, terms, axes=(terms.ndim - 3 + order.index("k"),), keepdims=False)
 
 

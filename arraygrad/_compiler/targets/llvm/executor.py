@@ -91,7 +91,7 @@ class NativeProgram:
         self._is_parallel = any(launch.chunks > 1 for launch in every_launch)
         called = {step.node.name for step in plan.steps if isinstance(step, LibraryCall)}
         self._solves = not called.isdisjoint(("solve", "slogdet", "inv"))
-        workspace.dense = {buffer for kernel in launches for buffer in kernel.buffers()}
+        workspace.dense = {b for kernel in launches for b in kernel.buffers() if not b.strides}
         self._inputs = [(workspace.slot(b), b, b in workspace.dense) for b in plan.inputs]
         self._outputs = [(workspace.slot(b), not b.shape) for b in plan.outputs]
         self._fresh = [

@@ -9,21 +9,27 @@ import collections
 import ctypes
 import dataclasses
 import functools
+import re
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from arraygrad._compiler.no_machine_code import NoMachineCodeError
+from arraygrad._compiler.targets.llvm import disk_cache
 from arraygrad._compiler.targets.llvm.emitter import NAME, Routine, emit
 from arraygrad._core.forking import no_fork
 
 try:
+    import llvmlite
     import llvmlite.binding as llvm
 except (ImportError, OSError) as error:
     raise NoMachineCodeError(f"llvmlite does not load ({error})") from error
 
 #: So many of the latest routines are kept even if no program uses them any more.
 _MAX_RECENT = 256
+#: The emitter has vectorised and hoisted, so a few cheap ones suffice.
+_PASSES = ("always_inliner", "global_dead_code_eliminate", "sroa", "new_gvn", "simplify_cfg")
+_GENERATOR_OPTIONS = {"opt": 2, "jit": True}
 #: LLVM does not report a symbol that it cannot find. It then fills in no address, nor this one.
 _WITNESS = """
 declare ptr @malloc(i64)
@@ -47,7 +53,7 @@ class Processor(NamedTuple):
 
     def target_machine(self) -> Any:
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.name, self.features, opt=2, jit=True)
+        return target.create_target_machine(self.name, self.features, **_GENERATOR_OPTIONS)
 
 
 @functools.cache
@@ -76,13 +82,9 @@ def module_text(routines: Iterable[Routine], processor: Processor) -> str:
 
 @functools.cache
 def _passes() -> Any:
-    """The emitter has vectorised and hoisted, so a few cheap ones suffice."""
     passes = llvm.create_new_module_pass_manager()  # llvmlite never frees one.
-    passes.add_always_inliner_pass()
-    passes.add_global_dead_code_eliminate_pass()
-    passes.add_sroa_pass()
-    passes.add_new_gvn_pass()
-    passes.add_simplify_cfg_pass()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
     return passes
 
 
@@ -97,12 +99,14 @@ def optimized(text: str, processor: Processor, context: Any) -> Any:
     return module
 
 
-def _object_code(text: str, processor: Processor) -> tuple[bytes, list[str]]:
-    """The object file, and the functions of the C library that the text calls."""
-    with llvm.create_context() as context, optimized(text, processor, context) as module:
-        declared = [function.name for function in module.functions if function.is_declaration]
-        called = [name for name in declared if not name.startswith("llvm.")]
-        return _generator(processor).emit_object(module), called
+def _object_code(text: str, processor: Processor) -> bytes:
+    settings = llvmlite.__version__, llvm.llvm_version_info, processor, _PASSES, _GENERATOR_OPTIONS
+    entry = disk_cache.Entry(f"{settings}\n{text}")
+    if (code := entry.read()) is None:
+        with llvm.create_context() as context, optimized(text, processor, context) as module:
+            code = _generator(processor).emit_object(module)
+        entry.write(code)
+    return code
 
 
 def _close(engine: Any) -> None:
@@ -110,15 +114,22 @@ def _close(engine: Any) -> None:
         engine.close()
 
 
+def check_execution() -> None:
+    try:
+        with no_fork:
+            llvm.check_jit_execution()
+    except OSError as error:
+        raise NoMachineCodeError("the system lets no memory be made executable") from error
+
+
 class Library:
     """Machine code, which lives as long as this object. The caller holds `no_fork`."""
 
     def __init__(self, text: str, processor: Processor) -> None:
-        try:
-            llvm.check_jit_execution()
-        except OSError as error:
-            raise NoMachineCodeError("the system lets no memory be made executable") from error
-        code, called = _object_code(text + _WITNESS, processor)
+        check_execution()
+        text += _WITNESS
+        code = _object_code(text, processor)
+        called = re.findall(r"^declare [^@]*@(\w+)\(", text, re.MULTILINE)  # Not LLVM's own.
         empty = llvm.parse_assembly(f'target triple = "{processor.triple}"')
         self._engine = llvm.create_mcjit_compiler(empty, processor.target_machine())
         # Threads may still be inside this code while the interpreter shuts down.

@@ -1,11 +1,13 @@
 """From a traced graph to machine code, or to the text of it."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from arraygrad._compiler.fusion import rewrites
 from arraygrad._compiler.fusion.ir import Kernel, Plan
 from arraygrad._compiler.fusion.planning import fuse
+from arraygrad._compiler.fusion.strided import Layout, Strides, layout_of, with_layouts
 from arraygrad._compiler.targets.llvm import machine
 from arraygrad._compiler.targets.llvm.executor import NativeProgram
 from arraygrad._compiler.targets.llvm.launches import launches_of
@@ -14,34 +16,75 @@ from arraygrad._graph.graph import Graph
 
 #: The instructions that not every target has.
 EMITS = ("gather", "scatter", "running", "complex")
+#: Copying an argument smaller than this costs less than looking for another way to read it.
+_SMALL_BYTES = 1 << 15
+#: A graph is compiled for so many more layouts of its arguments. For any other they are copied.
+_MAX_LAYOUTS = 8
 
 
-def plan_for(graph: Graph, *, small_matrices: bool = True) -> tuple[Graph, Plan]:
+def plan_for(
+    graph: Graph, *, small_matrices: bool = True, strides: Strides | None = None
+) -> tuple[Graph, Plan]:
     graph = rewrites.prepared(graph, EMITS, small_matrices=small_matrices)
-    return graph, fuse(graph, take_out={"matmul"}, emits=EMITS)
+    return graph, fuse(graph, {"matmul"}, EMITS, strides)
 
 
-class CompiledGraph:
+class _Attempts:
     """A graph as a function. Where its kernels doubt a matrix, it starts anew with LAPACK."""
 
-    def __init__(self, graph: Graph, align_outputs: bool, small_matrices: bool = True) -> None:
-        self._graph, self._align_outputs = graph, align_outputs
-        prepared, plan = plan_for(graph, small_matrices=small_matrices)
+    def __init__(self, graph: Graph, align_outputs: bool, strides: Strides | None = None) -> None:
+        self._graph, self._align_outputs, self._strides = graph, align_outputs, strides
+        prepared, plan = plan_for(graph, strides=strides)
         self._program = NativeProgram(plan, machine.host(), align_outputs)
         self._may_doubt = any(node.name == "unrolled" for node in prepared.nodes)
 
     @functools.cached_property
-    def _with_lapack(self) -> "CompiledGraph":
-        return CompiledGraph(self._graph, self._align_outputs, small_matrices=False)
+    def _careful(self) -> NativeProgram:
+        plan = plan_for(self._graph, small_matrices=False, strides=self._strides)[1]
+        return NativeProgram(plan, machine.host(), self._align_outputs)
 
-    def __call__(self, *inputs: Value, out: Any = None) -> list[Value]:
-        """`out` is the row-major memory for the result of a graph that has only one."""
+    def run(self, inputs: Sequence[Value], out: Any) -> list[Value]:
         try:
             return self._program(*inputs, out=out)
         except Exception:  # A library call may get a doubtful result before that is known.
             if not self._may_doubt:
                 raise
-        return self._with_lapack(*inputs, out=out)
+        return self._careful(*inputs, out=out)
+
+
+class CompiledGraph:
+    """A graph as a function, which is compiled for the layout of its large arguments."""
+
+    def __init__(self, graph: Graph, align_outputs: bool) -> None:
+        self._graph, self._align_outputs = graph, align_outputs
+        self._large = [
+            position
+            for position, x in enumerate(graph.inputs)
+            if x.size * x.dtype.itemsize >= _SMALL_BYTES
+        ]
+        self._by_layout: dict[tuple[tuple[int, Layout], ...], _Attempts] = {}
+        machine.check_execution()
+
+    @functools.cached_property
+    def _row_major(self) -> _Attempts:
+        return _Attempts(self._graph, self._align_outputs)
+
+    def __call__(self, *inputs: Value, out: Any = None) -> list[Value]:
+        """`out` is the row-major memory for the result of a graph that has only one."""
+        layouts = self._large and tuple(
+            (position, layout)
+            for position in self._large
+            if (layout := layout_of(inputs[position]))
+        )
+        if not layouts or (layouts not in self._by_layout and len(self._by_layout) >= _MAX_LAYOUTS):
+            return self._row_major.run(inputs, out)
+        if layouts not in self._by_layout:
+            graph, strides = with_layouts(self._graph, dict(layouts))
+            self._by_layout[layouts] = _Attempts(graph, self._align_outputs, strides)
+        views: list[Any] = list(inputs)
+        for position, layout in layouts:
+            views[position] = views[position].transpose(layout.order)
+        return self._by_layout[layouts].run(views, out)
 
 
 def compile_graph(graph: Graph, *, align_outputs: bool = True) -> CompiledGraph:
