@@ -8,7 +8,7 @@ import numpy as np
 
 from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, combiner, loop_dtypes
 from arraygrad._compiler.fusion.ir import INDIRECT, Access, Allocation, Index, Position, interval_within
-from arraygrad._compiler.fusion.layout import strides_of
+from arraygrad._compiler.fusion.layout import strides_of, strides_under
 from arraygrad._compiler.fusion.roots import only_adds_or_drops_ones
 from arraygrad._core import keys
 from arraygrad._core.traits import Form
@@ -50,6 +50,8 @@ class Elements:
         #: The loops of the statement being made.
         self.space: Shape = ()
         self._values: dict[tuple[Node, Index, Shape], Expr] = {}
+        #: Elements of index arrays. Positions name them as the loops from `INDIRECT` downwards.
+        self._indices: list[Expr] = []
 
     def value(self, node: Node, index: Index) -> Expr:
         """The element of `node` at `index`, in the loops of the statement being made."""
@@ -64,39 +66,41 @@ class Elements:
 
     def _load(self, root: Node, shape: Shape, index: Index) -> Expr:
         buffer, writer = self.stored[root]
-        if self._is_outside(shape, index):
-            return self._e.constant(0, buffer.element)
+        for position, size in zip(index, shape):
+            if interval_within(position, 0, size, self.space) is False:
+                return self._e.constant(0, buffer.element)  # Only a branch that is never selected.
         buffer.row_major |= shape != buffer.shape
-        return self._e.make("load", buffer.element, (), (Access(buffer, shape, index), writer))
+        access, offset = self.locate(buffer, shape, index)
+        op, args = ("load", ()) if offset is None else ("gather", (offset,))
+        return self._e.make(op, buffer.element, args, (access, writer))
 
-    def _is_outside(self, shape: Shape, index: Index) -> bool:
-        """It happens only in a branch that is never selected."""
-        return any(interval_within(at, 0, n, self.space) is False for at, n in zip(index, shape))
+    def locate(self, buffer: Allocation, shape: Shape, index: Index) -> tuple[Access, Expr | None]:
+        """The element at `index`, and how much further on index arrays put it, if there are any."""
+        if all(loop > INDIRECT for loop, _, _ in index):
+            return Access(buffer, shape, index), None
+        e, buffer.row_major = self._e, True
+        terms = []
+        for (loop, step, _), stride in zip(index, strides_under(shape, buffer, strides_of(buffer))):
+            if loop <= INDIRECT:
+                given = self._indices[INDIRECT - loop]
+                terms.append(given if step * stride == 1 else e("multiply", given, step * stride))
+        at = tuple((INDIRECT, 0, at[2]) if at[0] <= INDIRECT else at for at in index)
+        return Access(buffer, shape, at), functools.reduce(functools.partial(e, "add"), terms)
 
-    def indirect(self, buffer: Allocation, node: Node, index: Index) -> tuple[Access, Expr]:
-        """Where in `buffer` a gather or scatter has its element `index`, and the offset from there.
+    def through_arrays(self, node: Node, index: Index) -> Index:
+        """The index into the first operand of a gather or scatter, given that into what it picks.
 
         An index out of range, which another node reports, is replaced by one within it.
         """
         e, axis, arrays = self._e, node.params["axis"], node.operands[node.checks_indices_from :]
         end = axis + arrays[0].ndim
-        buffer.row_major = True
-        terms = []
-        for array, length, stride in zip(arrays, buffer.shape[axis:], strides_of(buffer)[axis:]):
+        picked = []
+        for array, length in zip(arrays, node.operands[0].shape[axis:]):
             given = e.cast(self.value(array, index[axis:end]), _OFFSET)
             wrapped = e("where", e("less", given, 0), e("add", given, length), given)
-            inside = e.cast(e("minimum", e.cast(wrapped, _UNSIGNED), length - 1), _OFFSET)
-            terms.append(inside if stride == 1 else e("multiply", inside, stride))
-        at = (*index[:axis], *[INDIRECT] * len(arrays), *index[end:])
-        return Access(buffer, buffer.shape, at), functools.reduce(functools.partial(e, "add"), terms)
-
-    def _gathered(self, node: Node, index: Index) -> Expr:
-        x = node.operands[0]
-        if x.name == "full" or self._is_outside(node.shape, index):
-            return self._e.constant(x.params["fill"] if x.name == "full" else 0, node.dtype)
-        buffer, writer = self.stored[x]
-        access, offset = self.indirect(buffer, node, index)
-        return self._e.make("gather", node.dtype, (offset,), (access, writer))
+            picked.append((INDIRECT - len(self._indices), 1, 0))
+            self._indices.append(e.cast(e("minimum", e.cast(wrapped, _UNSIGNED), length - 1), _OFFSET))
+        return (*index[:axis], *picked, *index[end:])
 
     def broadcast_value(self, node: Node, index: Index) -> Expr:
         return self.value(node, _broadcast(index, node.shape))
@@ -119,7 +123,7 @@ class Elements:
             long = iter([at for at, size in zip(index, node.shape) if size != 1])
             return self.value(x, tuple(ZERO if size == 1 else next(long) for size in x.shape))
         if name == "gather":
-            return self._gathered(node, index)
+            return self.value(x, self.through_arrays(node, index))
         if name in ("real", "imag") and x.dtype.kind == "c":
             return self._load(x, (*x.shape, 2), (*index, (-1, 0, int(name == "imag"))))
         if name == "astype":

@@ -21,8 +21,8 @@ SHORT_AXIS = 4
 
 #: A position along one axis: ``step * counter[loop] + start``, with loop -1 for a constant.
 Position: TypeAlias = tuple[int, int, int]
-#: In place of a position that an index array decides. It counts as 0.
-INDIRECT: Position = (-2, 0, 0)
+#: In place of the loop, for a position to which an index array adds.
+INDIRECT = -2
 Index: TypeAlias = tuple[Position, ...]
 #: ``low <= counter[loop] < high``
 Interval: TypeAlias = tuple[int, int, int]

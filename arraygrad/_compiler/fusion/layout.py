@@ -60,6 +60,13 @@ def strides_of(buffer: Allocation, shape: Shape | None = None) -> tuple[int, ...
     return dense_strides(shape or buffer.shape, order)
 
 
+def strides_under(shape: Shape, buffer: Allocation, own: Sequence[int]) -> Sequence[int]:
+    """The strides with which an access sees a buffer, which has its `own`, under `shape`."""
+    if buffer.dtype.kind == "c":
+        return [*(2 * stride for stride in own), 1]
+    return own if shape == buffer.shape else dense_strides(shape)
+
+
 def bind(
     stage: Stage, strides: Callable[[Allocation], Sequence[int]] = strides_of
 ) -> tuple[LoopNest, list[tuple[Allocation, int]]]:
@@ -70,10 +77,7 @@ def bind(
     def reference(access: Access, op: str) -> Reference:
         buffer, shape, index = access
         offset, steps, guards = 0, [0] * len(stage.space), []
-        if buffer.dtype.kind == "c":
-            layout: Sequence[int] = [*(2 * stride for stride in strides(buffer)), 1]
-        else:
-            layout = strides(buffer) if shape == buffer.shape else dense_strides(shape)
+        layout = strides_under(shape, buffer, strides(buffer))
         for position, size, stride in zip(index, shape, layout):
             offset += position[2] * stride
             if position[0] >= 0:

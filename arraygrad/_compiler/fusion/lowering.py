@@ -300,7 +300,8 @@ class Lowering:
         self._before_scatter[node] = after
 
         def stores(index: Index) -> list[Store]:
-            access, offset = self._elements.indirect(buffer, node, index)
+            picked = self._elements.through_arrays(node, index)
+            access, offset = self._elements.locate(buffer, buffer.shape, picked)
             return [Store(access, self._elements.broadcast_value(value, index), combine, offset)]
 
         in_order = () if combine else range(axis, axis + arrays[0].ndim)

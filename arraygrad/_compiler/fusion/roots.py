@@ -133,9 +133,11 @@ class Roots:
         if node not in self.calls:
             if name == "reshape" and not only_adds_or_drops_ones(node) and is_fusable(node):
                 self.nodes.add(node.operands[0])
-            if (name == "gather" and node.operands[0].name != "full") or (
-                name != "as_complex" and _touches_pairs(node)
-            ):
+            if name == "gather":
+                base = self.behind_views(node.operands[0])[0]
+                if base.name != "full" and not _touches_pairs(base):
+                    self.nodes.add(base)
+            if name != "as_complex" and _touches_pairs(node):
                 self.nodes.add(node.operands[0])
             if node.form is Form.REDUCTION:
                 required = not is_unrolled_reduction(node)

@@ -129,7 +129,7 @@ class Library:
         check_execution()
         text += _WITNESS
         code = _object_code(text, processor)
-        called = re.findall(r"^declare [^@]*@(\w+)\(", text, re.MULTILINE)  # Not LLVM's own.
+        called = re.findall(r"declare [^@]*@(\w+)\(", text)  # Not LLVM's own.
         empty = llvm.parse_assembly(f'target triple = "{processor.triple}"')
         self._engine = llvm.create_mcjit_compiler(empty, processor.target_machine())
         # Threads may still be inside this code while the interpreter shuts down.
