@@ -12,7 +12,7 @@ from unittest import mock
 from benchmarks import report
 from benchmarks.floors import FLOORS
 from benchmarks.kinds import KINDS, PROGRAMS
-from benchmarks.libraries import LIBRARIES, OURS, installed
+from benchmarks.libraries import AVX2, LIBRARIES, OURS, installed
 from benchmarks.measure import FLOOR, Measurement, Runner
 
 
@@ -25,6 +25,7 @@ def _options(arguments):
     )
     parser.add_argument("--seconds", type=float, default=0.3, help="to time each pair for")
     parser.add_argument("--limit", type=float, default=20, help="seconds to give up a pair after")
+    parser.add_argument("--avx2", action="store_true", help="keep every library from AVX-512")
     parser.add_argument("--chart", metavar="FILE", help="also draw the ratios, with matplotlib")
     parser.add_argument("--save", metavar="FILE", type=Path, help="keep the measurements")
     parser.add_argument(
@@ -59,7 +60,7 @@ def main(arguments=None):
     earlier = pickle.loads(options.peers_from.read_bytes()) if options.peers_from else {}
     with tempfile.TemporaryDirectory() as folder:  # A first call finds nothing compiled.
         caches = {"ARRAYGRAD_CACHE_DIR": "", "TORCHINDUCTOR_CACHE_DIR": folder}
-        with mock.patch.dict(os.environ, caches):
+        with mock.patch.dict(os.environ, caches | (AVX2 if options.avx2 else {})):
             results = _measure_all(options)
     kept = set()
     for name, row in results.items():

@@ -10,6 +10,17 @@ import types
 
 import numpy as np
 
+#: With these variables, a processor that has AVX-512 stands in for one that has only AVX2.
+AVX2 = {
+    "ARRAYGRAD_DISABLE_AVX512": "1",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
+
 
 def _arraygrad(loss, inputs, compiled):
     import arraygrad as ag

@@ -23,9 +23,9 @@ def explained(name, loss=None, inputs=None):
     return ag.explain(ag.value_and_grad(loss), *inputs)
 
 
-@pytest.mark.parametrize(("name", "most"), [("rosenbrock", 1), ("norm_gelu", 2), ("nbody", 3)])
+@pytest.mark.parametrize(("name", "most"), [("rosenbrock", 1), ("norm_gelu", 2), ("nbody", 2)])
 def test_value_and_gradient_share_their_passes(name, most):
-    assert 1 <= len(explained(name).kernels) <= most
+    assert 1 <= str(explained(name)).count("loops over") <= most
 
 
 def peak_bytes(f, *args):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._compiler.fusion.small_matrices import ALGORITHMS, JACOBI_SWEEPS
+from arraygrad._compiler.fusion.unguarded import PLAIN, Unguarded, unguarded
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import ARRAY_FUNCTION, Effect
 from arraygrad._core.value import Shaped, Spec
@@ -26,10 +27,10 @@ _DOUBT = -1
 
 
 class DoubtError(Exception):
-    """A kernel met a matrix for which only LAPACK gives NumPy's result or error."""
+    """A kernel met a matrix for which only LAPACK gives NumPy's result, or an unguarded NaN."""
 
 
-def _require(event: Any, index: Any, *, axes: Sequence[tuple[int, int]]) -> tuple[()]:
+def _require(event: Any, index: Any, *, axes: Sequence[tuple[int, int]], doubts: bool) -> tuple[()]:
     if event := int(event):
         raise DoubtError if event == _DOUBT else index_error(int(index), *axes[event - 1])
     return ()
@@ -39,7 +40,7 @@ def _require(event: Any, index: Any, *, axes: Sequence[tuple[int, int]]) -> tupl
 require = Primitive(
     "require",
     _require,
-    infer=lambda event, index, *, axes: (Spec((), _BOOL),),
+    infer=lambda event, index, **params: (Spec((), _BOOL),),
     multiple=True,
     traits=ARRAY_FUNCTION.but(effect=Effect.IMPURE),
 )
@@ -84,8 +85,10 @@ def _is_small(node: Node, vectors: set[Node]) -> bool:
 
 
 class _Checks:
-    def __init__(self, graph: Graph, indexed: set[Node], small: set[Node]) -> None:
-        self._indexed, self._small = indexed, small
+    def __init__(
+        self, graph: Graph, indexed: set[Node], small: set[Node], plain: Unguarded
+    ) -> None:
+        self._indexed, self._small, self._plain = indexed, small, plain
         self._build = Builder()
         self._seen: set[tuple[Node, int]] = set()
         self._axes: dict[tuple[int, int], int] = {}
@@ -98,6 +101,19 @@ class _Checks:
         self.graph = Graph(graph.inputs, self._build.nodes, outputs).pruned()
 
     def _visit(self, node: Node, original: Node) -> Node:
+        make = self._build.make
+        if original in self._plain.products:
+            node = make(PLAIN[node.name], *node.operands)
+        else:
+            node = self._without_checks(node, original)
+        if original in self._plain.ends:
+            for part in (
+                [make("real", node), make("imag", node)] if node.dtype.kind == "c" else [node]
+            ):
+                self._pending.append((self._reduced("any", make("isnan", part)), _DOUBT, None))
+        return node
+
+    def _without_checks(self, node: Node, original: Node) -> Node:
         if node.name == PROJECT and original.operands[0] in self._results:
             return self._results[original.operands[0]][node.params["position"]]
         if original in self._small:
@@ -160,21 +176,28 @@ class _Checks:
         for happened, number, culprit in reversed(self._pending):
             event = build.make("where", happened, number, event)
             index = index if culprit is None else build.make("where", happened, culprit, index)
-        build.make("require", event, index, axes=tuple(self._axes))
+        doubts = any(number == _DOUBT for _, number, _ in self._pending)
+        build.make("require", event, index, axes=tuple(self._axes), doubts=doubts)
         self._pending = []
 
 
-def with_checks_apart(graph: Graph, *, indices: bool, small_matrices: bool) -> Graph:
-    """A simplified graph in which index arrays and small matrices fuse, as far as asked.
+def with_checks_apart(graph: Graph, *, indices: bool, small_matrices: bool, guards: bool) -> Graph:
+    """A simplified graph in which index arrays and small matrices fuse and products lose guards.
 
-    With the matrices it may raise `DoubtError`, and has to start anew without them. So they stay as
-    they are in a graph that cannot run twice.
+    Each is done if asked. With the last two it may raise `DoubtError`, and then has to start anew
+    without them. So they are left alone in a graph that cannot run twice.
     """
     small: set[Node] = set()
-    if small_matrices and not any(
-        n.primitive and (n.is_impure or n.primitive.foreign) for n in graph
-    ):
+    is_pure = not any(n.primitive and (n.is_impure or n.primitive.foreign) for n in graph)
+    if small_matrices and is_pure:
         vectors = {n.operands[0] for n in graph if n.name == PROJECT and n.params["position"]}
         small = {node for node in graph.nodes if _is_small(node, vectors)}
+    plain = unguarded(graph) if guards and is_pure else Unguarded(set(), set())
     indexed = set(filter(_checks_indices, graph.nodes)) if indices else set()
-    return _Checks(graph, indexed, small).graph if indexed or small else graph
+    if not (indexed or small or plain.products):
+        return graph
+    return _Checks(graph, indexed, small, plain).graph
+
+
+def may_doubt(graph: Graph) -> bool:
+    return any(node.name == require.name and node.params["doubts"] for node in graph.nodes)

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from arraygrad._compiler.fusion.expressions import BOOL, Expr, Expressions, combiner, loop_dtypes
-from arraygrad._compiler.fusion.ir import INDIRECT, Access, Allocation, Index, Position, interval_within
+from arraygrad._compiler.fusion.ir import (
+    INDIRECT,
+    Access,
+    Allocation,
+    Index,
+    Position,
+    interval_within,
+)
 from arraygrad._compiler.fusion.layout import strides_of, strides_under
 from arraygrad._compiler.fusion.roots import only_adds_or_drops_ones
 from arraygrad._core import keys
@@ -99,7 +106,9 @@ class Elements:
             given = e.cast(self.value(array, index[axis:end]), _OFFSET)
             wrapped = e("where", e("less", given, 0), e("add", given, length), given)
             picked.append((INDIRECT - len(self._indices), 1, 0))
-            self._indices.append(e.cast(e("minimum", e.cast(wrapped, _UNSIGNED), length - 1), _OFFSET))
+            self._indices.append(
+                e.cast(e("minimum", e.cast(wrapped, _UNSIGNED), length - 1), _OFFSET)
+            )
         return (*index[:axis], *picked, *index[end:])
 
     def broadcast_value(self, node: Node, index: Index) -> Expr:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arraygrad._compiler.fusion import small_matrices
 from arraygrad._compiler.fusion.elements import ZERO, Elements, through_key
 from arraygrad._compiler.fusion.expressions import Expr, Expressions, combiner
 from arraygrad._compiler.fusion.ir import (
@@ -27,12 +28,11 @@ from arraygrad._compiler.fusion.roots import (
     is_unrolled_reduction,
 )
 from arraygrad._compiler.fusion.terms import Term
-from arraygrad._compiler.fusion import small_matrices
-from arraygrad._ops.indexing import gathered_shape
 from arraygrad._core import keys
 from arraygrad._core.traits import Form
 from arraygrad._core.value import PRIMITIVES, Shape
 from arraygrad._graph.graph import BARRIER, LITERAL, PROJECT, Graph, Node
+from arraygrad._ops.indexing import gathered_shape
 from arraygrad._ops.joining import piece_key
 
 _MAX_UNROLLED = 16
@@ -95,7 +95,10 @@ def _iterations(shape: Shape, looped: Collection[int]) -> tuple[Shape, Iterator[
     """The loops over `shape`, and the index for each combination of its unrolled axes."""
     unrolled, copies = set(), 1
     for axis in reversed(range(len(shape))):
-        if shape[axis] <= (1 if axis in looped else SHORT_AXIS) and copies * shape[axis] <= _MAX_UNROLLED:
+        if (
+            shape[axis] <= (1 if axis in looped else SHORT_AXIS)
+            and copies * shape[axis] <= _MAX_UNROLLED
+        ):
             unrolled.add(axis)
             copies *= shape[axis]
     loops = [axis for axis in range(len(shape)) if axis not in unrolled]
@@ -107,7 +110,13 @@ def _iterations(shape: Shape, looped: Collection[int]) -> tuple[Shape, Iterator[
 
 
 class Lowering:
-    def __init__(self, graph: Graph, roots: Roots, take_out: Collection[str], strides: Mapping[Node, tuple[int, ...]]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        roots: Roots,
+        take_out: Collection[str],
+        strides: Mapping[Node, tuple[int, ...]],
+    ) -> None:
         self._take_out = take_out
         self.statements: list[Statement] = []
         self._roots = roots
@@ -205,7 +214,12 @@ class Lowering:
             self._stored[new] = self._stored[new][0], statement
 
     def _statement(
-        self, shape: Shape, stores: Callable[[Index], Iterable[Store]], previous: Statement | None, looped: Collection[int] = (), after: Iterable[Statement] = ()
+        self,
+        shape: Shape,
+        stores: Callable[[Index], Iterable[Store]],
+        previous: Statement | None,
+        looped: Collection[int] = (),
+        after: Iterable[Statement] = (),
     ) -> Statement | None:
         """Add a statement over `shape`, which overwrites what `previous` wrote.
 
@@ -249,7 +263,9 @@ class Lowering:
                 region = keys.result_shape(node.params["key"])
                 writer = self._statement(region, self._updating(node, at, writer), writer)
         elif node.name in RUNNING:
-            writer = self._statement(node.shape, self._running(node, at), None, [node.params["axis"]])
+            writer = self._statement(
+                node.shape, self._running(node, at), None, [node.params["axis"]]
+            )
         elif node.name == "as_complex":
             buffer.row_major = True
             writer = self._statement(node.shape, self._pairing(node, buffer), None)
@@ -279,7 +295,9 @@ class Lowering:
             matrices = []
             for x in node.operands:
                 flat = [Term(e, self._elements.value(x, at)) for at in entries(x, index)]
-                matrices.append([flat[k : k + x.shape[-1]] for k in range(0, len(flat), x.shape[-1])])
+                matrices.append(
+                    [flat[k : k + x.shape[-1]] for k in range(0, len(flat), x.shape[-1])]
+                )
             results, doubt = algorithm(*matrices, **dict(node.params["params"]))
             for result, buffer in buffers.items():
                 terms = [*results, [doubt]][result.params["position"]]

@@ -137,9 +137,13 @@ def long_scatters_in_double(build: Builder, node: Node) -> Node | None:
 ALL = (thin_products_as_sums, norms_as_sums, stencil_sums_over_whole_arrays, long_sums_in_double)
 
 
-def prepared(graph: Graph, emits: Collection[str], *, small_matrices: bool) -> Graph:
+def prepared(
+    graph: Graph, emits: Collection[str], *, small_matrices: bool, guards: bool = False
+) -> Graph:
     """A traced graph, ready to `fuse` for a target that `emits` these instructions."""
     if "complex" in emits and any(node.dtype.kind == "c" for node in graph):
         graph = as_real_pairs(simplify(graph, [thin_complex_products_as_sums]))
     graph = simplify(graph, (*ALL, *[long_scatters_in_double] * ("scatter" in emits)))
-    return with_checks_apart(graph, indices="gather" in emits, small_matrices=small_matrices)
+    return with_checks_apart(
+        graph, indices="gather" in emits, small_matrices=small_matrices, guards=guards
+    )

@@ -96,7 +96,9 @@ def _broadcast_shape(node: Node, position: int) -> tuple[int, ...] | None:
 class Roots:
     """`recomputed` are nodes that must not become roots merely to save work."""
 
-    def __init__(self, graph: Graph, recomputed: Collection[Node] = (), emits: Collection[str] = ()) -> None:
+    def __init__(
+        self, graph: Graph, recomputed: Collection[Node] = (), emits: Collection[str] = ()
+    ) -> None:
         self.users = graph.users()
         writes = plan_writes(graph, self.users, lazy=True)
         #: The nodes that the back end runs.

@@ -9,6 +9,7 @@ import collections
 import ctypes
 import dataclasses
 import functools
+import os
 import re
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,6 +64,8 @@ def host() -> Processor:
             features = llvm.get_host_cpu_features().flatten()
         except RuntimeError:  # LLVM cannot list them everywhere; the name implies the main ones.
             features = ""
+        if os.environ.get("ARRAYGRAD_DISABLE_AVX512") and "+avx512f" in features:
+            return Processor(llvm.get_process_triple(), "skylake", "+avx2,+fma")
         return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 

@@ -1,10 +1,10 @@
 """From a traced graph to machine code, or to the text of it."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 from arraygrad._compiler.fusion import rewrites
+from arraygrad._compiler.fusion.checks import may_doubt
 from arraygrad._compiler.fusion.ir import Kernel, Plan
 from arraygrad._compiler.fusion.planning import fuse
 from arraygrad._compiler.fusion.strided import Layout, Strides, layout_of, with_layouts
@@ -20,35 +20,45 @@ EMITS = ("gather", "scatter", "running", "complex")
 _SMALL_BYTES = 1 << 15
 #: A graph is compiled for so many more layouts of its arguments. For any other they are copied.
 _MAX_LAYOUTS = 8
+#: After a doubt, so many calls do without what caused it. Data that raise one tend to do so again.
+_CAREFUL_CALLS = 20
 
 
 def plan_for(
-    graph: Graph, *, small_matrices: bool = True, strides: Strides | None = None
+    graph: Graph,
+    *,
+    small_matrices: bool = True,
+    guards: bool = False,
+    strides: Strides | None = None,
 ) -> tuple[Graph, Plan]:
-    graph = rewrites.prepared(graph, EMITS, small_matrices=small_matrices)
+    """See `with_checks_apart` for the flags."""
+    graph = rewrites.prepared(graph, EMITS, small_matrices=small_matrices, guards=guards)
     return graph, fuse(graph, {"matmul"}, EMITS, strides)
 
 
 class _Attempts:
-    """A graph as a function. Where its kernels doubt a matrix, it starts anew with LAPACK."""
+    """A graph as a function. Where its kernels doubt a result, it starts anew with more care."""
 
     def __init__(self, graph: Graph, align_outputs: bool, strides: Strides | None = None) -> None:
         self._graph, self._align_outputs, self._strides = graph, align_outputs, strides
-        prepared, plan = plan_for(graph, strides=strides)
-        self._program = NativeProgram(plan, machine.host(), align_outputs)
-        self._may_doubt = any(node.name == "unrolled" for node in prepared.nodes)
-
-    @functools.cached_property
-    def _careful(self) -> NativeProgram:
-        plan = plan_for(self._graph, small_matrices=False, strides=self._strides)[1]
-        return NativeProgram(plan, machine.host(), self._align_outputs)
+        prepared, plan = plan_for(graph, guards=True, strides=strides)
+        self._bold = NativeProgram(plan, machine.host(), align_outputs)
+        self._may_doubt = may_doubt(prepared)
+        self._careful: NativeProgram | None = None
+        self._careful_calls = 0
 
     def run(self, inputs: Sequence[Value], out: Any) -> list[Value]:
-        try:
-            return self._program(*inputs, out=out)
-        except Exception:  # A library call may get a doubtful result before that is known.
-            if not self._may_doubt:
-                raise
+        if self._careful_calls <= 0:
+            try:
+                return self._bold(*inputs, out=out)
+            except Exception:  # A library call may get a doubtful result before that is known.
+                if not self._may_doubt:
+                    raise
+            self._careful_calls = _CAREFUL_CALLS
+        self._careful_calls -= 1
+        if self._careful is None:
+            plan = plan_for(self._graph, small_matrices=False, strides=self._strides)[1]
+            self._careful = NativeProgram(plan, machine.host(), self._align_outputs)
         return self._careful(*inputs, out=out)
 
 
@@ -56,6 +66,7 @@ class CompiledGraph:
     """A graph as a function, which is compiled for the layout of its large arguments."""
 
     def __init__(self, graph: Graph, align_outputs: bool) -> None:
+        machine.check_execution()
         self._graph, self._align_outputs = graph, align_outputs
         self._large = [
             position
@@ -63,11 +74,7 @@ class CompiledGraph:
             if x.size * x.dtype.itemsize >= _SMALL_BYTES
         ]
         self._by_layout: dict[tuple[tuple[int, Layout], ...], _Attempts] = {}
-        machine.check_execution()
-
-    @functools.cached_property
-    def _row_major(self) -> _Attempts:
-        return _Attempts(self._graph, self._align_outputs)
+        self._row_major: _Attempts | None = None
 
     def __call__(self, *inputs: Value, out: Any = None) -> list[Value]:
         """`out` is the row-major memory for the result of a graph that has only one."""
@@ -77,6 +84,7 @@ class CompiledGraph:
             if (layout := layout_of(inputs[position]))
         )
         if not layouts or (layouts not in self._by_layout and len(self._by_layout) >= _MAX_LAYOUTS):
+            self._row_major = self._row_major or _Attempts(self._graph, self._align_outputs)
             return self._row_major.run(inputs, out)
         if layouts not in self._by_layout:
             graph, strides = with_layouts(self._graph, dict(layouts))
@@ -98,5 +106,5 @@ def _source(kernel: Kernel) -> str:
 
 
 def describe(graph: Graph) -> tuple[Graph, Plan, dict[Kernel, str]]:
-    graph, plan = plan_for(graph)
+    graph, plan = plan_for(graph, guards=True)
     return graph, plan, {step: _source(step) for step in plan.steps if isinstance(step, Kernel)}
