@@ -6,6 +6,7 @@ import numpy as np
 
 from benchmarks.gradbench import GRADBENCH
 from benchmarks.irregular_workloads import IRREGULAR_WORKLOADS
+from benchmarks.loop_workloads import LOOP_WORKLOADS
 from benchmarks.more_workloads import MORE_WORKLOADS
 from benchmarks.npbench import NPBENCH
 from benchmarks.workloads import WORKLOADS, Task, Workload
@@ -42,6 +43,7 @@ KINDS = {
         IRREGULAR_WORKLOADS,
         ("eager", "PyTorch", *_COMPILED, "torch.compile"),
     ),
+    "loops": Kind("Long loops of small steps", LOOP_WORKLOADS, _COMPILED),
     "npbench": Kind("NPBench's kernels without loops", NPBENCH, _COMPILED),
     "gradbench": Kind("GradBench's evals", GRADBENCH, _COMPILED),
     "call": Kind("One tiny call", {"tiny": TINY}, (*_EAGER, *_COMPILED)),

@@ -7,6 +7,7 @@ import numpy as np
 
 from arraygrad._compiler.fusion.ir import Allocation, Operand
 from arraygrad._compiler.fusion.layout import ALIGNMENT
+from arraygrad._core import spares
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, Node
 
@@ -56,8 +57,10 @@ def free_arenas() -> None:
 def allocator(buffer: Allocation, align: bool) -> Callable[[], Any]:
     """With `align`, a large array starts on a cache line, which makes it a view."""
     shape, dtype, nbytes = buffer.shape, buffer.dtype, buffer.nbytes
-    if nbytes < _LARGE_BYTES or not align:
+    if nbytes < _LARGE_BYTES:
         return lambda: np.empty(shape, dtype)
+    if not align:  # It is the result of an eager operation, of which many come and go.
+        return lambda: spares.empty(shape, dtype)
     return lambda: _aligned_bytes(nbytes).view(dtype).reshape(shape)
 
 
