@@ -6,17 +6,19 @@ from typing import Any
 
 from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
-from arraygrad._autograd.reverse import linearize
+from arraygrad._autograd.reverse import Pullback, linearize
+from arraygrad._autograd.thresholds import report_summary
 from arraygrad._compiler.executors import executor_for
 from arraygrad._core.forking import no_fork
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, Rule
 from arraygrad._core.traits import ARRAY_FUNCTION, Form, Linearity
-from arraygrad._core.value import Params, Slopes, Spec, Tracer, Value, innermost_level
+from arraygrad._core.value import Params, Slopes, Spec, Tracer, Value, innermost_level, is_tracked
+from arraygrad._core.watches import current_watch
 from arraygrad._devices.base import Device
+from arraygrad._graph.counting import trace_counting
 from arraygrad._graph.graph import Graph, Subgraph
 from arraygrad._graph.replay import Replay
-from arraygrad._graph.tracing import trace_values
 
 _MAX_DERIVED = 16
 
@@ -33,11 +35,12 @@ def _spread(values: Slopes, present: Sequence[bool]) -> list[Value | None]:
 class Program:
     """A traced graph, compiled when it first runs. Call it on values of any level."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, is_derived: bool = False) -> None:
         self.graph = graph
+        self._is_derived = is_derived
         #: Running it twice is not the same as running it once.
         self.impure = any(node.is_impure for node in graph.nodes)
-        self._derived: dict[Hashable, tuple[Program, list[bool]]] = {}
+        self._derived: dict[Hashable, tuple[Program, list[bool], int]] = {}
 
     def __repr__(self) -> str:
         return f"<{len(self.graph.nodes)} operations>"
@@ -56,7 +59,25 @@ class Program:
         # The rules below run the graph again, and an enclosing jit fuses better across it.
         if current_trace() is not None or (self.impure and (traced or innermost_level.get())):
             return self.replay(*values)
-        return _call(*values, program=self) if traced else self.run(*values)
+        if not traced:
+            return self.run(*values)
+        if current_watch() is None or self._is_derived or not self._has_thresholds:
+            return _call(*values, program=self)
+        return self._counting(values)
+
+    @cached_property
+    def _has_thresholds(self) -> bool:
+        return any(n.primitive and n.primitive.on_threshold for n in self.graph.nested_nodes())
+
+    def _counting(self, values: Sequence[Value]) -> Sequence[Value]:
+        """The results, with ties counted now: no derivative may ever be asked of these."""
+        wanted = tuple(map(is_tracked, values))
+
+        def forward(*inputs: Value) -> Slopes:
+            _linearized(self, inputs, wanted)
+            return self.replay(*inputs)
+
+        return _present(self.derive(("ties", wanted), forward, list(values)))
 
     def derive(
         self, key: Hashable, function: Callable[..., Any], values: list[Value]
@@ -72,12 +93,25 @@ class Program:
                 present[:] = [result is not None for result in results]
                 return _present(results)
 
-            derived = Program(trace_values(traced, values)), present
+            graph, size = trace_counting(traced, values)
+            derived = Program(graph, is_derived=True), present, size
             with no_fork:
                 if len(self._derived) >= _MAX_DERIVED:
                     del self._derived[next(iter(self._derived))]
                 self._derived[key] = derived
-        return _spread(derived[0](*values), derived[1])
+        program, present, size = derived
+        results = program(*values)
+        if size:
+            report_summary(results[-1], size)
+        return _spread(results, present)
+
+
+def _linearized(program: Program, values: Sequence[Value], wanted: tuple[bool, ...]) -> Pullback:
+    def forward(*tracked: Value) -> list[Value]:
+        pairs = zip(_spread(tracked, wanted), values)
+        return program.replay(*(value if t is None else t for t, value in pairs))
+
+    return linearize(forward, [v for v, flag in zip(values, wanted) if flag])[1]
 
 
 def _pull_back(g: Slopes, *rest: Value, program: Program, wanted: tuple[bool, ...]) -> Slopes:
@@ -86,11 +120,7 @@ def _pull_back(g: Slopes, *rest: Value, program: Program, wanted: tuple[bool, ..
     count = len(rest)
 
     def backward(*values: Value) -> Slopes:
-        def forward(*tracked: Value) -> list[Value]:
-            pairs = zip(_spread(tracked, wanted), values)
-            return program.replay(*(value if t is None else t for t, value in pairs))
-
-        pullback = linearize(forward, [v for v, flag in zip(values, wanted) if flag])[1]
+        pullback = _linearized(program, values, wanted)
         return _spread(pullback(_spread(values[count:], given), retain=False), wanted)
 
     return program.derive(("vjp", wanted, given), backward, [*rest, *_present(g)])

@@ -6,8 +6,8 @@ from typing import Any
 
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Params
-from arraygrad._graph.graph import PROJECT, Graph, Node, Subgraph, ancestry, result_specs
-from arraygrad._graph.passes import rebuilt
+from arraygrad._graph.graph import INPUT, PROJECT, Graph, Node, Subgraph, ancestry, result_specs
+from arraygrad._graph.passes import rebuilt, simplify
 
 
 class Control(Primitive):
@@ -104,16 +104,45 @@ def _trimmed(node: Node, used: Collection[int]) -> tuple[Node, list[int]]:
     return _with_bodies(node, [node.operands[k] for k in inputs], shorter), kept
 
 
+def _with_steady_slices(node: Node) -> Node:
+    """A loop for which operands that are one number, or one row many times, are no arrays."""
+    graph, loop, _ = node.subgraphs[0]
+    if loop is None:
+        return node
+    constants, carries, xs = loop.split(list(zip(graph.inputs, node.operands)))
+    known, rest = {}, []
+    for inner, outer in xs:
+        if outer.name == "full":
+            known[inner] = outer.primitive, (), {**outer.params, "shape": inner.shape}
+        elif outer.name == "broadcast_to" and (x := outer.operands[0]).ndim <= inner.ndim:
+            constants.append((given := Node(INPUT, (), {}, x.shape, x.dtype, x.device), x))
+            known[inner] = outer.primitive, (given,), {"shape": inner.shape}
+        else:
+            rest.append((inner, outer))
+    if not known:
+        return node
+    new = {n: Node(*parts, n.shape, n.dtype, n.device) for n, parts in known.items()}
+    made = list(new.values())
+    for old in graph.nodes:
+        operands = tuple(new.get(o, o) if type(o) is Node else o for o in old.operands)
+        made.append(new.setdefault(old, old.with_operands(operands)))
+    pairs = [*constants, *carries, *rest]
+    inputs, operands = [inner for inner, _ in pairs], tuple(outer for _, outer in pairs)
+    graph = Graph(inputs, made, [new.get(output, output) for output in graph.outputs])
+    return _with_bodies(node, operands, [Subgraph(graph, loop._replace(constants=len(constants)))])
+
+
 def for_running(graph: Graph) -> Graph:
     """`graph` with no loop that runs twice or computes more than is needed."""
     if not any(isinstance(node.primitive, Control) for node in graph.nodes):
         return graph
-    graph = without_repeats(graph.pruned(), Control.memory_budget)
+    graph = simplify(without_repeats(graph.pruned(), Control.memory_budget))
     users, positions = graph.users(), {}
 
     def visit(node: Node, original: Node, add: Callable[[Node], Node]) -> Node:
         if isinstance(node.primitive, Control):
-            node, kept = _trimmed(node, [user.params["position"] for user in users[original]])
+            used = [user.params["position"] for user in users[original]]
+            node, kept = _trimmed(_with_steady_slices(node), used)
             positions[node] = kept
         elif node.name == PROJECT and (kept := positions.get(node.operands[0], [])):
             node.params = {"position": kept.index(node.params["position"])}

@@ -87,8 +87,18 @@ _INTEGER: dict[str, Formula] = {
 }
 
 
+def _guarded(op: str, e: Expressions, x: Number, y: Number) -> Number:
+    factors = (*x, *y) if op == "multiply" else x
+    return [e.make("discard", x[0].dtype, (e(op, *x, *y), *factors))]
+
+
+_GUARDED = {"scale": "multiply", "mutual": "multiply", "unscale": "divide"}
+
+
 def formula_for(node: Node) -> Formula | None:
     """From the builder and operands of `loop_dtypes` to the result; None if there is none."""
+    if node.name in _GUARDED and node.dtype.kind == "f":
+        return functools.partial(_guarded, _GUARDED[node.name])
     if can_express(node):
         return lambda e, *args: [e.elementwise(node, [arg[0] for arg in args])]
     dtypes = (*loop_dtypes(node), node.dtype)

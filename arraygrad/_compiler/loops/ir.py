@@ -6,6 +6,7 @@ All numbers are real: a complex array is a pair of views. Expressions are those 
 ``load``      From the `Address` `detail`, moved by as many elements as its argument says.
 ``require``   Its second argument, an integer. The routine fails unless the first holds;
               `detail` then makes the exception from that integer.
+``discard``   Its first argument, but 0 in place of NaN if any other argument is 0.
 ``quotient``  Of integers, rounded towards zero. The divisor is neither 0 nor -1.
 ============  ==========================================================================
 """
@@ -163,8 +164,8 @@ class Product:
     out: View
     a: View
     b: View
-    #: For each factor, whether its zeros discard infinity and NaN.
-    guards: tuple[bool, bool]
+    #: Whether zeros discard infinity and NaN.
+    is_guarded: bool
     #: If not 0, the product is added to `out` with this sign.
     sign: int = 0
 

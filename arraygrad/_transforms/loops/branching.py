@@ -10,12 +10,14 @@ from typing import Any
 
 from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
+from arraygrad._autograd.thresholds import report_summary
 from arraygrad._compiler.executors import control_executor
 from arraygrad._core.value import Slopes, Value
 from arraygrad._graph.graph import Graph, Subgraph
 from arraygrad._graph.replay import Replay
 from arraygrad._graph.tracing import trace_values
 from arraygrad._transforms.flat import filled, picked, present, replaced, zeros
+from arraygrad._transforms.loops import ties
 from arraygrad._transforms.loops.looping import is_foreign, one_by_one, stand_in
 from arraygrad._transforms.loops.reversal import CONTROL, Differentiable, Request, Reversal
 
@@ -67,6 +69,21 @@ class Branch:
         sides = [graph.differentiable_outputs(flags) for graph in self._graphs]
         return list(given), [k for k, pair in enumerate(zip(*sides)) if any(pair)]
 
+    def counting_ties(self, apply: Any, args: Sequence[Value], active: Sequence[int]) -> Any:
+        """``apply(branch, args)`` for this branch with one more result, its count of ties."""
+        counts, sizes = ties.summary_like(*self._graphs), list[int]()
+
+        def side(graph: Graph, *values: Value) -> list[Value]:
+            outputs, watch = ties.watched(graph, values, active)
+            return [*outputs, ties.added(zeros(counts), watch, sizes)]
+
+        graphs = [trace_values(functools.partial(side, g), g.inputs) for g in self._graphs]
+        if not sizes:
+            return apply(self, args)
+        results = list(apply(Branch(list(map(Subgraph, graphs))), args))
+        report_summary(results.pop(len(graphs[0].outputs) - 1), sum(sizes))
+        return results
+
     def push_forward(self, primals: Sequence[Value], tangents: Slopes) -> tuple[Any, Slopes]:
         active, moving = self.reached(present(tangents))
         count, like = len(primals), self._graphs[0].outputs
@@ -88,9 +105,18 @@ class Branch:
         return ()
 
     def pull_back(self, args: Sequence[Value], _: Sequence[Value], request: Request) -> Slopes:
-        seeded, summed = present(request.seeds), list(request.totals)
-        options = {"active": request.active, "seeded": seeded, "summed": summed}
-        sides = [Reversal(g, fleeting=request.fleeting, **options).halves() for g in self._graphs]  # type: ignore[arg-type]
+        seeded, counts = present(request.seeds), ties.summary_like(*self._graphs)
+        sides = [
+            Reversal(
+                graph,
+                active=request.active,
+                seeded=seeded,
+                totals=request.totals,
+                counts=counts,
+                fleeting=request.fleeting,
+            ).halves()
+            for graph in self._graphs
+        ]
         count = len(request.seeds)
 
         def forward(k: int, *values: Value) -> list[Value]:
@@ -109,8 +135,11 @@ class Branch:
             own = values[middle:end] if k else values[len(reads) : middle]
             return _replay(sides[k].backward)(*inputs, *own, *values[end:])
 
-        seeds = [*request.totals.values(), *picked(request.seeds, seeded)]
-        return choose(backward, [*picked(args, reads), *residuals, *seeds])
+        seeds = [zeros(counts), *request.totals.values(), *picked(request.seeds, seeded)]
+        summary, *found = choose(backward, [*picked(args, reads), *residuals, *seeds])
+        if compared := sides[0].compared + sides[1].compared:
+            report_summary(summary, compared)
+        return found
 
 
 _branch = Differentiable("branch", CONTROL)

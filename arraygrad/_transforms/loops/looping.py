@@ -10,18 +10,20 @@ from typing import Any
 
 from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
+from arraygrad._autograd.thresholds import report_summary
 from arraygrad._compiler.executors import control_executor
 from arraygrad._core.traits import Effect
 from arraygrad._core.value import Slopes, Value, ValueLike, device_of
+from arraygrad._graph.counting import may_search
 from arraygrad._graph.graph import INPUT, Graph, Node, Repetition, Subgraph, ancestry
 from arraygrad._graph.replay import Replay
 from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.batch_axes import batch_size
 from arraygrad._ops.elementwise import minimum, where
-from arraygrad._ops.fitting import cast, expand
+from arraygrad._ops.fitting import cast, expand, widened
 from arraygrad._ops.shapes import index_dtype, iota, move_axis, to_device
-from arraygrad._transforms.flat import filled, picked, present, replaced
-from arraygrad._transforms.loops import checkpointing
+from arraygrad._transforms.flat import filled, picked, present, replaced, zeros
+from arraygrad._transforms.loops import checkpointing, ties
 from arraygrad._transforms.loops.draws import drawn_ahead, is_drawn_per_example
 from arraygrad._transforms.loops.reversal import CONTROL, Differentiable, Halves, Request, Reversal
 from arraygrad._transforms.staging import is_plain
@@ -95,6 +97,30 @@ class Loop:
         outputs = {k for k, node in enumerate(graph.outputs) if node in reached}
         return inputs, sorted(outputs.union(k for k, start in feedback if start in inputs))
 
+    @property
+    def _steps(self) -> int:
+        return self.form.length or _TYPICAL_LENGTH
+
+    def counting_ties(self, apply: Any, args: Sequence[Value], active: Sequence[int]) -> Any:
+        """``apply(loop, args)`` for this loop with one more carry, in which it counts ties."""
+        form, counts, sizes = self.form, ties.summary_like(self.body), list[int]()
+        end = form.constants + form.carries
+        is_search = may_search(Subgraph(self.body, form._replace(length=self._steps)), active)
+
+        def step(*values: Value) -> list[Value]:
+            inputs = [*values[:end], *values[end + 1 :]]
+            outputs, watch = ties.watched(self.body, inputs, active, is_search)
+            outputs.insert(form.carries, ties.added(values[end], watch, sizes))
+            return outputs
+
+        body = trace_values(step, [*self.body.inputs[:end], counts, *self.body.inputs[end:]])
+        if not sizes:
+            return apply(self, args)
+        loop = Loop(body, form._replace(carries=form.carries + 1), self.checkpoints)
+        results = list(apply(loop, [*args[:end], zeros(counts), *args[end:]]))
+        report_summary(results.pop(form.carries), sizes[0] * self._steps)
+        return results
+
     def push_forward(self, primals: Sequence[Value], tangents: Slopes) -> tuple[Any, Slopes]:
         graph, form = self.body, self.form
         active, moving = self.reached(present(tangents))
@@ -155,29 +181,32 @@ class Loop:
         summed = [k for k in active if k < constants]
         stacked = [k for k in present(request.seeds) if k >= form.carries]
         seeded = [k - constants for k in active if k in carried]
+        totals = filled(list(map(request.totals.get, summed)), picked(graph.inputs, summed))
+        totals, counts = list(map(widened, totals)), ties.summary_like(graph)
         halves = Reversal(
             graph,
             active=active,
             seeded=[*seeded, *stacked],
-            summed=summed,
+            totals=dict(zip(summed, totals)),
+            counts=counts,
             fleeting=[k for k in request.fleeting if k < constants],
             carried=carried,
-            steps=form.length or _TYPICAL_LENGTH,
+            steps=self._steps,
         ).halves()
-        totals = filled(list(map(request.totals.get, summed)), picked(graph.inputs, summed))
         seeds = filled(picked(request.seeds, seeded), picked(graph.outputs, seeded))
-        cotangents, rows = [*totals, *seeds], picked(request.seeds, stacked)
+        cotangents, rows = [zeros(counts), *totals, *seeds], picked(request.seeds, stacked)
         count = steps[0] if steps else args[0] if form.counted else None
         if count is not None and form.length is not None:
             count = minimum(cast(count, index_dtype(device_of(count))), form.length)
         if (plan := checkpointing.plan_for(self, halves)) is not None:
             sliced = [k for k in active if k >= carried.stop]
             reverse = checkpointing.Reverse(repeat, self, halves, plan)
-            return reverse(args, count, cotangents, rows, sliced)
-        found = self._through_history(halves, args, count, cotangents, rows)
-        if count is None:
-            return found
-        return [*found[: len(cotangents)], *(_cleared(g, count) for g in found[len(cotangents) :])]
+            found = reverse(args, count, cotangents, rows, sliced)
+        else:
+            found = self._through_history(halves, args, count, cotangents, rows)
+        if halves.compared:
+            report_summary(found[0], halves.compared * self._steps)
+        return [cast(g, args[k].dtype) for k, g in zip(active, found[1:])]
 
     def _through_history(
         self,
@@ -194,7 +223,7 @@ class Loop:
         constants = [args[k] for k in halves.reads if k < form.constants]
         xs = [*picked(args, halves.reads[len(constants) :]), *history]
         backward, known = Replay(halves.backward, copy_outputs=False), len(xs)
-        return repeat(
+        found = repeat(
             lambda constants, carries, xs: backward(*constants, *xs[:known], *carries, *xs[known:]),
             constants,
             cotangents,
@@ -203,6 +232,10 @@ class Loop:
             count=count,
             backwards=not form.backwards,
         )
+        stacks = found[len(cotangents) :]
+        if count is not None:
+            stacks = [_cleared(stack, count) for stack in stacks]
+        return [*found[: len(cotangents)], *stacks]
 
 
 def _only(graph: Graph, outputs: Sequence[int]) -> Replay:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.tape import Tape, safe_to_save
+from arraygrad._autograd.thresholds import Watch
 from arraygrad._core.mode import current_trace
 from arraygrad._core.traits import ARRAY_FUNCTION, Form, Linearity
 from arraygrad._core.value import Params, Slopes, Spec, Value, ValueLike
@@ -16,7 +18,9 @@ from arraygrad._graph.graph import INPUT, Graph, Node, ancestry, result_specs
 from arraygrad._graph.loop_passes import Control, without_repeats
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import trace_values
-from arraygrad._transforms.flat import filled, picked, replaced
+from arraygrad._ops.fitting import widened
+from arraygrad._transforms.flat import filled, picked, present, replaced
+from arraygrad._transforms.loops import ties
 from arraygrad._transforms.loops.residuals import choose_stored, storing_cost
 from arraygrad._transforms.staging import is_plain
 
@@ -69,8 +73,20 @@ class Differentiable(Control):
         return super().__call__(*args, **params)
 
     def in_forward_mode(self, level: Any, args: Sequence[Value], params: Params) -> Any:
-        primals, tangents = zip(*map(level.split, args))
-        return tuple(map(level.join, *params["control"].push_forward(primals, tangents)))
+        def apply(control: Any, args: Sequence[Value]) -> Sequence[Value]:
+            primals, tangents = zip(*map(level.split, args))
+            return list(map(level.join, *control.push_forward(primals, tangents)))
+
+        return self._counting(apply, params, args, present([level.split(x)[1] for x in args]))
+
+    def _counting(
+        self, apply: Any, params: Params, args: Sequence[Value], tracked: Sequence[int]
+    ) -> tuple[Value, ...]:
+        """``apply(control, args)``, with the ties of the `tracked` operands counted."""
+        control, graphs = params["control"], [body.graph for body in self.subgraphs(params)]
+        if ties.is_watched(graphs, args[tracked[0]]):
+            return tuple(control.counting_ties(apply, args, control.reached(tracked)[0]))
+        return tuple(apply(control, args))
 
     def batch(self, args: Sequence[Value], batched: Sequence[bool], params: Params) -> Any:
         return params["control"].batch(args, batched)
@@ -87,7 +103,18 @@ class Differentiable(Control):
 
         So the cotangents of those uses are there for the reverse to add to.
         """
-        control, primals = params["control"], list(map(tape.primal, args))
+        apply = functools.partial(self._attach, tape, lent, fleeting)
+        return self._counting(apply, params, args, [k for k, x in enumerate(args) if tape.owns(x)])
+
+    def _attach(
+        self,
+        tape: Any,
+        lent: Sequence[int],
+        fleeting: Collection[int],
+        control: Any,
+        args: Sequence[Value],
+    ) -> Sequence[Value]:
+        primals = list(map(tape.primal, args))
         active, moving = control.reached([k for k, arg in enumerate(args) if tape.owns(arg)])
         results = list(control(*primals))
 
@@ -138,10 +165,13 @@ def _on_tape(
 class Halves(NamedTuple):
     #: It has the inputs and outputs of the body, and then returns the residuals.
     forward: Graph
-    #: From the inputs in `reads`, the residuals, the totals and the seeds to the cotangents.
+    #: From the inputs in `reads`, the residuals, a count of ties, the totals and the seeds to that
+    #: count and the cotangents.
     backward: Graph
     reads: list[int]
     residuals: list[Node]
+    #: How many values the reverse looks at for ties.
+    compared: int
 
     @property
     def nbytes(self) -> int:
@@ -151,7 +181,7 @@ class Halves(NamedTuple):
 class Reversal:
     """The derivative of `graph`, for the `active` inputs and the `seeded` outputs.
 
-    The cotangents of the inputs `summed` are added to totals. The `carried` ones have to be stored
+    The cotangents of some inputs are added to `totals`. The `carried` ones have to be stored
     if the reverse reads them, and the `fleeting` ones once in so many `steps`.
     """
 
@@ -161,12 +191,14 @@ class Reversal:
         *,
         active: Sequence[int],
         seeded: Sequence[int],
-        summed: Sequence[int],
+        totals: Mapping[int, Value],
+        counts: Node,
         fleeting: Collection[int],
         carried: Collection[int] = (),
         steps: int = 1,
     ) -> None:
         self._graph, self._carried, self._steps = graph, carried, steps
+        summed = list(totals)
         self._prices = [
             storing_cost(node) / (1 if k in carried else steps if k in fleeting else math.inf)
             for k, node in enumerate(graph.inputs)
@@ -181,12 +213,23 @@ class Reversal:
                 return [found[node] for node in (*picked(graph.inputs, summed), *graph.outputs)]
 
             outputs, pullback = linearize(body, picked(inputs, active), tape)
-            totals, seeds = values[count:][: len(summed)], values[count + len(summed) :]
-            seeds = [*totals, *replaced([None] * len(graph.outputs), seeded, seeds)]
-            found = filled(pullback(seeds, retain=False), picked(graph.inputs, active))
-            return [*outputs[len(summed) :], *found]
+            counts, *given = values[count:]
+            totals = dict(zip(summed, given))
+            # A total that is wider than its input is added to afterwards.
+            wide = {k: totals.pop(k) for k in summed if totals[k].dtype != inputs[k].dtype}
+            seeds = replaced([None] * len(graph.outputs), seeded, given[len(summed) :])
+            with Watch(is_alone=True) as watch:
+                slopes = pullback([*map(totals.get, summed), *seeds], retain=False)
+            found = dict(zip(active, filled(slopes, picked(graph.inputs, active))))
+            found |= {k: total + widened(found[k]) for k, total in wide.items()}
+            return [
+                *outputs[len(summed) :],
+                ties.added(counts, watch, self._sizes),
+                *found.values(),
+            ]
 
-        like = [*graph.inputs, *picked(graph.inputs, summed), *picked(graph.outputs, seeded)]
+        self._sizes: list[int] = []
+        like = [*graph.inputs, counts, *totals.values(), *picked(graph.outputs, seeded)]
         self._joint = trace_values(both, like)
 
     def halves(self) -> Halves:
@@ -219,7 +262,8 @@ class Reversal:
         forward = Graph(inputs, known, [*outputs, *residuals]).pruned()
         given = [*picked(inputs, reads), *residuals, *joint.inputs[count:]]
         nodes = [node for node in joint.nodes if node in needed]
-        return Halves(forward, cut_out(given, nodes, joint.outputs[results:]), reads, residuals)
+        backward = cut_out(given, nodes, joint.outputs[results:])
+        return Halves(forward, backward, reads, residuals, sum(self._sizes))
 
 
 def cut_out(given: Sequence[Node], nodes: Sequence[Node], outputs: Sequence[Node]) -> Graph:

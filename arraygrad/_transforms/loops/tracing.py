@@ -13,6 +13,7 @@ from arraygrad._array.writes import write
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Boxed, Value, is_pending, to_host, unbox
 from arraygrad._graph.graph import LITERAL, Graph, Node
+from arraygrad._ops import reductions
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, as_tracked, is_numeric, result_value
@@ -61,7 +62,7 @@ class _Step:
         self._spots = [k for k, leaf in enumerate(self._leaves) if is_numeric(leaf)]
         self.carries = list(map(result_value, picked(self._leaves, self._spots)))
         self.numbers = list(map(_is_number, picked(self._leaves, self._spots)))
-        self.changes_carry = self.aliases_carry = False
+        self.changes_carry = self.aliases_carry = self.has_ties = False
 
     def carry(self, arrays: Sequence[Any]) -> Any:
         return self._structure.unflatten(replaced(self._leaves, self._spots, arrays))
@@ -88,7 +89,9 @@ class _Step:
             current_trace().is_from_outside(root) and not any(root is a for a in arrays)
             for root in roots
         )
-        return [*values, *map(result_value, ys)]
+        ties = current_trace().ties  # Those of derivatives inside the step are stacked too.
+        self.has_ties = ties is not None
+        return [*values, *map(result_value, ys), *[ties] * self.has_ties]
 
 
 def _staged(flat: _Step, like: Sequence[Value], roots: Sequence[Any]) -> Staged | None:
@@ -137,6 +140,8 @@ def run_rolled(
     values = [*flat.carries, *xs, *staged.captured]
     carries = picked(values, [*range(count), *written])
     results = run_loop(body, picked(values, constants), carries, xs, **options) if outputs else []
+    if flat.has_ties:
+        current_trace().note_ties(reductions.sum(results.pop(), axes=(0,), keepdims=False))
     for position, value in zip(written, results[count:]):
         write(as_array(staged.sources[position - given]), value)
     last = [number(v) if flag else wrap(v) for v, flag in zip(results, flat.numbers)]

@@ -158,10 +158,23 @@ class NestPrinter:
                 args = [out.splat(values[arg], width) for arg in expr.args]
                 values[expr] = self._operation(expr, args)
 
+    def _discarded(self, x: Register, *factors: Register) -> Register:
+        f, out = self.f, self.out
+        if x.width > 1:
+            return f.unless_zero(factors, x, constant(0, x.dtype, x.width))
+        # A branch that is never taken keeps the test out of a chain of dependent steps.
+        slot = f.variable(x.type)
+        out.do(f"store {x}, ptr {slot}")
+        with f.rarely(f.has_nan([x])):
+            out.do(f"store {f.unless_zero(factors, x, constant(0, x.dtype, 1))}, ptr {slot}")
+        return x._replace(text=out.value(f"load {x.type}, ptr {slot}"))
+
     def _operation(self, expr: Expr, args: Sequence[Register]) -> Register:
         f, out = self.f, self.out
         if expr.op == "quotient":
             return args[0]._replace(text=out.value(f"sdiv {args[0]}, {args[1].text}"))
+        if expr.op == "discard":
+            return self._discarded(*args)
         if expr.op != "require":
             return out.operation(expr.op, expr.dtype, args)
         status = f.errors.setdefault(expr.detail, len(f.errors) + 1)

@@ -1,13 +1,15 @@
 """What the printers of statements share: addresses, counted loops and ways out of the routine."""
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from arraygrad._compiler.fusion.expressions import BOOL
 from arraygrad._compiler.loops.ir import Cells, View
 from arraygrad._compiler.targets.llvm import memory
-from arraygrad._compiler.targets.llvm.operations import Register, Writer
+from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
 
 #: A number that is known, or the name of an ``i64``.
 Count = int | str
@@ -56,6 +58,22 @@ class Function:
     def start_of(self, view: View) -> str:
         shift = self.read(view.shift) if view.shift else 0
         return self.moved(self.pointers[view.cells], view.dtype, (shift, 1), (view.offset, 1))
+
+    def has_nan(self, vectors: Sequence[Register]) -> str:
+        out, found = self.out, "false"
+        for width in {x.width for x in vectors}:
+            flags = [out.operation("not_equal", BOOL, [x, x]) for x in vectors if x.width == width]
+            flag = functools.reduce(lambda a, b: out.operation("or", BOOL, [a, b]), flags)
+            bits = out.value(f"bitcast {flag} to i{width}")
+            found = out.value(f"or i1 {found}, {out.value(f'icmp ne i{width} {bits}, 0')}")
+        return found
+
+    def unless_zero(self, factors: Sequence[Register], x: Register, other: Register) -> Register:
+        """`x`, but `other` where one of `factors` is 0."""
+        out, zero = self.out, constant(0, x.dtype, x.width)
+        flags = [out.operation("not_equal", BOOL, [factor, zero]) for factor in factors]
+        counts = functools.reduce(lambda a, b: out.operation("and", BOOL, [a, b]), flags)
+        return out.operation("where", x.dtype, [counts, x, other])
 
     def counting(self, count: int, step: int = 1, *, unrolled: bool = False) -> Iterator[Count]:
         """Whatever the caller prints for each of these runs for all of ``step * range(count)``."""

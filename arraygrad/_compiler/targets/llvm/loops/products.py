@@ -1,8 +1,8 @@
 """Printing a matrix product, tile by tile. A tile of the result stays in registers."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from arraygrad._compiler.fusion.expressions import BOOL
 from arraygrad._compiler.loops.ir import Product
 from arraygrad._compiler.targets.llvm import memory
 from arraygrad._compiler.targets.llvm.loops.printing import Count, Function
@@ -10,6 +10,13 @@ from arraygrad._compiler.targets.llvm.operations import Register, constant, type
 
 #: The sum is written out if that takes no more multiplications than this.
 _MAX_UNROLLED = 32
+
+
+class _Sum(NamedTuple):
+    #: Its place in the result, and the variable that holds it until then.
+    home: str
+    slot: str
+    zero: Register
 
 
 class ProductPrinter:
@@ -58,39 +65,50 @@ class ProductPrinter:
                 )
 
     def _tile(self, result: str, a: str, b: str, rows: int, widths: Sequence[int]) -> None:
-        f, out, dtype, product = self.f, self.out, self.dtype, self.product
-        sums = {}
-        for row in range(rows):
-            for k, width in enumerate(widths):
-                at = f.moved(result, dtype, (row, product.out.strides[-2]), (k, self.width))
-                start = memory.load(out, at, dtype, width) if product.sign else None
-                start = start or constant(0, dtype, width)
-                sums[row, k] = at, f.variable(start.type)
-                out.do(f"store {start}, ptr {sums[row, k][1]}")
-        count = product.a.shape[-1]
-        for term in f.counting(count, unrolled=count * len(sums) <= _MAX_UNROLLED):
-            line = f.moved(b, dtype, (term, product.b.strides[-2]))
-            rights = [
-                memory.load(out, f.moved(line, dtype, (k, self.width)), dtype, width)
-                for k, width in enumerate(widths)
-            ]
-            for row in range(rows):
-                at = f.moved(a, dtype, (term, product.a.strides[-1]), (row, product.a.strides[-2]))
-                left = memory.load(out, at, dtype, 1)
-                for k, right in enumerate(rights):
-                    self._add_term(sums[row, k][1], out.splat(left, right.width), right)
-        for (_, k), (at, slot) in sums.items():
-            total = constant(0, dtype, widths[k])
-            memory.store(out, at, total._replace(text=out.value(f"load {total.type}, ptr {slot}")))
+        f, dtype = self.f, self.dtype
+        sums = {
+            (row, k): _Sum(
+                f.moved(result, dtype, (row, self.product.out.strides[-2]), (k, self.width)),
+                f.variable(constant(0, dtype, width).type),
+                constant(0, dtype, width),
+            )
+            for row in range(rows)
+            for k, width in enumerate(widths)
+        }
+        self._add_up(sums, a, b, discards=False)
+        if self.product.is_guarded:
+            with f.rarely(f.has_nan(list(map(self._so_far, sums.values())))):
+                self._add_up(sums, a, b, discards=True)
+        for total in sums.values():
+            memory.store(self.out, total.home, self._so_far(total))
 
-    def _add_term(self, slot: str, left: Register, right: Register) -> None:
-        out, dtype = self.out, self.dtype
-        so_far = right._replace(text=out.value(f"load {right.type}, ptr {slot}"))
+    def _so_far(self, total: _Sum) -> Register:
+        return total.zero._replace(text=self.out.value(f"load {total.zero.type}, ptr {total.slot}"))
+
+    def _add_up(self, sums: dict[tuple[int, int], _Sum], a: str, b: str, *, discards: bool) -> None:
+        f, out, dtype, product = self.f, self.out, self.dtype, self.product
+        for home, slot, zero in sums.values():
+            start = memory.load(out, home, dtype, zero.width) if product.sign else zero
+            out.do(f"store {start}, ptr {slot}")
+        count, (down, across) = product.a.shape[-1], product.a.strides[-2:]
+        is_short = count * len(sums) <= _MAX_UNROLLED and not discards
+        for term in f.counting(count, unrolled=is_short):
+            line = f.moved(b, dtype, (term, product.b.strides[-2]))
+            column = f.moved(a, dtype, (term, across))
+            lefts, rights = {}, {}
+            for (row, k), total in sums.items():
+                if not k:
+                    lefts[row] = memory.load(out, f.moved(column, dtype, (row, down)), dtype, 1)
+                if not row:
+                    at = f.moved(line, dtype, (k, self.width))
+                    rights[k] = memory.load(out, at, dtype, total.zero.width)
+                self._add_term(total, out.splat(lefts[row], total.zero.width), rights[k], discards)
+
+    def _add_term(self, total: _Sum, left: Register, right: Register, discards: bool) -> None:
+        out, dtype, so_far = self.out, self.dtype, self._so_far(total)
         signed = out.operation("negative", dtype, [left]) if self.product.sign < 0 else left
         name = f"llvm.fmuladd.{type_suffix(dtype, right.width)}"
-        total = right._replace(text=out.call(right.type, name, [signed, right, so_far]))
-        for factor, guarded in zip((left, right), self.product.guards):
-            if guarded:
-                counts = out.operation("not_equal", BOOL, [factor, constant(0, dtype, right.width)])
-                total = out.operation("where", dtype, [counts, total, so_far])
-        out.do(f"store {total}, ptr {slot}")
+        new = right._replace(text=out.call(right.type, name, [signed, right, so_far]))
+        if discards:
+            new = self.f.unless_zero([left, right], new, so_far)
+        out.do(f"store {new}, ptr {total.slot}")
