@@ -123,6 +123,11 @@ class Watch:
     def __init__(self, *, is_alone: bool = False) -> None:
         self.outer: Watch | None = None if is_alone else current_watch()
         self.trace = current_trace()
+        around = current_watch()
+        #: Whether its counts end up with a transform inside a compiled function.
+        self.is_compiled: bool = self.trace is not None and (
+            not is_alone or (around is not None and around.is_compiled)
+        )
         self.is_muted = False
         #: How many values sat on a threshold at each site; on a device or in a trace, not yet read.
         self._counts: dict[Site, Any] = {}

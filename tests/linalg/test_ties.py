@@ -42,6 +42,12 @@ def test_a_vector_that_a_tie_leaves_open_warns_at_the_users_line(maybe_jit):
         assert caught[0].filename == __file__
 
 
+def test_the_imperative_tape_refuses_tied_vectors(maybe_jit):
+    a = np_xp.asarray(TIED, requires_grad=True)
+    with pytest.raises(ag.NotDifferentiableError, match=r"ag\.grad"):
+        maybe_jit(through_eigh(np_xp, np_xp.exp))(a).backward()
+
+
 def test_it_is_right_when_the_function_vanishes_on_the_tie():
     found = ag.grad(through_eigh(np_xp, np_xp.log))(np.eye(3))
     assert_close(found, exact_gradient(np_xp.log, np.eye(3)), 1e-8, 1e-10)

@@ -11,10 +11,10 @@ import numpy as np
 from arraygrad._core.primitive import like_first
 from arraygrad._core.traits import LINEAR_MAP, Effect
 from arraygrad._core.value import Value
-from arraygrad._core.watches import running_watches
+from arraygrad._core.watches import current_watch, running_watches
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import checks_enabled
-from arraygrad._errors import user_line
+from arraygrad._errors import NotDifferentiableError, user_line
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.elementwise import where
@@ -36,11 +36,10 @@ class DegenerateSpectrumWarning(UserWarning):
     """A derivative involved eigenvectors or singular vectors that the matrix does not determine."""
 
 
+_ABOUT_REPEATS = "terms inside the tie were dropped."
 REPEATED = (
-    "a derivative reached the vectors of repeated {}, which the matrix does not determine; terms "
-    "inside the tie were dropped or lost to rounding. The result is right if it depends only on "
-    "the space those vectors span. For a function of a Hermitian matrix use "
-    "xp.linalg.matrix_function, which is exact at repeats."
+    "the result depends on the vectors of repeated {}, which the matrix does not determine, and "
+    f"has no derivative here; {_ABOUT_REPEATS}"
 )
 
 _already_shown: dict[str, dict[Any, Any]] = {}
@@ -52,9 +51,20 @@ def _warn(message: str) -> None:
     warnings.warn_explicit(message, DegenerateSpectrumWarning, filename, line, registry=registry)
 
 
+def _raised(message: str) -> None:
+    if not message.endswith(_ABOUT_REPEATS):
+        _warn(message)
+    elif current_watch() is None:  # Otherwise the graph has also counted them.
+        raise NotDifferentiableError(
+            "a derivative reached the vectors of repeated eigenvalues or singular values, which "
+            "the matrix does not determine. ag.grad and the other transforms find it from points "
+            "nearby; backward() cannot. Use one of them, or xp.linalg.matrix_function."
+        )
+
+
 def _numpy_report(x: Any, flags: Any, *, message: str) -> Any:
     if flags.any():
-        _warn(message)
+        _raised(message)
     return np.array(x)
 
 
@@ -66,7 +76,7 @@ def _portable_report(backend: Backend, x: Any, flags: Any, *, message: str) -> A
         if checks_enabled():
             jax.lax.cond(raised, lambda: jax.debug.callback(lambda: _warn(message)), lambda: None)
     elif may_read(backend, raised) and bool(raised):
-        _warn(message)
+        _raised(message)
     return backend.copy(x)
 
 
@@ -92,7 +102,17 @@ def report_repeats(x: Value, flags: Value, *, message: str) -> Value:
     watches = [watch for watch in running_watches() if watch.is_listening(flags)]
     for watch in watches:
         watch.count(flags, warn=functools.partial(_warn, message))
-    return report(x, flags & False if watches else flags, message=message)
+    # A derived graph may later run under the imperative tape, so it keeps its flags.
+    is_seen = any(watch.trace is None or watch.is_compiled for watch in watches)
+    return report(x, flags & False if is_seen else flags, message=message)
+
+
+def report_singular(x: Value, flags: Value, *, message: str) -> Value:
+    """As `report`. A transform also mends the derivative, if the function is smooth there."""
+    for watch in running_watches():
+        if watch.is_listening(flags):
+            watch.count(flags)
+    return report(x, flags, message=message)
 
 
 def resolution(values: Value) -> Value:

@@ -63,9 +63,3 @@ class TieCheck:
                 nearby[k] = nearby[k] + direction * step
             return totals_in(count_at(nearby))
         return None
-
-
-def new_ties(summary: Value, inputs: Sequence[Value], verdicts: Verdicts) -> NewTies | None:
-    check = TieCheck([], set())
-    check._verdicts = verdicts
-    return check.new_ties(summary, inputs, lambda _: summary)

@@ -74,11 +74,22 @@ class Neighbourhood:
         self.values = floating_results(flat, outputs)
         self.epsilon = epsilon_of([*flat.primals, *self.values])
         self._samples: dict[Hashable, Sample | None] = {}
+        self.primals = flat.primals
+        self._masks: Sequence[Value] | None = None
         self._directions: dict[int, list[Value]] = {}
+
+    def along(self, masks: Sequence[Value]) -> Neighbourhood:
+        """The points at which only the entries of the inputs at `masks` have moved."""
+        part = copy.copy(self)
+        part._masks, part._samples, part._directions = masks, {}, {}
+        return part
 
     def direction(self, number: int) -> list[Value]:
         if number not in self._directions:
-            self._directions[number] = directions(self._flat.primals, number)
+            found = directions(self.primals, number)
+            if self._masks is not None:
+                found = [where(mask, d, 0.0) for mask, d in zip(self._masks, found)]
+            self._directions[number] = found
         return self._directions[number]
 
     def sample(

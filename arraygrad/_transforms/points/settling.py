@@ -75,7 +75,7 @@ def _mended(
         return slopes
     if watch.trace is not None:  # A compiled call that meets new ties runs eagerly.
         if (summary := watch.summary()) is not None:
-            watch.trace.note_ties(summary)
+            watch.trace.note_ties(summary, flat.primals)
         return slopes
     counts, has_bisection = watch.counts(), watch.has_bisection()
     if not (counts or has_bisection):
@@ -159,8 +159,26 @@ def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdic
     is_open = np.True_ if warnings else ~sides.is_their_mean()
     if not anywhere(is_open):
         return Verdict.UNCHANGED, slopes
+    slopes, is_mended, is_rough = _with_limits(sides, slopes, is_open, watch)
+    if warnings and anywhere(is_rough):
+        warnings[0]()
+        return Verdict.HARMFUL, slopes
+    # The function may have a kink in some inputs, and be smooth in the others.
+    if anywhere(is_rough) and (masks := sides.misled_inputs()) is not None:
+        part = Sides(sides.around.along(masks), sides.compute, sides.centre)
+        slopes, is_part_mended, _ = _with_limits(part, slopes, is_rough, watch)
+        is_mended = is_mended | is_part_mended
+    return Verdict.HARMFUL if anywhere(is_mended) else Verdict.UNCHANGED, slopes
+
+
+def _with_limits(
+    sides: Sides, slopes: Slopes, is_open: Value, watch: Watch
+) -> tuple[Slopes, Value, Value]:
+    """`slopes` for the examples that `is_open`, which were mended, and which are not smooth."""
     is_kink = is_open & sides.is_kink()
-    is_open, is_doubtful, is_mended = is_open & ~is_kink, np.False_, np.False_
+    is_open = is_open & ~is_kink
+    is_doubtful: Value = np.False_
+    is_mended: Value = np.False_
     for step in steps_for(sides.around.epsilon):
         if not anywhere(is_open):
             break
@@ -174,7 +192,4 @@ def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdic
     is_open = is_open & ~is_mended
     if anywhere(is_open & is_doubtful):
         raise _refusal(watch, "rounding hides the limit of the derivatives around it")
-    if warnings and anywhere(is_open | is_kink):
-        warnings[0]()
-        return Verdict.HARMFUL, slopes
-    return Verdict.HARMFUL if anywhere(is_mended) else Verdict.UNCHANGED, slopes
+    return slopes, is_mended, is_open | is_kink

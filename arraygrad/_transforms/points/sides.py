@@ -138,6 +138,26 @@ class Sides:
             jumps.append(is_real & (size_of((a - b) - (c - d)) < jump / 10))
         return somewhere(jumps) & self._is_inside(*samples)
 
+    def misled_inputs(self) -> list[Value] | None:
+        """The entries of each input in which the sides agree, and the chain rule gave otherwise.
+
+        None if there are none, or if the derivatives are not laid out by input.
+        """
+        step, primals = steps_for(self._epsilon)[0], self.around.primals
+        columns = aligned([s.slopes for s in (self.centre, self._at(step), self._at(-step))])
+        masks = [cast(zeros_like(primal), np.dtype(bool)) for primal in primals]
+        for position, column in enumerate(columns):
+            k = position % len(primals)
+            if column is not None:
+                centre, above, below = column
+                axes = tuple(range(centre.ndim - primals[k].ndim))
+                if centre.shape[len(axes) :] != primals[k].shape:
+                    return None
+                slack = size_of(above - below) * 16 + largest(above) * self._tolerance
+                is_misled = size_of((above + below) / 2 - centre) > slack
+                masks[k] = masks[k] | reductions.any(is_misled, axes=axes, keepdims=False)
+        return masks if anywhere(somewhere(masks)) else None
+
     def limits(self, step: float) -> Finding:
         """What the points at one, two and four steps on each side show."""
         samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
