@@ -48,7 +48,7 @@ from arraygrad._ops.shapes import to_device
 Site: TypeAlias = tuple[str, int]
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_COUNT = np.dtype(np.int32)
+COUNT = np.dtype(np.int32)
 #: The passes through one comparison at which it is sampled. In a bisection its two sides come
 #: closer from each three to the next.
 _SAMPLED = frozenset({1, 2, 3, 9, 10, 11, 19, 20, 21, 39, 40, 41})
@@ -76,7 +76,7 @@ def all_examples(value: Value) -> Value:
 
 
 def _count(mask: Value) -> Value:
-    mask = cast(all_examples(mask), _COUNT)
+    mask = cast(all_examples(mask), COUNT)
     return reductions.sum(mask, axes=tuple(range(mask.ndim)), keepdims=False) if mask.ndim else mask
 
 
@@ -131,7 +131,8 @@ class Watch:
         self.is_muted = False
         #: How many values sat on a threshold at each site; on a device or in a trace, not yet read.
         self._counts: dict[Site, Any] = {}
-        self._searches: Any = 0
+        #: How many loops and graphs may be bisections.
+        self.searches: Any = 0
         self._passes: dict[Site, int] = {}
         self._samples: dict[Site, list[tuple[Any, Any]]] = {}
         self._sizes: dict[Site, Value] = {}
@@ -239,13 +240,21 @@ class Watch:
                     found[site] = _is_bisection(sides, has_ties)
         return found
 
+    def add_count(self, count: Value, size: int) -> None:
+        """A loop or a branch found `count` values on a threshold among about `size`."""
+        self.size += size
+        self.add(_calling_site(), _count(count))
+
+    def traced_counts(self) -> list[Value]:
+        return [count for count in self._counts.values() if isinstance(count, Tracer)]
+
     def add_searches(self, count: Any) -> None:
         """Count comparisons elsewhere that may be those of a bisection."""
-        self._searches = self._searches + count
+        self.searches = self.searches + count
 
     def has_bisection(self) -> bool:
         flags = self._bisections(bool(self.counts())).values() if self._samples else ()
-        return bool(self._searches) or any(
+        return bool(self.searches) or any(
             computed(all_examples(flag), "a count").any() for flag in flags
         )
 
@@ -266,7 +275,7 @@ class Watch:
         counts = {site: to_device(count, device) for site, count in counts.items()}
         total = functools.reduce(operator.add, counts.values())
         marks = (where(count > 0, _mark_of(site), count) for site, count in counts.items())
-        searches = zeros_like(total) + self._searches
+        searches = zeros_like(total) + self.searches
         for flag in self._bisections(total > 0).values():
             searches = searches + to_device(_count(flag), device)
         return stack(total, functools.reduce(operator.add, marks), searches, axis=0)

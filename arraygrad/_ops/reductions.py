@@ -16,8 +16,6 @@ from arraygrad._core.value import (
     Spec,
     Value,
     ValueLike,
-    layers,
-    stop_gradient,
     unbox,
 )
 from arraygrad._devices.base import Backend
@@ -133,14 +131,10 @@ def _add_where(total: Value, addend: Value, mask: Value) -> Value:
 def _extremum(name: str, ufunc: np.ufunc, loses: Function) -> General:
     def winners(x: Value, out: Value, axes: Axes) -> tuple[Value, ValueLike]:
         """Which entries attain the extremum, and how many share it."""
-        attains = ~loses(stop_gradient(x), with_reduced_axes(stop_gradient(out), x.shape, axes))
+        attains = ~loses(x, with_reduced_axes(out, x.shape, axes))
         if type(attains) is np.ndarray and np.count_nonzero(attains) == out.size:
             return attains, 1.0  # No ties: each extremum is attained at least once.
-        count = sum(cast(attains, x.dtype), axes=axes, keepdims=True)
-        for layer in layers(x):  # A second derivative is being taken, which a tie may mislead.
-            if (watch := layer.level.watch) and watch.is_listening(count):
-                watch.count(count > 1)
-        return attains, count
+        return attains, sum(cast(attains, x.dtype), axes=axes, keepdims=True)
 
     def jvp(t: Value, x: Value, out: Value, *, axes: Axes) -> Value:
         attains, count = winners(x, out, axes)

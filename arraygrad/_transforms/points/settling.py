@@ -84,7 +84,8 @@ def _mended(
     place = _code_of(flat.reaches[0]), layout, frozenset(counts), has_bisection
     ties = ties_of(place, frozenset(counts.items()), map(stop_gradient, flat.primals))
     survey = current_survey()
-    if survey is None and _verdicts.are_harmless(ties):
+    verdicts = _verdicts if survey is None else survey.verdicts
+    if verdicts.are_harmless(ties):
         return slopes
     around, verdict = Neighbourhood(flat, outputs, watch), Verdict.STRUCTURAL
     try:
@@ -95,7 +96,7 @@ def _mended(
                 verdict, slopes = _examined(around, compute, slopes, watch)
     except CannotRehearse as obstacle:
         raise _refusal(watch, f"the function cannot be run again nearby: {obstacle}") from None
-    _verdicts.learn(ties, verdict, watch.size)
+    verdicts.learn(ties, verdict, watch.size)
     if survey is not None:
         survey.add(verdict, watch.size)
     return slopes

@@ -63,11 +63,12 @@ current_survey = _survey.get
 
 
 class Survey:
-    """Inside its ``with`` block every tie gets a look. jit learns the worst verdict from it."""
+    """Inside its ``with`` block no earlier verdict counts. jit learns the worst new one."""
 
     def __init__(self) -> None:
         self.verdict = Verdict.STRUCTURAL
         self.size = 0
+        self.verdicts = Verdicts()
 
     def add(self, verdict: Verdict, size: int) -> None:
         self.verdict, self.size = max(self.verdict, verdict), max(self.size, size)
