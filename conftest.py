@@ -32,7 +32,7 @@ collect_ignore_glob = [
     "arraygrad/*/targets/jax",
     "arraygrad/_devices/jax_sharding.py",
     "arraygrad/_cupy",
-    "arraygrad/_devices/cupy",
+    "arraygrad/_devices/cupy_*.py",
     "tests/cupy_on_cpu/raw_kernel.py",
 ]
 

@@ -19,7 +19,7 @@ class CupyProtocols(Handle):
     __slots__ = ()
 
     def _require_cupy(self, name: str) -> None:
-        if device_of(peek(self))._backend.name != "cupy":
+        if device_of(peek(self))._backend.array_class is None:
             raise AttributeError(f"only an Array on a CuPy device has {name}")
 
     @property

@@ -47,6 +47,10 @@ class Device:
     def __str__(self) -> str:
         return self.name
 
+    def is_current(self) -> bool:
+        """Whether its library would compute here now, without being told."""
+        return True
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _find_device, (self._backend, self.name)
 
@@ -75,6 +79,8 @@ class Backend:
     takes_scalars = False
     #: Whether a failed factorisation raises NumPy's LinAlgError, so that its result needs no look.
     raises_linalg_errors = False
+    #: Whether it has `lu_factor` and `lu_solve`.
+    gives_lu_factors = False
     #: The package of `arraygrad._compiler.targets` that compiles its graphs. None replays them.
     target: str | None = None
     #: Whether that takes a graph which touches several of its devices.
@@ -167,6 +173,28 @@ class Backend:
 
     def solve_triangular(self, a: Any, b: Any, *, lower: bool) -> Any | None:
         """The library's own solution, or None if it has no such solver."""
+        return None
+
+    def lu_factor(self, a: Any) -> tuple[Any, Any]:
+        """LAPACK's packed factors of one matrix, and its pivots, which count from 1."""
+        raise NotImplementedError
+
+    def lu_solve(self, packed: Any, pivots: Any, b: Any, *, transposed: bool) -> Any:
+        raise NotImplementedError
+
+    def has_failed(self, failures: Any) -> bool:
+        """Whether any of the flags of a check is set. Under `run_and_fetch` it may say so later."""
+        return bool(self.xp.any(failures))
+
+    def run_and_fetch(self, device: Device, run: Callable[[], Any], count: int) -> Any:
+        """The values that `run` gives. The host is about to read the last `count` of them.
+
+        A GPU brings those over in one wait, together with the outcome of all checks on the way.
+        """
+        return run()
+
+    def ufunc_for(self, primitive: Primitive) -> Any:
+        """The function that eager mode's short cuts may call for `primitive`, or None."""
         return None
 
     def random_floats(

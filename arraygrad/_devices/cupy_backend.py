@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import cupy
-import cupyx
 import numpy as np
 from array_api_compat import cupy as compat
 
+from arraygrad._devices import cupy_linalg
 from arraygrad._devices.base import Backend, Device, array_key, gather_by_key, patched
 from arraygrad._devices.checks import DeviceError, checks_enabled
+from arraygrad._devices.cupy_reports import flag_outside, report_for
 
 if TYPE_CHECKING:
     from arraygrad._core.primitive import Primitive
 
+_current_gpu = cupy.cuda.runtime.getDevice
 _NO_DEVICE = 100  # cudaErrorNoDevice
 _CREATORS = ("arange", "empty", "eye", "full", "linspace", "ones", "zeros")
 
@@ -62,6 +65,27 @@ def _clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     return (clipped if max is None else cupy.minimum(clipped, max)).astype(x.dtype)
 
 
+def _is_capturing() -> bool:
+    stream = cupy.cuda.get_current_stream()
+    return stream.ptr > 1 and stream.is_capturing()  # The default stream may not even be asked.
+
+
+def _concat(arrays: Sequence[Any], /, *, axis: int = 0) -> Any:
+    """CuPy uploads a table of the arrays' addresses, which a CUDA graph cannot hold."""
+    if not _is_capturing():
+        return cupy.concatenate(arrays, axis)
+    shape, ends = list(arrays[0].shape), np.cumsum([x.shape[axis] for x in arrays]).tolist()
+    shape[axis] = ends[-1]
+    joined = cupy.empty(shape, cupy.result_type(*{x.dtype for x in arrays}))
+    for part, array in zip(cupy.split(joined, ends[:-1], axis), arrays):
+        part[...] = array
+    return joined
+
+
+def _stack(arrays: Sequence[Any], /, *, axis: int = 0) -> Any:
+    return _concat([cupy.expand_dims(x, axis) for x in arrays], axis=axis)
+
+
 def _placed(create: Callable[..., Any]) -> Callable[..., Any]:
     """The creation functions of array-api-compat accept a device, and then ignore it."""
 
@@ -73,35 +97,15 @@ def _placed(create: Callable[..., Any]) -> Callable[..., Any]:
     return placed
 
 
-def _checked(factorise: Callable[..., Any]) -> Callable[..., Any]:
-    """CuPy ignores the status of a factorisation unless it is told to wait for it."""
-
-    @functools.wraps(factorise)
-    def checked(*args: Any, **options: Any) -> Any:
-        with cupyx.errstate(linalg="raise" if checks_enabled() else "ignore"):
-            return factorise(*args, **options)
-
-    return checked
-
-
-def _cholesky(a: Any, /, *, upper: bool = False) -> Any:
-    factor = _checked(compat.linalg.cholesky)(a, upper=upper)
-    if checks_enabled():
-        return factor
-    # cuSOLVER stops at the first pivot that is not positive, and leaves plausible numbers.
-    pivots = cupy.diagonal(factor, axis1=-2, axis2=-1).real
-    return cupy.where(cupy.all(pivots > 0, axis=-1)[..., None, None], factor, np.nan)
-
-
-def _solve(a: Any, b: Any, /) -> Any:
-    if b.ndim > 1:  # CuPy does not broadcast the batch axes.
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        a, b = (cupy.broadcast_to(m, (*batch, *m.shape[-2:])) for m in (a, b))
-    return _checked(cupy.linalg.solve)(a, b)
-
-
 class Gpu(Device):
     """It also serves as CuPy's own device does, in ``with x.device:`` and as ``x.device.id``."""
+
+    def __init__(self, name: str, backend: Backend, native: Any) -> None:
+        super().__init__(name, backend, native)
+        self.id = native.id
+
+    def is_current(self) -> bool:
+        return _current_gpu() == self.id
 
     def __enter__(self) -> Gpu:
         self._native.__enter__()
@@ -132,15 +136,28 @@ class CupyBackend(Backend):
     target = "cuda"
     fuses_rules = True
     special_module = "cupyx.scipy.special"
+    gives_lu_factors = True
+    # Each new array is asked for these.
+    shape_of = staticmethod(operator.attrgetter("shape"))
+    numpy_dtype = staticmethod(np.dtype)
+    has_failed = staticmethod(cupy_linalg.has_failed)
+    lu_factor = staticmethod(cupy_linalg.lu_factor)
+    lu_solve = staticmethod(cupy_linalg.lu_solve)
+    solve_triangular = staticmethod(cupy_linalg.solve_triangular)
 
     def __init__(self) -> None:
         linalg = patched(
-            compat.linalg, cholesky=_cholesky, solve=_solve, inv=_checked(cupy.linalg.inv)
+            compat.linalg,
+            cholesky=cupy_linalg.cholesky,
+            solve=cupy_linalg.solve,
+            inv=cupy_linalg.inv,
         )
         xp = patched(
             compat,
             linalg=linalg,
             clip=_clip,
+            concat=_concat,
+            stack=_stack,
             floor_divide=_floor_divide,
             remainder=_remainder,
             sign=cupy.sign,
@@ -148,15 +165,43 @@ class CupyBackend(Backend):
         )
         super().__init__(xp, "cupy")
         self._gpus: dict[int, Device] = {}
+        self._ufuncs = {name: f for name, f in vars(xp).items() if type(f) is cupy.ufunc}
 
     def run(
         self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
     ) -> Any:
         # CuPy launches on the current device, wherever the operands are.
-        if cupy.cuda.runtime.getDevice() == device._native.id:
-            return super().run(primitive, device, operands, params)
-        with device._native:
-            return super().run(primitive, device, operands, params)
+        if not device.is_current():
+            with device._native:
+                return self.run(primitive, device, operands, params)
+        if (ufunc := self.ufunc_for(primitive)) is not None:  # Numbers travel as its arguments.
+            raws = [x[()] if type(x) is np.ndarray and not x.ndim else x for x in operands]
+            if np.ndarray not in map(type, raws):
+                return ufunc(*raws)
+        return super().run(primitive, device, operands, params)
+
+    def ufunc_for(self, primitive: Primitive) -> Any:
+        found = self._ufuncs.get(primitive.name)
+        return found if primitive.portable is None else None
+
+    def check_indices(self, indices: Sequence[Any], shape: Sequence[int], axis: int) -> None:
+        if checks_enabled() and indices[0].size:
+            report = report_for(indices[0].data.device_id)
+            for index, size in zip(indices, shape[axis:]):
+                flag_outside(index, size, report.flag)
+            if report.has_failed() or not all(shape[axis : axis + len(indices)]):
+                super().check_indices(indices, shape, axis)
+
+    def run_and_fetch(self, device: Device, run: Callable[[], Any], count: int) -> Any:
+        report = report_for(device._native.id)
+        if report.is_deferring:
+            return run()
+        outputs = list(report.deferring(True, run))
+        last = range(len(outputs) - count, len(outputs))
+        places = [k for k in last if getattr(outputs[k], "_device", None) is device]
+        for k, host in zip(places, report.collect([outputs[k].raw for k in places])):
+            outputs[k] = host
+        return outputs
 
     def offers(self, dtype: np.dtype[Any], device: Device) -> bool:
         return dtype in self._native_dtypes
@@ -225,11 +270,15 @@ class CupyBackend(Backend):
         with device._native:
             if array.size == 1:  # A number travels as a kernel's argument, not as a transfer.
                 return cupy.full(array.shape, array.astype(dtype).flat[0], dtype)
+            if _is_capturing():
+                raise RuntimeError("a CUDA graph cannot hold a copy from the host")
             return cupy.array(array, dtype=dtype, order="C")
 
     def to_host(self, raw: Any) -> np.ndarray[Any, Any]:
         with raw.device:
-            return raw.get()
+            host = raw.get()
+        report_for(raw.data.device_id).after_download()
+        return host
 
     def move(self, raw: Any, device: Device) -> Any:
         # Each GPU has its own current stream. Events order the copy after the work that makes
@@ -253,6 +302,8 @@ class CupyBackend(Backend):
             return cupy.from_dlpack(foreign)
 
     def copy(self, raw: Any) -> Any:
+        if _current_gpu() == raw.data.device_id:
+            return raw.copy()
         with raw.device:
             return raw.copy()
 

@@ -53,9 +53,5 @@ def memory_owner(array: Any) -> Any:
     return owner
 
 
-# Once glibc has seen a block of this size freed, it reuses the memory of smaller ones instead of
-# mapping fresh pages, which costs more than most arithmetic on them. This touches no page.
-np.empty(31 << 20, np.uint8)
-
 NUMPY = NumpyBackend(np, "numpy")
 CPU = NUMPY.device("cpu")

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arraygrad._array.array import Array, borrow
-from arraygrad._devices.addresses import is_cupy_array
+from arraygrad._devices.addresses import has_device_addresses
 from arraygrad._numpy import fallback, table, ufuncs
 from arraygrad._numpy._common import UnsupportedOptionError
 from arraygrad._numpy.errors import raise_as_numpy_would
@@ -102,8 +102,8 @@ def has_version(function: Any) -> bool:
     )
 
 
-def _borrowed_from_cupy(x: Any) -> Any:
-    return borrow(x) if is_cupy_array(x) else x
+def _borrowed(x: Any) -> Any:
+    return borrow(x) if has_device_addresses(x) else x
 
 
 def array_function(
@@ -114,8 +114,9 @@ def array_function(
     kwargs: dict[str, Any],
 ) -> Any:
     if len(types) > 1 and not all(issubclass(kind, Array | np.ndarray) for kind in types):
-        args, kwargs = fallback.mapped(_borrowed_from_cupy, (args, kwargs))
-        if not all(issubclass(k, Array | np.ndarray) or k.__module__ == "cupy" for k in types):
+        args, kwargs = fallback.mapped(_borrowed, (args, kwargs))
+        known = Array, np.ndarray, self.device._backend.array_class or Array
+        if not all(issubclass(kind, known) for kind in types):
             return NotImplemented
     ours = table.VERSIONS.get(function)
     if ours is not None and (

@@ -62,7 +62,7 @@ def _solve(backend: Backend, a: Any, b: Any, *, lower: bool, guarded: bool) -> A
     if backend is NUMPY and regular.all():
         x = _substitute(backend, a, b, lower)
     else:
-        a = xp.where(regular, a, native.eye_like(backend, a))
+        a = xp.where(regular, a, xp.ones_like(a))
         x = native.or_nan(backend, regular, _substitute(backend, a, b, lower))
     return xp.where(xp.all(b == 0, axis=-2, keepdims=True), xp.zeros_like(x), x)
 
@@ -110,8 +110,11 @@ def right_divide(t: Value, a: Value, *, lower: bool) -> Value:
 
 
 def _portable_cholesky(backend: Backend, a: Any) -> Any:
-    a = native.raw_hermitian(backend, a)
-    factor = backend.xp.linalg.cholesky(a)
+    xp = backend.xp
+    a = xp.tril(a) + native.raw_adjoint(
+        backend, xp.tril(a, k=-1)
+    )  # Libraries differ in what they read.
+    factor = xp.linalg.cholesky(a)
     return native.checked(backend, factor, (a,), "Matrix is not positive definite")
 
 

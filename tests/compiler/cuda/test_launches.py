@@ -1,10 +1,12 @@
 """The way from ``ag.jit(ag.grad(f))`` to launches."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import arraygrad as ag
-from benchmarks.workloads import WORKLOADS, lorenz, rosenbrock
+from benchmarks.workloads import WORKLOADS, rosenbrock
 from tests.compiler.cuda.properties import (
     compare,
     download,
@@ -46,15 +48,18 @@ def test_softmax_and_its_gradient_are_one_launch(cupy):
         return y, *pullback(g)
 
     x, g = X.reshape(2, 50, 200)
-    results, counts = second_call(ag.jit(both), cupy.asarray(x), cupy.asarray(g))
+    with ag.device_checks(False):  # Otherwise it also counts the values at special points.
+        results, counts = second_call(ag.jit(both), cupy.asarray(x), cupy.asarray(g))
     y = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
     assert_same(download(results), [y, y * (g - (g * y).sum(axis=1, keepdims=True))])
     assert counts.launches == 1
 
 
 def test_a_long_run_of_small_steps_is_one_launch_with_its_table_uploaded_once(cupy):
-    compiled = ag.jit(with_gradient(lorenz)(ag.namespace(cupy)))
-    inputs = list(map(cupy.asarray, workload_inputs("lorenz")))
+    xp = ag.namespace(cupy)
+    steps = [xp.sin, xp.cos, xp.tanh] * 20
+    compiled = ag.jit(lambda x: functools.reduce(lambda x, f: f(x / xp.sum(x * x)), steps, x))
+    inputs = [cupy.asarray(X[:8])]
     counts = second_call(compiled, *inputs)[1]
     assert (counts.launches, counts.uploads, counts.waits) == (1, 0, 0)
     with cupy.cuda.Stream(), counting() as counts:

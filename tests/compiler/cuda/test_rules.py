@@ -30,8 +30,9 @@ def launched(cupy, monkeypatch):
 
 def pulled_back(function, g, *operands):
     """The cotangents, and the launches beyond those that passing `g` through takes."""
-    pullback, plain = ag.vjp(function, *operands)[1], ag.vjp(lambda x: x + 1, g)[1]
-    with counting() as counts:
+    with ag.device_checks(False):  # Nothing is to be spent on the special points among them.
+        pullback, plain = ag.vjp(function, *operands)[1], ag.vjp(lambda x: x + 1, g)[1]
+    with ag.device_checks(False), counting() as counts:
         results = pullback(g)
     with counting() as overhead:
         plain(g)

@@ -28,8 +28,4 @@ def raw_kernel(source: Source) -> Any:
 
 def on_gpu(device: Device) -> contextlib.AbstractContextManager[Any]:
     """CuPy allocates and launches on the current GPU, wherever the operands are."""
-    import cupy
-
-    number = device._native.id
-    is_current = cupy.cuda.runtime.getDevice() == number
-    return contextlib.nullcontext() if is_current else cupy.cuda.Device(number)
+    return contextlib.nullcontext() if device.is_current() else device._native

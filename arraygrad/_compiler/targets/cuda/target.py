@@ -36,8 +36,22 @@ def compile_graph(graph: Graph) -> Callable[..., Sequence[Value]]:
     parts = split(graph, device)
     if parts is None:
         return Replay(graph)
-    program = DeviceProgram(*plan_launches(parts.inside, parts.scalars)[1:], device)
+    _, plan, steps = plan_launches(parts.inside, parts.scalars)
+    program = DeviceProgram(plan, steps, device)
+    if program.has_graphs and parts.scalars:  # A graph would freeze the arguments of its kernels.
+        program = DeviceProgram(plan, schedule(plan), device)
     count = len(parts.inside.inputs)
+    if not (parts.before.nodes or parts.after.nodes):
+        sources = list(map(parts.before.inputs.index, parts.before.outputs))
+        results = list(map(parts.after.inputs.index, parts.after.outputs))
+        if sources == list(range(len(graph.inputs))) and results == list(range(len(plan.outputs))):
+            return program
+
+        def run_on_gpu(*inputs: Value) -> Sequence[Value]:
+            outputs = program(*[inputs[k] for k in sources])
+            return [outputs[k] for k in results]
+
+        return run_on_gpu
     before = Replay(parts.before, copy_outputs=False)
     after = Replay(parts.after, copy_outputs=False)
 
