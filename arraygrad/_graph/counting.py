@@ -106,11 +106,11 @@ def _counted(
     results = list(primitive(*args[:given], full((), 0, COUNT, device), *args[given:], **counting))
     steps = 1 if form is None else form.length or _SEARCH_STEPS
     watch.add_count(results.pop(returned), steps * max(counter.size for counter in inner))
-    watch.add_searches(sum(counter.searches for counter in inner) + _may_search(bodies[0], active))
+    watch.add_searches(sum(counter.searches for counter in inner) + may_search(bodies[0], active))
     return tuple(results)
 
 
-def _may_search(body: Subgraph, tracked: Sequence[int]) -> bool:
+def may_search(body: Subgraph, tracked: Sequence[int]) -> bool:
     """Whether a loop steers a bracket by comparing it with `tracked` inputs, as in bisection."""
     graph, form = body.graph, body.repetition
     if form is None or (form.length is not None and form.length < _SEARCH_STEPS):
