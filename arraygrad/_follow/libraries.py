@@ -37,7 +37,7 @@ _PYTHON = {
         """_collections_abc bisect collections colorsys contextlib copy copyreg dataclasses enum
         fractions functools heapq numbers operator os random statistics types weakref _weakrefset
         scipy.integrate._quadrature scipy.sparse.linalg._dsolve scipy.sparse.linalg._interface
-        scipy.sparse.linalg._norm""",
+        scipy.optimize._constraints scipy.sparse.linalg._norm""",
     ),
     **_all(
         Treatment.QUIET,
@@ -54,7 +54,9 @@ _PYTHON = {
     **_all(Treatment.UNKNOWN, "cupy.random dask.array.random numba numpy.ctypeslib torch"),
 }
 #: Functions among the solvers that take no steps.
-_NO_SOLVERS = frozenset({"rosen", "rosen_der", "rosen_hess", "rosen_hess_prod"})
+_NO_SOLVERS = frozenset({
+    "rosen", "rosen_der", "rosen_hess", "rosen_hess_prod", "inv", "matrix_power", "_ident_like",
+})  # fmt: skip
 
 #: For compiled functions and classes. Any other is unknown.
 _COMPILED = {

@@ -19,6 +19,9 @@ from arraygrad._ops.indexing import gather, scatter_add
 from arraygrad._ops.linalg.matmul import Guards
 from arraygrad._ops.shapes import constant, move_axis, reshaped
 
+#: Up to this many entries, a product is over before SciPy has checked its matrix.
+_FEW = 10_000
+
 
 def _times(a: Value, b: Value, guards: Guards) -> Value:
     if guards[0]:
@@ -37,6 +40,11 @@ def _by_entries(
 def _numpy_product(
     values: Any, x: Any, rows: Any, cols: Any, *, height: int, guards: Guards
 ) -> Any:
+    if x.shape[1] == 1 and x.dtype == float and values.size <= _FEW:
+        with contextlib.suppress(ValueError, IndexError):
+            result = np.bincount(rows, values * x[:, 0][cols], height).astype(float, copy=False)
+            if len(result) == height and not (any(guards) and has_nan(result)):
+                return result[:, None].copy()
     # SciPy's loop needs no row of x for each entry, but is not worth importing SciPy for.
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and x.dtype.char in "fdFD" and x.size and height:

@@ -1,60 +1,34 @@
-"""Solving a linear system that is given as a function of values."""
+"""Solving with the Jacobian of a function of values: directly, as a sparse matrix, or by products."""
 
-import itertools
-from collections.abc import Callable, Sequence
+import importlib.util
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from arraygrad._autograd.batching import map_batch
-from arraygrad._core.value import Value, real_dtype, to_host
-from arraygrad._ops.fitting import cast
-from arraygrad._ops.shapes import to_device
-from arraygrad._transforms.flat import Flat, Like, likes
+from arraygrad._autograd.forward import push_forward
+from arraygrad._autograd.reverse import linearize
+from arraygrad._core.value import Value
+from arraygrad._transforms.flat import filled, likes
+from arraygrad._transforms.sparse.jacobians import PatternTooDenseError, SparseJacobian
 
 Vector: TypeAlias = np.ndarray[Any, Any]
+#: The user's: from a SciPy matrix and a vector to the solution, or to that and a status.
+LinearSolver: TypeAlias = Callable[[Any, Vector], Any]
 
-#: Up to this many real unknowns, the matrix is built and factorised.
+#: Up to this many real unknowns, the dense matrix is built and factorised.
 DIRECT_LIMIT = 400
-#: Up to this many, it is also built when iteration fails.
+#: Up to this many, it is also built when all else fails.
 FALLBACK_LIMIT = 4000
+#: A Jacobian with more entries than this in its average row does not count as sparse.
+_SPARSE_ROW = 200
+#: So many products are tried before a sparse matrix is built. They do for a benign system.
+_FIRST_TRY = 25
 _BASIS_BYTES = 128 * 2**20
 _MAX_BASIS = 300
 _MAX_CYCLES = 100
-
-
-def real_size(like: Any) -> int:
-    return int(np.prod(like.shape)) * (1 + (like.dtype.kind == "c"))
-
-
-def packed(values: Sequence[Value], rows: tuple[int, ...] = ()) -> Vector:
-    """Values as one real vector on the host; with `rows`, as a stack of such vectors."""
-    hosts = [np.ascontiguousarray(to_host(value, "ag.implicit")) for value in values]
-    parts = [host.view(real_dtype(host.dtype)).reshape(*rows, -1) for host in hosts if host.size]
-    return np.concatenate([np.zeros((*rows, 0)), *parts], axis=-1)
-
-
-def unpacked(vector: Vector, like: Sequence[Like]) -> list[Value]:
-    bounds = list(itertools.accumulate(map(real_size, like)))[:-1]
-    values = []
-    for part, spec in zip(np.split(vector, bounds, axis=-1), like):
-        host = np.array(part, real_dtype(spec.dtype), order="C").view(spec.dtype)
-        host = host.reshape((*vector.shape[:-1], *spec.shape))
-        values.append(cast(to_device(host, spec.device), spec.dtype))
-    return values
-
-
-def _directly(apply: Flat, rhs: Vector, like: Sequence[Like]) -> Vector:
-    size = len(rhs)
-    columns = np.empty((size, size))
-    for start in range(0, size, 128):
-        basis = np.eye(min(128, size - start), size, start)
-        images = map_batch(apply, unpacked(basis, like), [True] * len(like), "ag.implicit")
-        columns[start : start + 128] = packed(images, (len(basis),))
-    try:
-        return np.linalg.solve(columns.T, rhs)
-    except np.linalg.LinAlgError:
-        return np.full(size, np.nan)
 
 
 def _gmres_cycle(
@@ -95,10 +69,14 @@ def _gmres_cycle(
 
 
 def _iteratively(
-    multiply: Callable[[Vector], Vector], rhs: Vector, goal: float, cycles: int
+    multiply: Callable[[Vector], Vector],
+    rhs: Vector,
+    goal: float,
+    cycles: int,
+    width: int = _MAX_BASIS,
 ) -> Vector:
     """Restarted GMRES, until the residual reaches `goal` or stops falling."""
-    width = min(max(_BASIS_BYTES // rhs.nbytes, 20), _MAX_BASIS)
+    width = min(max(_BASIS_BYTES // rhs.nbytes, 20), width)
     solution, residual = np.zeros_like(rhs), rhs
     for _ in range(cycles):
         before = np.linalg.norm(residual)
@@ -109,35 +87,147 @@ def _iteratively(
     return solution
 
 
-def solve(apply: Flat, b: Sequence[Value], like: Sequence[Like], name: str) -> list[Value]:
-    """The values like `like` that the linear function `apply` maps to `b`."""
-    rhs = packed(b)
-    scale = float(np.max(np.abs(rhs), initial=0.0))
-    if not scale:
-        return unpacked(rhs, like)
-    eps = max(float(np.finfo(spec.dtype).eps) for spec in (*like, *likes(b)))
+class JacobianSolver:
+    """Solves with the Jacobian at `x` of a `function` from a real vector to one like it."""
 
-    def multiply(vector: Vector) -> Vector:
-        return packed(apply(*unpacked(vector, like)))
+    def __init__(
+        self,
+        name: str,
+        function: Callable[[Value], Value],
+        x: Vector,
+        patterns: SparseJacobian,
+        linear_solver: LinearSolver | None = None,
+    ) -> None:
+        self._patterns = patterns
+        self._name, self._x, self._linear_solver = name, x, linear_solver
+        self._function = lambda v: [function(v)]
+        self._eps = float(np.finfo(x.dtype).eps)
 
-    def misfit(solution: Vector) -> float:
-        return float(np.linalg.norm(multiply(solution) - rhs) / np.linalg.norm(rhs))
+    def _push(self, t: Value) -> list[Value]:
+        return filled(push_forward(self._function, [self._x], [t], self._name)[1], likes([t]))
 
-    with np.errstate(all="ignore"):
-        rhs /= scale
-        can_build = len(rhs) <= FALLBACK_LIMIT
-        error = np.inf
-        if len(rhs) > DIRECT_LIMIT:
-            goal = eps**0.75 * float(np.linalg.norm(rhs))
-            solution = _iteratively(multiply, rhs, goal, 2 if can_build else _MAX_CYCLES)
-            error = misfit(solution)
-        if can_build and not error <= eps**0.6:
-            solution = _directly(apply, rhs, like)
-            error = misfit(solution)
-    if not error <= eps ** (1 / 3 if can_build else 0.45):
-        raise RuntimeError(
-            f"the linear solve for the derivative of {name} failed, with a relative residual of "
-            f"{error:.1e}. The residual's Jacobian in the solution is singular or badly "
-            "conditioned there: rescale or precondition the equations, or use ag.custom_vjp."
+    @cached_property
+    def _pullback(self) -> Any:
+        return linearize(self._function, [self._x], self._name)[1]
+
+    def _multiply(self, v: Vector, transposed: bool) -> Vector:
+        v = v.astype(self._x.dtype)
+        found = filled(self._pullback([v]), likes([v])) if transposed else self._push(v)
+        return np.array(found[0], float)
+
+    @cached_property
+    def _dense(self) -> Vector:
+        size = len(self._x)
+        blocks = (np.eye(min(128, size - k), size, k, self._x.dtype) for k in range(0, size, 128))
+        columns = [map_batch(self._push, [block], [True], self._name)[0] for block in blocks]
+        return np.concatenate(columns, dtype=float).T
+
+    @cached_property
+    def _sparse(self) -> Any:
+        """None without SciPy, and if the Jacobian has too many entries."""
+        if importlib.util.find_spec("scipy") is None:
+            return None
+        try:
+            return self._patterns(self._function, [self._x], _SPARSE_ROW * len(self._x))
+        except PatternTooDenseError:
+            return None
+
+    def matrix(self) -> Any:
+        """The Jacobian itself. A large one is sparse where it can be."""
+        is_small = len(self._x) <= DIRECT_LIMIT
+        return self._dense if is_small or self._sparse is None else self._sparse
+
+    @cached_property
+    def _factors(self) -> Any:
+        from scipy.sparse.linalg import splu
+
+        return splu(self._sparse.astype(float).tocsc())
+
+    def _by_products(self, b: Vector, transposed: bool, *limits: int) -> Vector:
+        def multiply(v: Vector) -> Vector:
+            return self._multiply(v, transposed)
+
+        goals = self._eps**0.75 * np.linalg.norm(b, axis=0)
+        return np.stack([_iteratively(multiply, v, g, *limits) for v, g in zip(b.T, goals)], axis=1)
+
+    def _by_user(self, b: Vector, transposed: bool) -> Vector:
+        from scipy.sparse import csc_array
+        from scipy.sparse.linalg import LinearOperator
+
+        matrix = self._sparse
+        if matrix is None and len(b) > FALLBACK_LIMIT:
+            products = (
+                lambda v, t=t: self._multiply(v.ravel(), t) for t in (transposed, not transposed)
+            )
+            matrix = LinearOperator((len(b), len(b)), *products, dtype=float)
+        else:
+            matrix = self._dense if matrix is None else matrix
+            matrix = csc_array(matrix.T if transposed else matrix, dtype=float)
+        assert self._linear_solver is not None
+        results = (self._linear_solver(matrix, column.copy()) for column in b.T)
+        return np.stack([np.reshape(r[0] if type(r) is tuple else r, -1) for r in results], axis=1)
+
+    def _attempts(self, b: Vector, transposed: bool) -> Any:
+        """Solutions, from the cheapest method on, each with the relative misfit that it may have."""
+        size, eps = len(b), self._eps
+        if self._linear_solver is not None:
+            yield self._by_user(b, transposed), max(1e-4, eps ** (1 / 3))
+            return
+        if size > DIRECT_LIMIT:
+            if b.shape[1] == 1 and "_sparse" not in vars(self):
+                yield self._by_products(b, transposed, 1, _FIRST_TRY), eps**0.7
+            if self._sparse is not None:
+                try:
+                    factors = self._factors
+                except RuntimeError:  # It is singular.
+                    return
+                yield factors.solve(b, "T" if transposed else "N"), eps ** (1 / 3)
+                return
+            if size > FALLBACK_LIMIT:
+                yield self._by_products(b, transposed, _MAX_CYCLES), eps**0.45
+                return
+            if b.shape[1] == 1 and "_dense" not in vars(self):
+                yield self._by_products(b, transposed, 2), eps**0.6
+        try:
+            yield np.linalg.solve(self._dense.T if transposed else self._dense, b), eps ** (1 / 3)
+        except np.linalg.LinAlgError:
+            return
+
+    def _misfit(self, x: Vector, b: Vector, transposed: bool) -> float:
+        matrix = next(
+            (m for m in map(vars(self).get, ("_dense", "_sparse")) if m is not None), None
         )
-    return unpacked(solution * scale, like)
+        if matrix is None:
+            images = np.stack([self._multiply(column, transposed) for column in x.T], axis=1)
+        else:
+            images = (matrix.T if transposed else matrix) @ x
+        return float(np.max(np.linalg.norm(images - b, axis=0) / np.linalg.norm(b, axis=0)))
+
+    def solve(self, b: Vector, transposed: bool) -> Vector:
+        """The solution for each column of `b`."""
+        scales = np.abs(b).max(axis=0).astype(float)
+        used, x = np.isfinite(scales) & (scales > 0), np.ones(b.shape) * (0 * scales)
+        if not used.any():
+            return x
+        error = np.inf
+        with np.errstate(all="ignore"):
+            rhs = b[:, used] / scales[used]
+            for found, allowed in self._attempts(rhs, transposed):
+                if (error := self._misfit(found, rhs, transposed)) <= allowed:
+                    x[:, used] = found * scales[used]
+                    return x
+        raise RuntimeError(
+            f"the linear solve for the derivative of {self._name} failed, with a relative residual "
+            f"of {error:.1e}. The Jacobian of its equations is singular or badly conditioned at "
+            "the solution: rescale the equations, or remove unknowns that they do not determine."
+        )
+
+    def damped_step(self, b: Vector) -> Vector:
+        """Newton's step for the residual `b`, also if the Jacobian is singular where `b` vanishes."""
+        if len(b) > DIRECT_LIMIT or not b.any() or not np.isfinite(self._dense).all():
+            return self.solve(b[:, None], False)
+        rows = np.abs(self._dense).max(axis=1, keepdims=True)
+        rows[rows == 0] = 1
+        u, s, vh = np.linalg.svd(self._dense / rows)
+        with np.errstate(all="ignore"):
+            return vh.T @ (u.T @ (b / rows[:, 0]) / np.maximum(s, 1e-3 * s[0]))

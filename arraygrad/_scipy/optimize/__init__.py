@@ -1,0 +1,3 @@
+"""Rules for ``scipy.optimize``, from the conditions that hold at a solution."""
+
+from arraygrad._scipy.optimize import fitting, minima, roots  # noqa: F401
