@@ -64,6 +64,10 @@ class Builder:
         fill = np.asarray(fill, dtype).item()
         return self.make("full", shape=shape, fill=fill, dtype=dtype, device=device)
 
+    def literal(self, value: Any) -> Node:
+        """For a NumPy array that nothing will change."""
+        return self.add(Node(LITERAL, (), {"value": value}, value.shape, value.dtype, CPU))
+
     def add(self, node: Node) -> Node:
         if node.is_impure or (node.primitive is not None and node.primitive.foreign):
             self.nodes.append(node)

@@ -16,8 +16,8 @@ from arraygrad._api._arguments import (
 )
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike, wrap
+from arraygrad._array.conditions import decide
 from arraygrad._array.handle import peek
-from arraygrad._core.value import to_host
 from arraygrad._numpy._common import (
     complain_if,
     converted,
@@ -156,11 +156,14 @@ def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: int =
         )
     if weights is not None:
         values = xp.astype(together(bins, weights)[1], float, copy=False)
-    positions = index_operand(x, peek(values))
-    host = to_host(positions, "the length of bincount's result")
-    if minlength < 0 or host.min(initial=0) < 0:
+    positions, length = wrap(index_operand(x, peek(values))), minlength
+    if positions.size and minlength >= 0:
+        needed = xp.maximum(xp.astype(xp.max(positions), int) + 1, minlength)
+        needed = xp.where(xp.min(positions) < 0, -1, needed)
+        length = decide(peek(needed), "the length of bincount's result")
+    if length < 0:
         raise ValueError("bincount needs integers and a minlength that are not negative")
-    return scattered_sums(max(int(host.max(initial=-1)) + 1, minlength), wrap(positions), values)
+    return scattered_sums(length, positions, values)
 
 
 #: Where the quantile `q` lies among `n` sorted values, counting from 0.

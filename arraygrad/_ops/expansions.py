@@ -34,7 +34,23 @@ def logaddexp(e: ScalarBuilder, x: ScalarExpression, y: ScalarExpression) -> Sca
     return e("add", e("maximum", x, y), e("log1p", e("exp", e("negative", e("abs", gap)))))
 
 
+def _integer_divmod(
+    e: ScalarBuilder, x: ScalarExpression, y: ScalarExpression
+) -> tuple[ScalarExpression, ScalarExpression]:
+    """Both are 0 for a divisor of 0. The processor would trap on that, and may on -1."""
+    trivial = e("equal", e("abs", y), 1)
+    divisor = e("where", e("or", trivial, e("equal", y, 0)), 1, y)
+    quotient = e("divide", x, divisor)
+    rest = e("subtract", x, e("multiply", quotient, divisor))
+    opposed = e("and", e("not_equal", rest, 0), e("xor", e("less", rest, 0), e("less", y, 0)))
+    quotient = e("where", opposed, e("subtract", quotient, 1), quotient)
+    quotient = e("where", e("equal", divisor, 1), e("multiply", x, y), quotient)
+    return quotient, e("where", opposed, e("add", rest, y), rest)
+
+
 def remainder(e: ScalarBuilder, x: ScalarExpression, y: ScalarExpression) -> ScalarExpression:
+    if x.dtype.kind != "f":
+        return _integer_divmod(e, x, y)[1]
     rest = e("fmod", x, y)
     opposed = e("xor", e("less", rest, 0), e("less", y, 0))
     signed = e("where", opposed, e("add", rest, y), rest)
@@ -43,6 +59,8 @@ def remainder(e: ScalarBuilder, x: ScalarExpression, y: ScalarExpression) -> Sca
 
 def floor_divide(e: ScalarBuilder, x: ScalarExpression, y: ScalarExpression) -> ScalarExpression:
     """NumPy's steps, which keep it consistent with the remainder; the standard's for infinity."""
+    if x.dtype.kind != "f":
+        return _integer_divmod(e, x, y)[0]
     rest, quotient = e("fmod", x, y), e("divide", x, y)
     exact = e("divide", e("subtract", x, rest), y)
     opposed = e("and", e("not_equal", rest, 0), e("xor", e("less", rest, 0), e("less", y, 0)))

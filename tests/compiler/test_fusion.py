@@ -85,6 +85,15 @@ def test_a_reshaped_argument_and_many_layouts():
         assert_close(compiled(x), x.reshape(50, -1)[1] + x.sum())
 
 
+def test_nan_that_a_zero_discards_stays_out_of_a_large_gradient():
+    gradient = ag.grad(lambda x: xp.sum(xp.where(x > 0, xp.sqrt(x) * xp.log(x), 0.0)))
+    compiled, x = ag.jit(gradient, strict=True), np.linspace(1, 2, 100_000)
+    assert "scale(" not in str(ag.explain(gradient, x)).split("after optimisation")[1]
+    for first in 1.0, -1.0, 1.0:
+        x[0] = first
+        assert_close(compiled(x), np.where(x > 0, (np.log(abs(x)) / 2 + 1) / np.sqrt(abs(x)), 0))
+
+
 def test_writes_in_a_loop_reuse_one_buffer():
     def f(x):
         y = x * 2.0

@@ -67,6 +67,41 @@ def test_running_sums_have_numpys_bits(dtype):
         np.testing.assert_array_equal(found, expected, strict=True)
 
 
+def test_bincount_follows_its_bins_from_call_to_call():
+    def f(bins, weights):
+        return np.bincount(bins, weights, minlength=4)
+
+    compiled, weights = ag.jit(f, strict=True), np.arange(100.0)
+    assert library_calls(f, np.zeros(100, int), weights) == ["require"]
+    for count in 2, 3, 7, 2:
+        bins = np.arange(100) % count
+        np.testing.assert_array_equal(compiled(bins, weights), f(bins, weights), strict=True)
+    with pytest.raises(ValueError, match="negative"):
+        compiled(-bins, weights)
+
+
+@pytest.mark.parametrize("length", [1, 2, 13])
+def test_searches_with_ties_and_nan(length):
+    def f(table, x):
+        found = [np.searchsorted(table, x, side) for side in ("left", "right")]
+        return *found, np.argmax(x, 0), np.argmin(x, 1)
+
+    rng = np.random.default_rng(length)
+    values = [-np.inf, -1, 0, 0.5, 2, 3, np.inf, np.nan]
+    table, x = np.sort(rng.choice(values, length)), rng.choice(values, (400, 7))
+    assert library_calls(f, table, x) == []
+    for found, expected in zip(ag.jit(f, strict=True)(table, x), f(table, x)):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.uint32])
+def test_integer_quotients_at_the_ends_of_the_range(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min, limits.max, *np.arange(-7, 8).astype(dtype)], dtype)
+    assert library_calls(divmod, x[:, None], x) == []
+    np.testing.assert_array_equal(ag.jit(divmod, strict=True)(x[:, None], x), divmod(x[:, None], x))
+
+
 def test_a_long_sum_of_float32_into_one_bin_does_not_drift():
     def f(values, bins):
         total = xp.zeros(2, dtype=np.float32)

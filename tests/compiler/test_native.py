@@ -97,6 +97,17 @@ def test_chunks_too_long_for_one_tile(shape, monkeypatch):
         assert_same([ag.jit(f, strict=True)(x)], [f(x)])
 
 
+@pytest.mark.parametrize("shape", [(70_003,), (301, 258), (5, 40, 300)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_stores_that_go_past_the_caches(shape, dtype, monkeypatch):
+    def f(x):
+        return x * 3, xp.concat([x[..., 2:] + x[..., :1], -x[..., :2], x, x], axis=-1), x[1:] - x[0]
+
+    monkeypatch.setattr(launches, "_STREAMED_BYTES", 1 << 17)
+    x = np.random.default_rng(0).normal(size=shape).astype(dtype)
+    assert_same(ag.jit(f, strict=True)(x), f(x))
+
+
 def test_calls_from_several_threads_keep_their_own_results(matrix):
     compiled = ag.jit(reductions, strict=True)
     inputs = [matrix * (1 + k / 8) for k in range(40)]

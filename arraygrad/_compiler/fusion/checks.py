@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._compiler.fusion.small_matrices import ALGORITHMS, JACOBI_SWEEPS
-from arraygrad._compiler.fusion.unguarded import PLAIN, Unguarded, unguarded
+from arraygrad._compiler.fusion.unguarded import Unguarded, factored_sum, unguarded
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import ARRAY_FUNCTION, Effect
 from arraygrad._core.value import Shaped, Spec
@@ -27,7 +27,7 @@ _DOUBT = -1
 
 
 class DoubtError(Exception):
-    """A kernel met a matrix for which only LAPACK gives NumPy's result, or an unguarded NaN."""
+    """Only LAPACK gives NumPy's result for a matrix, or unguarded products may be wrong."""
 
 
 def _require(event: Any, index: Any, *, axes: Sequence[tuple[int, int]], doubts: bool) -> tuple[()]:
@@ -68,6 +68,10 @@ def _checks_indices(node: Node) -> bool:
     return all(source.size for source in node.sources)
 
 
+def _before_cast(node: Node) -> Node:
+    return node.operands[0] if node.name == "astype" else node
+
+
 def _has_effect(node: Node) -> bool:
     """Or runs a loop, which may not end on values that make no sense."""
     traits = node.primitive and node.primitive.traits
@@ -103,14 +107,22 @@ class _Checks:
     def _visit(self, node: Node, original: Node) -> Node:
         make = self._build.make
         if original in self._plain.products:
-            node = make(PLAIN[node.name], *node.operands)
+            node = self._plain.product(self._build, node, original)
+        elif node.name == "sum" and _before_cast(original.operands[0]) in self._plain.products:
+            node = factored_sum(self._build, node)
         else:
             node = self._without_checks(node, original)
         if original in self._plain.ends:
             for part in (
                 [make("real", node), make("imag", node)] if node.dtype.kind == "c" else [node]
             ):
-                self._pending.append((self._reduced("any", make("isnan", part)), _DOUBT, None))
+                self._pending.append(
+                    (
+                        make("logical_not", self._reduced("all", make("isfinite", part))),
+                        _DOUBT,
+                        None,
+                    )
+                )
         return node
 
     def _without_checks(self, node: Node, original: Node) -> Node:

@@ -19,6 +19,7 @@ COMPLEX_DTYPES = frozenset(map(np.dtype, "FD"))
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 #: With NumPy's meaning for any dtype they get. ``and``, ``or``, ``xor`` and ``not`` are bitwise.
+#: ``divide`` of integers is C's, and must get no divisor of 0 or -1.
 BASIC = COMPARISONS | {
     "add", "subtract", "multiply", "negative", "abs", "maximum", "minimum", "where",
     "and", "or", "xor", "not",

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from arraygrad._compiler.fusion import searches
 from arraygrad._compiler.fusion.checks import with_checks_apart
 from arraygrad._compiler.fusion.complex_pairs import as_real_pairs
 from arraygrad._compiler.fusion.expressions import cost_of_node
@@ -14,6 +15,7 @@ from arraygrad._graph.graph import Graph, Node
 from arraygrad._graph.passes import Builder, simplify
 from arraygrad._ops.indexing import gathered_shape
 from arraygrad._ops.kinds import Elementwise
+from arraygrad._ops.reductions import reduced_shape
 
 #: Below this many multiplications, calling BLAS costs more than the product.
 _SMALL_PRODUCT = 1 << 14
@@ -63,7 +65,8 @@ def _sum(build: Builder, x: Node, *, axes: tuple[int, ...], keepdims: bool) -> N
     """Running sums of float32 would lose digits that NumPy's pairwise sums keep."""
     long = x.dtype == np.float32 and math.prod(x.shape[axis] for axis in axes) > _SHORT_SUM
     terms = build.make("astype", x, dtype=np.dtype(float)) if long else x
-    total = build.make("sum", terms, axes=axes, keepdims=keepdims)
+    total = build.make("sum", terms, axes=axes, keepdims=False)  # In one form, to merge equal ones.
+    total = build.make("reshape", total, shape=reduced_shape(x.shape, axes, keepdims))
     return build.make("astype", total, dtype=x.dtype)
 
 
@@ -143,7 +146,8 @@ def prepared(
     """A traced graph, ready to `fuse` for a target that `emits` these instructions."""
     if "complex" in emits and any(node.dtype.kind == "c" for node in graph):
         graph = as_real_pairs(simplify(graph, [thin_complex_products_as_sums]))
-    graph = simplify(graph, (*ALL, *[long_scatters_in_double] * ("scatter" in emits)))
+    indexed = (long_scatters_in_double, *searches.ALL) if "scatter" in emits else ()
+    graph = simplify(graph, (*ALL, *indexed))
     return with_checks_apart(
         graph, indices="gather" in emits, small_matrices=small_matrices, guards=guards
     )

@@ -185,7 +185,7 @@ class Roots:
         behind: dict[Node, int] = {}
         views: dict[Node, int] = {}
         for node in graph:
-            if node in self.nodes:
+            if node in self.nodes or _touches_pairs(node):
                 cost[node], behind[node] = 1, node.size
                 continue
             sources = set(node.sources)

@@ -61,7 +61,7 @@ class _Candidate:
             result = build.make("add", *args)
             if keys[0]:
                 result = build.make("assign", inputs[0], result, key=keys[0])
-            return compile_graph(Graph(inputs, build.nodes, [result]))
+            return compile_graph(Graph(inputs, build.nodes, [result]), align_outputs=False)
         result = build.make("broadcast_to", build.make(self._name, *args), shape=self._shape)
         finite = build.make("isfinite", result) if result.dtype.kind == "f" else None
         axes = tuple(range(result.ndim))

@@ -41,6 +41,8 @@ class Routine(NamedTuple):
     hot: bool
     #: Whether its outer loops end early once a byte is set. The address follows the loop's own.
     stops: bool = False
+    #: The stores that go past the caches: the position of each, and its alignment in bytes.
+    streams: tuple[tuple[int, int], ...] = ()
 
 
 def _first_steady_loop(strides: tuple[int, ...]) -> int:
@@ -128,6 +130,10 @@ class _Emitter:
         self._once_at(-1, "")
         if self.space:
             self._nest(0)
+        if self.routine.streams:
+            out.do(
+                "fence seq_cst"
+            )  # Nothing else orders those stores before the next thread's loads.
         header = f"define void {NAME}(ptr %pointers, i64 %first, i64 %end) nounwind {{"
         return "\n".join([header, *out.variables, *out.lines, "  ret void", "}"])
 
@@ -332,7 +338,7 @@ class _Emitter:
             elif step.op == "inside":
                 values[k] = lanes.between(*step.detail[1:])
             elif step.op == "store":
-                lanes.store(k, args[0])
+                lanes.store(k, args[0], dict(self.routine.streams).get(k))
             elif step.op != "reduce":
                 values[k] = out.operation(step.op, step.dtype, args)
             elif k not in self.accumulators:

@@ -83,7 +83,7 @@ class NativeProgram:
     def __init__(self, plan: Plan, processor: machine.Processor, align_outputs: bool) -> None:
         self._workspace = workspace = Workspace()
         self._scratch_bytes = self._arena_bytes = 0
-        launches = self._place(plan)
+        launches = self._place(plan, align_outputs)
         every_launch = [launch for parts in launches.values() for launch in parts]
         routines = list({i.routine: None for launch in every_launch for i in launch.invocations})
         functions = machine.compile_routines(routines, processor)
@@ -110,14 +110,14 @@ class NativeProgram:
             # Programs share the spare arenas. Those that remain make anew what they need.
             weakref.finalize(self, free_arenas)
 
-    def _place(self, plan: Plan) -> dict[Kernel, list[CpuLaunch]]:
+    def _place(self, plan: Plan, align_outputs: bool) -> dict[Kernel, list[CpuLaunch]]:
         """Work out the launches, and give each temporary an offset in the arena."""
         arena, last, offsets = Arena(), last_uses(plan.steps), self._workspace.offsets
         launches = {}
         for position, step in enumerate(plan.steps):
             buffers = step.buffers()
             if isinstance(step, Kernel):
-                launches[step], partials = launches_of(step)
+                launches[step], partials = launches_of(step, aligned_outputs=align_outputs)
                 buffers = [buffer for buffer in buffers if buffer not in step.local] + partials
                 needs = (launch.scratch_bytes for launch in launches[step])
                 self._scratch_bytes = max(self._scratch_bytes, *needs)
@@ -191,7 +191,7 @@ class NativeProgram:
         return step
 
     def __call__(self, *inputs: Value, out: Any = None) -> list[Value]:
-        """`out` is the row-major memory for the result of a plan that has only one."""
+        """`out` is the row-major memory for the only result, if outputs need not be aligned."""
         slots = self._template.copy()
         for (slot, buffer, dense), value in zip(self._inputs, inputs, strict=True):
             slots[slot] = checked(value, buffer, dense)

@@ -123,10 +123,15 @@ class Lanes:
         lanes = [lane // count for lane in range(count * self._width)]
         return self.mask and self._out.shuffle(self.mask, lanes)
 
-    def store(self, k: int, x: Register) -> None:
+    def store(self, k: int, x: Register, streaming: int | None = None) -> None:
+        """With `streaming`, the alignment of its rows, a whole vector goes past the caches."""
         out, width = self._out, self._width
         if (members := self._sets.get(k)) is None:
             address, stride = self._address(k)
+            if streaming and self.mask is None:
+                alignment = min(streaming, width * x.dtype.itemsize)
+                out.do(f"store {x}, ptr {address}, align {alignment}, !nontemporal !{{i32 1}}")
+                return
             memory.store(out, address, x, stride, self.mask)
             return
         self._waiting[k] = x

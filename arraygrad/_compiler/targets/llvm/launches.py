@@ -10,6 +10,7 @@ from typing import NamedTuple
 from arraygrad._compiler.fusion.expressions import constant_bytes, cost_of, identity_of
 from arraygrad._compiler.fusion.ir import Allocation, Instruction, Kernel
 from arraygrad._compiler.fusion.layout import (
+    ALIGNMENT,
     LoopNest,
     Reference,
     aligned,
@@ -34,6 +35,7 @@ _TILE_BYTES = 128 * 1024
 #: Ctrl-C is noticed between tiles, so one has no more work than this unless it is a single row.
 _TILE_WORK = 100_000_000
 _HOT_ITERATIONS = 2048
+_STREAMED_BYTES = 24 << 20
 
 
 class Pointer(NamedTuple):
@@ -143,7 +145,17 @@ def _in_pieces(loop: LoopNest, pointers: list[Pointer], pieces: int, multiple: i
 
 
 class _Planner:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, aligned_outputs: bool) -> None:
+        accesses = [pair for stage in kernel.stages for pair in stage.accesses()]
+        #: The buffers that will have left the caches before anything reads them.
+        self.streamed = {
+            buffer
+            for buffer in kernel.buffers()
+            if buffer.nbytes >= _STREAMED_BYTES
+            and buffer.dtype.kind == "f"
+            and buffer not in kernel.local
+            and (buffer.kind == "temporary" or (buffer.kind == "output" and aligned_outputs))
+        } - {access.buffer for step, access in accesses if step.op != "store"}
         #: The first of each is for small work, on one thread.
         self.before, self.after = [CpuLaunch()], [CpuLaunch()]
         self.partials: dict[Allocation, Allocation] = {}
@@ -186,7 +198,24 @@ class _Planner:
                     self.main.invocations.append(_invocation(fill, [pointer], whole=self.whole))
                 else:
                     self.before[0].invocations.append(_invocation(fill, [pointer], whole=True))
-        self.main.invocations.append(_invocation(loop, pointers, whole=self.whole))
+        self.main.invocations.append(self._streaming(_invocation(loop, pointers, whole=self.whole)))
+
+    def _streaming(self, invocation: Invocation) -> Invocation:
+        """A store that goes past the caches need not read the memory that it overwrites."""
+        (routine, scale, pointers), main = invocation, self.main
+        streams = []
+        for position, step in enumerate(routine.loop.body if self.streamed else ()):
+            if (
+                step.op == "store"
+                and (pointer := pointers[step.place.pointer]).buffer in self.streamed
+            ):
+                *outer, inner = step.place.strides or (0,)
+                starts = outer or [scale * math.gcd(main.chunk_rows, main.tile_rows)]
+                nbytes = math.gcd(step.place.offset, *starts) * step.dtype.itemsize
+                alignment = math.gcd(nbytes, pointer.offset, ALIGNMENT)
+                if inner == 1 and alignment >= 16 and routine.loop.space[-1] >= 256:
+                    streams.append((position, alignment))
+        return invocation._replace(routine=routine._replace(streams=tuple(streams)))
 
     def _partial(self, buffer: Allocation, step: Instruction) -> Allocation:
         """A copy of `buffer` for each chunk, with the loops that prepare and combine them.
@@ -234,8 +263,13 @@ def _joining(step: Instruction, size: int, pitch: int, chunks: int) -> LoopNest:
     return LoopNest((size,), (*body, Instruction("store", step.dtype, (len(body) - 1,), result)))
 
 
-def launches_of(kernel: Kernel) -> tuple[list[CpuLaunch], list[Allocation]]:
-    """The launches that run a kernel, and the buffers that they need besides the kernel's own."""
-    planner = _Planner(kernel)
+def launches_of(
+    kernel: Kernel, *, aligned_outputs: bool = False
+) -> tuple[list[CpuLaunch], list[Allocation]]:
+    """The launches that run a kernel, and the buffers that they need besides the kernel's own.
+
+    With `aligned_outputs`, large outputs start on a cache line, as temporaries do.
+    """
+    planner = _Planner(kernel, aligned_outputs)
     launches = [*planner.before, planner.main, *planner.after]
     return [launch for launch in launches if launch.invocations], list(planner.partials.values())

@@ -157,7 +157,12 @@ class Writer:
             return f"fneg {x}" if dtype.kind == "f" else f"sub {x.type} zeroinitializer, {x.text}"
         if op == "not":
             return f"xor {x}, {constant(-1, dtype, x.width).text}"
-        name = ("f" if dtype.kind == "f" else "") + _ARITHMETIC.get(op, op)
+        prefix = (
+            {"f": "f", "i": "s", "u": "u"}[dtype.kind]
+            if op == "divide"
+            else "f" * (dtype.kind == "f")
+        )
+        name = prefix + _ARITHMETIC.get(op, op)
         return f"{name} {x}, {args[1].text}"
 
     def _compare(self, op: str, x: Register, y: Register) -> Register:

@@ -31,8 +31,8 @@ STOP_FLAG = Allocation(
 _spare_arenas: list[Any] = []
 
 
-def _aligned_bytes(nbytes: int) -> Any:
-    block = np.empty(nbytes + ALIGNMENT, np.uint8)
+def _aligned_bytes(nbytes: int, empty: Callable[..., Any] = np.empty) -> Any:
+    block = empty((nbytes + ALIGNMENT,), np.dtype(np.uint8))
     start = -block.__array_interface__["data"][0] % ALIGNMENT
     return block[start : start + nbytes]
 
@@ -61,7 +61,7 @@ def allocator(buffer: Allocation, align: bool) -> Callable[[], Any]:
         return lambda: np.empty(shape, dtype)
     if not align:  # It is the result of an eager operation, of which many come and go.
         return lambda: spares.empty(shape, dtype)
-    return lambda: _aligned_bytes(nbytes).view(dtype).reshape(shape)
+    return lambda: _aligned_bytes(nbytes, spares.empty).view(dtype).reshape(shape)
 
 
 def checked(value: Any, buffer: Allocation, dense: bool) -> Any:
