@@ -135,3 +135,19 @@ def _memory(attribute: Any, raw: Any) -> Any:
     if type(array := lifted(raw)) is Array:
         raw = unbox(export.exported(array, action))
     return attribute.__get__(raw)
+
+
+_THROUGH_POINTERS = [
+    method
+    for name, method in vars(cupy.cuda.MemoryPointer).items()
+    if name.startswith(("copy_", "memset"))
+]
+
+
+@replaces(cupy.cuda.Graph.launch, *_THROUGH_POINTERS)
+def _on_any_memory(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Their arguments do not say which arrays they read and write."""
+    if (trace := current_trace()) is not None:
+        trace.refuse(f"it calls {method.__qualname__}, which may read or change any array")
+    pins.distrust()
+    return method(*args, **kwargs)

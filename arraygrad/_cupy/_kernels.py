@@ -79,6 +79,8 @@ def call_kernel(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_reduction(kernel: Any, x: Any, axis: Any, dtype: Any, out: Any, keepdims: bool) -> Any:
+    if kernel.name.startswith("_norm_ord2"):
+        return np.linalg.vector_norm(x, axis=axis, keepdims=keepdims)
     ours = vars(np).get(re.sub("^cupy_|_with_dtype$|_keep_dtype$|_complex_dtype$", "", kernel.name))
     if ours is None or not has_version(ours):
         arguments = x, axis, dtype, out, keepdims
