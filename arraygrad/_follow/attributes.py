@@ -85,6 +85,8 @@ def special(x: Any, name: str) -> Any:
     found = lookup(type(x), name)
     if found is MISSING or found is None:
         return None
+    if x is None:  # A descriptor takes None for no instance at all.
+        return getattr(x, name)
     return callees.resolve(_bound(found, x, type(x)))
 
 
@@ -137,7 +139,7 @@ def _from_class(found: Any, owner: Any, name: str, reads: Reads | None) -> Any:
 def generic_get(owner: Any, name: str) -> Any:
     """``object.__getattribute__``."""
     reads, found = current_reads(), lookup(type(owner), name)
-    if found is MISSING or not _is_data(found):
+    if found is MISSING or not (_is_data(found) and hasattr(type(found), "__get__")):
         attributes = _instance_attributes(owner, reads)
         if attributes is not None:
             place = Place(name, True)
@@ -146,7 +148,11 @@ def generic_get(owner: Any, name: str) -> Any:
                 return value
     if found is not MISSING:
         return _from_class(found, owner, name, reads)
-    if type(owner).__getattribute__ in (object.__getattribute__, ModuleType.__getattribute__):
+    is_usual = type(owner).__getattribute__ in (
+        object.__getattribute__,
+        ModuleType.__getattribute__,
+    )
+    if is_usual and (is_python_class(type(owner)) or type(owner) is ModuleType):
         return type(owner).__getattribute__(owner, name)
     return _by_compiled_lookup(owner, name, reads)
 
@@ -163,6 +169,8 @@ def _by_compiled_lookup(owner: Any, name: str, reads: Reads | None) -> Any:
         found = reads.reread(getattr, owner, name, MISSING, subject=repr(name))
         if found is not MISSING:
             return found
+    if not is_python_class(type(owner)):  # It may have a slot for this that Python does not show.
+        return getattr(owner, name)
     return type(owner).__getattribute__(owner, name)
 
 
@@ -270,6 +278,8 @@ def is_plain_to_set(kind: type, name: str) -> bool:
 
 
 def _store(owner: Any, name: str, value: Any, base: Any) -> None:
+    if base is type(owner) and not is_python_class(base):
+        return delattr(owner, name) if value is MISSING else setattr(owner, name, value)
     if value is MISSING:
         return base.__delattr__(owner, name)
     return base.__setattr__(owner, name, value)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import builtins
 import concurrent.futures
 import functools
+import heapq
 import itertools
 import operator
 import sys
@@ -133,7 +135,7 @@ def _show(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         trace.note_printed_number()
     if function is not print and (reads := current_reads()) is not None:
         reads.hand_over(args)
-    return function(*map(lifted, args), **kwargs)
+    return function(*Lifter()(args), **kwargs)
 
 
 @replaces(id, hash)
@@ -290,6 +292,18 @@ def _extreme(function: Any, /, *args: Any, **options: Any) -> Any:
         if kinds <= {float, np.float64} or (kinds <= {int, np.int64} and _fit(found)):
             return functools.reduce(functools.partial(_selected, is_largest=function is max), found)
     return callees.twin(models.extreme)(found, key, function is max)
+
+
+@replaces(
+    heapq.heapify, heapq.heappop, heapq.heappush, heapq.heappushpop, heapq.heapreplace,
+    bisect.insort_left, bisect.insort_right,
+)  # fmt: skip
+def _reorder(function: Any, container: Any, /, *args: Any, **options: Any) -> Any:
+    """These only compare items, and need the very list."""
+    if (reads := current_reads()) is not None:
+        reads.hand_over((container, args))
+        reads.changing(container)
+    return function(container, *args, **{name: followed(x) for name, x in options.items()})
 
 
 # The operator module

@@ -31,7 +31,15 @@ from arraygrad._follow import (
 )
 from arraygrad._follow.extensions import load_for_new_imports
 from arraygrad._follow.guards import attribute
-from arraygrad._follow.kinds import ARRAYS, ATOMS, CONTAINERS, HOLDERS, MISSING, is_own
+from arraygrad._follow.kinds import (
+    ARRAYS,
+    ATOMS,
+    CONTAINERS,
+    HOLDERS,
+    MISSING,
+    is_own,
+    is_python_class,
+)
 from arraygrad._follow.libraries import Treatment
 from arraygrad._follow.lifting import Lifter
 from arraygrad._follow.reads import Reads, current_reads
@@ -153,9 +161,9 @@ def _method(method: Any, owner: Any) -> Function:
             if owner in (tuple, frozenset)
             else method(kind)
         )
-    if name in ("__or__", "__ror__", "__class_getitem__", "mro"):  # They are about the class.
-        return method
-    return functools.partial(unseen.call_compiled, method, owner.__module__)
+    kinds = (*owner.__mro__, *type(owner).__mro__)
+    compiled = (k for k in kinds if name in vars(k) and not is_python_class(k))
+    return functools.partial(unseen.call_compiled, method, next(compiled, owner).__module__)
 
 
 def _unbound(descriptor: Any, owner: Any, /, *args: Any, **kwargs: Any) -> Any:

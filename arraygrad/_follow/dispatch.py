@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from arraygrad._array.array import Array, borrow
+from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number, as_scalar
 from arraygrad._array.raws import as_raw
+from arraygrad._array.run_time_keys import varies
 from arraygrad._core import pins
 from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._devices.base import Device
@@ -26,7 +28,7 @@ from arraygrad._follow.lifting import (
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.rehearsal import is_dropped
 from arraygrad._follow.table import replaces_instances
-from arraygrad._numpy import table
+from arraygrad._numpy import fallback, table
 from arraygrad._numpy._common import layout
 from arraygrad._numpy.functions import has_version
 
@@ -289,6 +291,9 @@ def base_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     _written(function, given, options, lifter)
     if not lifter.is_traced():
         return lifter.restored(function(*given, **(options if lifter.arrays else on_host(options))))
+    is_looking = table.fallback_for(function) is fallback.run_on_contents
+    if is_looking and python is not None and any(varies(read(x)) for x in lifter.arrays):
+        return callees.twin(python)(*args, **kwargs)
     if not has_version(function):
         if all(map(unseen.is_constant, lifter.arrays)):
             return unseen.call_on_constants(function, given, options)
@@ -323,7 +328,7 @@ def call_function(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             and len(args) <= _position_of_out(function)
             and not conversions.has_objects(args)
         )
-        if is_plain and (Array not in kinds or has_version(function)):
+        if is_plain and (Array not in kinds or function in table.VERSIONS):
             return function(*args, **kwargs)
     if is_dropped(function.__name__):
         return None

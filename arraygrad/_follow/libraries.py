@@ -36,6 +36,8 @@ _PYTHON = {
         Treatment.FOLLOW,
         """_collections_abc bisect collections colorsys contextlib copy copyreg dataclasses enum
         fractions functools heapq numbers operator os random statistics types weakref _weakrefset
+        _pydatetime _pydecimal _strptime calendar codecs difflib encodings fnmatch graphlib json
+        pathlib shlex token tokenize
         scipy.integrate._quadrature scipy.sparse.linalg._dsolve scipy.sparse.linalg._interface
         scipy.optimize._constraints scipy.sparse.linalg._norm""",
     ),
@@ -65,21 +67,21 @@ _COMPILED = {
         """_abc _bisect _blake2 _collections _decimal _functools _hashlib _heapq _json _operator
         _sre _statistics _struct _typing _weakref array binascii builtins cmath collections decimal
         functools itertools math operator re types typing unicodedata weakref zlib
-        cupy jaxlib numpy scipy
-        pandas._libs.algos pandas._libs.groupby pandas._libs.hashtable pandas._libs.index
-        pandas._libs.indexing pandas._libs.internals pandas._libs.join pandas._libs.lib
-        pandas._libs.missing pandas._libs.ops pandas._libs.ops_dispatch pandas._libs.properties
-        pandas._libs.reshape pandas._libs.window""",
+        _codecs _datetime _string _tokenize datetime cupy jaxlib numpy pandas._libs scipy""",
     ),
     **_all(Treatment.QUIET, "_warnings gc"),
     **_all(Treatment.THREADS, "_queue _thread"),
-    **_all(Treatment.UNKNOWN, "cupy.random scipy.stats._unuran"),
+    **_all(Treatment.UNKNOWN, "cupy.random pandas._libs.parsers scipy.stats._unuran"),
 }
 #: What reaches the world outside, among the compiled callables of pure modules.
 IMPURE = frozenset({
     "open", "input", "breakpoint", "fromfile", "tofile", "dump", "load", "loadtxt", "genfromtxt",
-    "fromregex", "save", "savez", "savez_compressed", "savetxt", "memmap", "datetime64",
+    "fromregex", "save", "savez", "savez_compressed", "savetxt", "memmap", "now", "today", "utcnow",
 })  # fmt: skip
+#: What is pure among those of other modules, as long as the function made the object itself.
+SELF_CONTAINED = frozenset(
+    {"BytesIO", "StringIO", "fspath", "_path_normpath", "_path_splitroot_ex"}
+)
 
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen")
 

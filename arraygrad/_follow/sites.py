@@ -17,7 +17,7 @@ from arraygrad._array.numbers import Number
 from arraygrad._core.mode import current_trace
 from arraygrad._follow import attributes, callees, items, logged, operators, sequences, twins
 from arraygrad._follow.kinds import ARRAYS, ATOMS, HOLDERS, MISSING, SELF_CONTAINED
-from arraygrad._follow.lifting import has_stand_ins, lifted
+from arraygrad._follow.lifting import Lifter, has_stand_ins
 from arraygrad._follow.places import Place
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.tally import Tally
@@ -267,18 +267,16 @@ class _Managed:
 
     def __init__(self, manager: Any) -> None:
         self._manager = manager
-        self._entered: list[Any] = []
 
     def __enter__(self) -> Any:
         result = attributes.special(self._manager, "__enter__")()
         if (reads := current_reads()) is not None:
-            self._entered = reads.entered
-            self._entered.append(self)
+            reads.entered.append(self._manager)
         return result
 
     def __exit__(self, *error: Any) -> Any:
-        if self in self._entered:
-            self._entered.remove(self)
+        if (reads := current_reads()) is not None and reads.entered:
+            reads.entered[-1:] = [x for x in reads.entered[-1:] if x is not self._manager]
         return attributes.special(self._manager, "__exit__")(*error)
 
 
@@ -302,7 +300,7 @@ class Text(Site):
             return x
         if (reads := current_reads()) is not None:
             reads.hand_over(x)
-        return lifted(x)
+        return Lifter()(x)
 
 
 class Match(Site):

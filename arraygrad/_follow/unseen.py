@@ -209,6 +209,10 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
         is_shared = is_outside or _has_generator(given, reads)
         is_fresh = is_shared or _is_unseeded(callee, args, kwargs)
         treatment = Treatment.UNKNOWN if is_fresh else Treatment.PURE
+    if not is_outside and {short, type(owner).__name__} & libraries.SELF_CONTAINED:
+        treatment = Treatment.PURE
+    if any(type(arg) is str and arg in ("now", "today") for arg in args) and "time" in name.lower():
+        treatment = Treatment.UNKNOWN
     if type(owner) is ContextVar:
         return _use_variable(owner, short, args, reads)
     if treatment is not Treatment.PURE or short in libraries.IMPURE:

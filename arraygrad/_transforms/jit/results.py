@@ -160,6 +160,8 @@ class Describer:
     def _object(self, leaf: Any, copies: bool) -> Any:
         """A leaf that is no array: itself if it is immutable or from outside, else `Fresh`."""
         self.texts += [leaf] if type(leaf) is str else []
+        if type(leaf) is str and f"<inside {self._trace.name}>" in leaf:
+            self._trace.refuse_value("the text that it makes of an array")
         if isinstance(leaf, _IMMUTABLE) or id(leaf) in self._outside:
             return leaf
         kind = type(leaf).__name__

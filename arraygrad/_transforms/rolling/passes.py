@@ -11,6 +11,7 @@ from arraygrad._core.mode import changed_mode
 from arraygrad._core.value import Value
 from arraygrad._devices.lengths import on_open_length
 from arraygrad._errors import CannotCompileError
+from arraygrad._follow import attributes
 from arraygrad._follow.lifting import lifted
 from arraygrad._follow.loop_code import LeavesOddly, Raises
 from arraygrad._follow.tally import Tally
@@ -159,7 +160,7 @@ class StepTrace(Trace):
             return None
         finally:
             while self.reads.entered:
-                self.reads.entered.pop().__exit__(None, None, None)
+                attributes.special(self.reads.entered.pop(), "__exit__")(None, None, None)
 
     def trace_step(
         self, step: Callable[[Any], int], counter: Kind, carried: Collection[Held], roots: Any
