@@ -77,6 +77,11 @@ def function_for(ufunc: np.ufunc) -> Function | None:
             _CALLS[ufunc] = getattr(special, name)
         elif getattr(np, name, None) in _CALLS:
             _CALLS[ufunc] = _CALLS[getattr(np, name)]
+        else:
+            from arraygrad._special.scipy_only import FUNCTIONS  # Few programs need these.
+
+            if name in FUNCTIONS:
+                _CALLS[ufunc] = FUNCTIONS[name]
     return _CALLS.get(ufunc)
 
 

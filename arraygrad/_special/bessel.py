@@ -1,10 +1,10 @@
-"""Bessel functions of real arguments, and Airy functions."""
+"""Bessel and Airy functions."""
 
 # mypy: no-implicit-reexport
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.elementwise import trunc
 from arraygrad._ops.special import bessel as ops
-from arraygrad._special.calling import complex_function, real_function
+from arraygrad._special.calling import complex_function, real_function, with_real_parameters
 
 
 def j0(x: ArrayLike, /) -> Array:
@@ -26,12 +26,12 @@ def j1(x: ArrayLike, /) -> Array:
 
 
 def jv(v: ArrayLike, x: ArrayLike, /) -> Array:
-    """The Bessel function of the first kind. It has no derivative in the order `v`.
+    """The Bessel function of the first kind.
 
     >>> xp.special.jv(1.5, 1.0)
     Array(0.24029784, dtype=float64)
     """
-    return real_function(ops.jv, v, x)
+    return with_real_parameters(ops.jv, v, x)
 
 
 def y0(x: ArrayLike, /) -> Array:
@@ -62,12 +62,12 @@ def yn(n: ArrayLike, x: ArrayLike, /) -> Array:
 
 
 def yv(v: ArrayLike, x: ArrayLike, /) -> Array:
-    """The Bessel function of the second kind. It has no derivative in the order `v`.
+    """The Bessel function of the second kind.
 
     >>> xp.special.yv(1.5, 1.0)
     Array(-1.10249558, dtype=float64)
     """
-    return real_function(ops.yv, v, x)
+    return with_real_parameters(ops.yv, v, x)
 
 
 def i0(x: ArrayLike, /) -> Array:
@@ -89,12 +89,12 @@ def i1(x: ArrayLike, /) -> Array:
 
 
 def iv(v: ArrayLike, x: ArrayLike, /) -> Array:
-    """The modified Bessel function of the first kind. It has no derivative in the order `v`.
+    """The modified Bessel function of the first kind.
 
     >>> xp.special.iv(1.5, 1.0)
     Array(0.29352533, dtype=float64)
     """
-    return real_function(ops.iv, v, x)
+    return with_real_parameters(ops.iv, v, x)
 
 
 def i0e(x: ArrayLike, /) -> Array:
@@ -134,12 +134,12 @@ def k1(x: ArrayLike, /) -> Array:
 
 
 def kv(v: ArrayLike, x: ArrayLike, /) -> Array:
-    """The modified Bessel function of the second kind. It has no derivative in the order `v`.
+    """The modified Bessel function of the second kind.
 
     >>> xp.special.kv(1.5, 1.0)
     Array(0.92213701, dtype=float64)
     """
-    return real_function(ops.kv, v, x)
+    return with_real_parameters(ops.kv, v, x)
 
 
 def k0e(x: ArrayLike, /) -> Array:

@@ -36,6 +36,12 @@ def complex_function(function: Function, *args: ArrayLike) -> Array:
     return _evaluate(function, promoted(*args, floating=True))
 
 
+def with_real_parameters(function: Function, *args: ArrayLike) -> Array:
+    """For a function of which only the last argument may be complex."""
+    real_values(*args[:-1])
+    return complex_function(function, *args)
+
+
 def always_complex_function(function: Function, z: ArrayLike) -> Array:
     """For a function that is complex also on the real axis."""
     return complex_function(lambda z: function(cast(z, np.promote_types(z.dtype, "F"))), z)

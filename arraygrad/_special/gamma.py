@@ -150,7 +150,7 @@ def multigammaln(a: ArrayLike, d: int) -> Array:
 
 
 def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
-    """Hurwitz's zeta function, or without `q` Riemann's. It has a derivative in `q` only.
+    """Hurwitz's zeta function, or without `q` Riemann's.
 
     >>> xp.special.zeta(2.0, 1.0)
     Array(1.64493407, dtype=float64)

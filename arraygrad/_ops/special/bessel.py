@@ -6,8 +6,9 @@ from arraygrad._core.value import Value
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
+from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.special.declaration import from_library
+from arraygrad._ops.special.differences import by_differences
 from arraygrad._ops.special.series import Coefficients, is_double, polynomial
 
 #: The slope of i1 as a series in ``x**2``, and that of j1 in ``-x**2``.
@@ -73,20 +74,22 @@ k1e: Elementwise = from_library(
 )
 
 
-def _of_any_order(name: str, below: float, above: float) -> Elementwise:
+def of_any_order(name: str, below: float, above: float) -> Elementwise:
     """A function whose slope is a weighted sum of the neighbouring orders."""
     primitive: Elementwise = from_library(
         name,
-        NO_DERIVATIVE,
+        by_differences(name, 0),
         lambda t, x, y: scale(t, below * primitive(x - 1, y) + above * primitive(x + 1, y)),
+        takes_complex=True,
+        real_operands=1,
     )
     return primitive
 
 
-jv = _of_any_order("jv", 0.5, -0.5)
-yv = _of_any_order("yv", 0.5, -0.5)
-iv = _of_any_order("iv", 0.5, 0.5)
-kv = _of_any_order("kv", -0.5, -0.5)
+jv = of_any_order("jv", 0.5, -0.5)
+yv = of_any_order("yv", 0.5, -0.5)
+iv = of_any_order("iv", 0.5, 0.5)
+kv = of_any_order("kv", -0.5, -0.5)
 
 
 def _airy_pair(part: int) -> tuple[Elementwise, Elementwise]:

@@ -17,7 +17,8 @@ from arraygrad._ops.kinds import UNFUSED, Elementwise, Kind, Signature, costly, 
 @functools.cache
 def _from_scipy(name: str) -> Function:
     try:
-        return getattr(importlib.import_module("scipy.special"), name)
+        module = "scipy.special._ufuncs" if name.startswith("_") else "scipy.special"
+        return getattr(importlib.import_module(module), name)
     except ImportError as error:
         raise ImportError(
             f"xp.special takes the values of {name} from SciPy; run: pip install scipy"
@@ -88,6 +89,7 @@ def from_library(
     *partials: Function | None,
     composite: Function | None = None,
     takes_complex: bool = False,
+    real_operands: int = 0,
     part: int | None = None,
     expansion: str | Callable[..., ScalarExpression] | None = None,
     prefix: str = "special.",
@@ -95,12 +97,14 @@ def from_library(
     """The function that SciPy calls `name`, with values from the back end's own library.
 
     Where that lacks it, CPU devices use SciPy and others use `composite`, a function of values.
+    The leading `real_operands` are orders or parameters, which SciPy wants real in any case.
     `part` picks one of several results. With an `expansion` into scalar operations it fuses.
     Pickles name the primitive, as `prefix` and `name`.
     """
 
     def from_scipy(*args: Any, **params: Any) -> Any:
-        return _picked(_from_scipy(name)(*args, **params), part)
+        given = (x.real if k < real_operands else x for k, x in enumerate(args))
+        return _picked(_from_scipy(name)(*given, **params), part)
 
     numpy = _in_double(from_scipy, name, takes_complex)
 

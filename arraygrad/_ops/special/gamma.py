@@ -8,8 +8,9 @@ from arraygrad._core.value import Boxed, Value, ValueLike, is_complex, unbox
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import exp, log, log1p, where
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
+from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.special.declaration import from_composite, from_library, library_value
+from arraygrad._ops.special.differences import by_differences
 from arraygrad._ops.special.elementary import cospi, sinpi
 from arraygrad._ops.special.series import BERNOULLI, is_double, polynomial
 
@@ -43,13 +44,13 @@ def _zeta_by_reflection(s: Value, q: Value) -> Value:
 #: Hurwitz's zeta function.
 zeta: Elementwise = from_library(
     "zeta",
-    NO_DERIVATIVE,
+    by_differences("zeta", 0),
     lambda t, x, y: scale(t, -x * zeta(x + 1, y)),
     composite=_zeta_by_reflection,
 )
 
 
-zetac = from_library("zetac", NO_DERIVATIVE)
+zetac = from_library("zetac", by_differences("zetac", 0))
 
 
 def polygamma(order: int, x: Value) -> Value:
