@@ -26,7 +26,7 @@ from arraygrad._array.methods import NdarrayMethods
 from arraygrad._array.operands import apply_elementwise, is_operand, raw_value, stand_in_for
 from arraygrad._array.shadows import shadowing, shadows
 from arraygrad._array.steps import Permute
-from arraygrad._autograd import fast
+from arraygrad._autograd import fast, on_device
 from arraygrad._autograd.imperative import is_leaf
 from arraygrad._autograd.tape import Recorded
 from arraygrad._concurrency import updating
@@ -40,7 +40,7 @@ from arraygrad._core.value import (
     unbox,
 )
 from arraygrad._devices import registry
-from arraygrad._devices.addresses import has_addresses, is_cupy_array
+from arraygrad._devices.addresses import has_addresses, has_device_addresses
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import UnknownLength, shown
 from arraygrad._devices.transfer import is_lent
@@ -105,12 +105,13 @@ def borrow(raw: Any) -> Array:
 
 def unary(primitive: Elementwise) -> Callable[[Any], Array]:
     """The function that applies `primitive` to whatever users may pass."""
-    record = fast.unary_recorder(primitive)
+    record, elsewhere = fast.unary_recorder(primitive), on_device.shortcut(primitive)
 
     def apply(x: Any) -> Array:
         if type(x) is Array and current_mode() is None:
             value = x._value if x._link is None else x._link.read(x)
-            if type(value) is Recorded and (out := record(value)) is not None:
+            out = record(value) if type(value) is Recorded else None
+            if out is not None or (out := elsewhere(value)) is not None:
                 result = _new(Array)
                 result._value = out
                 result._link = None
@@ -122,7 +123,7 @@ def unary(primitive: Elementwise) -> Callable[[Any], Array]:
 
 def binary(primitive: Elementwise, *, is_operator: bool = False) -> Callable[[Any, Any], Array]:
     """As `unary`, for two operands."""
-    record = fast.binary_recorder(primitive)
+    record, elsewhere = fast.binary_recorder(primitive), on_device.shortcut(primitive)
 
     def apply(a: Any, b: Any) -> Array:
         if current_mode() is None:
@@ -136,6 +137,11 @@ def binary(primitive: Elementwise, *, is_operator: bool = False) -> Callable[[An
                     result._value = out
                     result._link = None
                     return result
+            if (out := elsewhere(x, y)) is not None:
+                result = _new(Array)
+                result._value = out
+                result._link = None
+                return result
         if is_operator and not (is_operand(a) and is_operand(b)):
             return NotImplemented
         return wrap(apply_elementwise(primitive, a, b))
@@ -416,6 +422,6 @@ def unwrap(x: Any) -> Any:
     >>> ag.unwrap(xp.ones(2))
     array([1., 1.])
     """
-    if shadows and (type(x) is np.ndarray or is_cupy_array(x)) and shadowing(x):
+    if shadows and (type(x) is np.ndarray or has_device_addresses(x)) and shadowing(x):
         x = borrow(x)
     return unbox(export.exported(x, "ag.unwrap")) if isinstance(x, Array) else x

@@ -130,7 +130,11 @@ class Pin:
                 group[id(value)] = self
 
     def take_fingerprint(self) -> None:
-        self._fingerprint = list(map(fingerprint, writable_buffers(self.value)))
+        found = list(map(fingerprint, writable_buffers(self.value)))
+        if None in found:
+            self.take_copy()
+        else:
+            self._fingerprint = found
 
     def is_intact(self) -> bool:
         found = self._fingerprint
@@ -153,6 +157,12 @@ class Pin:
         self._fingerprint = None if is_intact else []
 
 
+def _can_be_watched(buffer: Value) -> bool:
+    """The host cannot hash a GPU's memory, but followed code announces its writes there too."""
+    is_followed = _is_trusting.get() and device_of(buffer)._backend.array_class is not None
+    return is_followed or _host_view(buffer) is not None
+
+
 def protect(value: Value) -> Value | Pin:
     """What to save in place of a value whose memory is not the engine's alone."""
     if type(value) is np.ndarray and value.nbytes <= COPY_LIMIT:
@@ -162,8 +172,7 @@ def protect(value: Value) -> Value | Pin:
         # Dask's own writes rebind the object, so another object for the same tasks is safe.
         is_lazy = type(value) is Buffer and value.device._backend.lazy
         return copy_buffer(value) if is_lazy else value
-    # What the host cannot hash for free, as on a GPU, costs less to copy.
-    if all(map(is_small, buffers)) or any(_host_view(buffer) is None for buffer in buffers):
+    if all(map(is_small, buffers)) or not all(map(_can_be_watched, buffers)):
         return map_buffers(copy_buffer, value)
     group = _groups.get(_memory_key(buffers[0]))
     pin = None if group is None else group.get(id(value))

@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 
 from arraygrad._api.standard import StandardFunctions
-from arraygrad._array.array import Array
+from arraygrad._array.array import Array, borrow
+from arraygrad._devices.addresses import has_device_addresses
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._follow import callees, logged, ndarrays
 from arraygrad._follow.guards import attribute
@@ -271,7 +272,9 @@ def is_plain(kind: type, name: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def is_plain_to_set(kind: type, name: str) -> bool:
-    if issubclass(kind, np.ndarray | Array) or is_python(lookup(kind, "__setattr__")):
+    if issubclass(kind, np.ndarray | Array) or id(lookup(kind, name)) in BY_IDENTITY:
+        return False
+    if is_python(lookup(kind, "__setattr__")):
         return False
     found = lookup(kind, name)
     return not isinstance(found, property) and not is_python(lookup(type(found), "__set__"))
@@ -297,6 +300,8 @@ def generic_set(owner: Any, name: str, value: Any, base: Any = object) -> None:
             setter = _compiled_attribute(found, "fset" if given else "fdel")
             if setter is not None:
                 return callees.resolve(setter)(owner, *given)
+        if has_device_addresses(owner) and name in ("real", "imag", "flat") and given:
+            return ndarrays.set_attribute_of_array(borrow(owner), name, value)
         if getattr(found, "__objclass__", None) is np.ndarray and given:
             return ndarrays.set_attribute_of_raw(owner, name, value)
     attributes = None if _is_data(found) else _instance_attributes(owner, reads)

@@ -13,10 +13,11 @@ import numpy as np
 from arraygrad._array.array import Array, borrow
 from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number, as_scalar
+from arraygrad._array.operands import raw_value
 from arraygrad._array.raws import as_raw
 from arraygrad._array.run_time_keys import varies
 from arraygrad._core import pins
-from arraygrad._devices.addresses import is_cupy_array
+from arraygrad._devices.addresses import has_addresses, has_device_addresses
 from arraygrad._devices.base import Device
 from arraygrad._follow import attributes, callees, conversions, libraries, rows, unseen
 from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, is_scalar, numpy_type
@@ -120,15 +121,19 @@ def _wrapped(result: Any, sources: Sequence[Any], context: Any) -> Any:
         return wrap(array, context)
 
 
+def _announce_write(x: Any) -> None:
+    if has_addresses(x):
+        pins.release(x if isinstance(x, _ndarray) else raw_value(x))
+
+
 def _targets(out: Sequence[Any], lifter: Lifter) -> tuple[Any, ...]:
     """What to write to in place of each raw array of ``out=``."""
     if lifter.is_traced():
         return tuple(
-            lifter.target(x) if type(x) is _ndarray or is_cupy_array(x) else x for x in out
+            lifter.target(x) if type(x) is _ndarray or has_device_addresses(x) else x for x in out
         )
     for x in out:
-        if type(x) is _ndarray:
-            pins.release(x)
+        _announce_write(x)
     return tuple(out)
 
 
@@ -153,7 +158,7 @@ def base_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[s
     out = kwargs.get("out") or ()
     if not lifter.arrays:
         for x in (args[0],) if is_at else out:
-            pins.release(x) if isinstance(x, _ndarray) else None
+            _announce_write(x)
         if not any(type(x) in ARRAYS or _ndarray not in type(x).__mro__ for x in lifter.others):
             return getattr(ufunc, method)(*args, **kwargs)
     if not is_at and lifter.is_traced():
@@ -171,7 +176,7 @@ def base_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[s
     if "O" * ufunc.nin in ufunc.types[0] and len(ufunc.types) == 1:
         return conversions.call_object_ufunc(ufunc, method, given, options)
     if lifter.is_traced():  # CuPy would take the call for itself.
-        given = [borrow(x) if is_cupy_array(x) else x for x in given]
+        given = [borrow(x) if has_device_addresses(x) else x for x in given]
     result = getattr(ufunc, method)(*_with_scalars(given, lifter), **options)
     if is_at or not (out or lifter.others):
         return result

@@ -7,7 +7,7 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.conditions import fallible
 from arraygrad._core.value import Tracer
 from arraygrad._linalg._arguments import matrices, square_matrices
-from arraygrad._ops.linalg import determinant, eigen, lu, triangular
+from arraygrad._ops.linalg import determinant, eigen, factored, triangular
 from arraygrad._ops.linalg import qr as householder
 from arraygrad._ops.linalg import svd as singular
 from arraygrad._ops.shapes import transposed
@@ -71,7 +71,7 @@ def slogdet(x: ArrayLike, /) -> SlogdetResult:
     >>> xp.linalg.slogdet(xp.asarray([[-1.0]])).sign
     Array(-1., dtype=float64)
     """
-    return SlogdetResult(*map(wrap, lu.slogdet(square_matrices(x))))
+    return SlogdetResult(*map(wrap, factored.slogdet(square_matrices(x))))
 
 
 def eigh(x: ArrayLike, /) -> EighResult:

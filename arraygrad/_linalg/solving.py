@@ -20,7 +20,7 @@ from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.fitting import cast, expand, full
 from arraygrad._ops.indexing import take_slice
-from arraygrad._ops.linalg import lu, triangular
+from arraygrad._ops.linalg import factored, lu, triangular
 from arraygrad._ops.linalg import pinv as pseudo
 from arraygrad._ops.linalg.algebra import adjoint, as_column, epsilon, on_diagonal, real_part
 from arraygrad._ops.linalg.matmul import matmul
@@ -45,7 +45,7 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     Array([0.5], dtype=float64)
     """
     system = System(x1, x2)
-    return wrap(system.shaped(fallible(solve_side_by_side(lu.solve, system.a, system.b))))
+    return wrap(system.shaped(fallible(solve_side_by_side(factored.solve, system.a, system.b))))
 
 
 def _substitute(a: Value, b: Value, *, lower: bool) -> Value:

@@ -40,7 +40,7 @@ def finite_matrices(xp: Any, a: Any) -> Any:
 
 
 def raise_if(backend: Backend, failed: Any, message: str) -> None:
-    if may_read(backend, failed) and bool(backend.xp.any(failed)):
+    if may_read(backend, failed) and backend.has_failed(failed):
         raise LinAlgError(message)
 
 

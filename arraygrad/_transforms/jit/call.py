@@ -16,8 +16,8 @@ from arraygrad._array.shadows import shadows
 from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._concurrency import recovering
 from arraygrad._core.mode import current_mode
-from arraygrad._core.value import Value, unbox
-from arraygrad._devices.numpy_backend import memory_owner
+from arraygrad._core.value import Value, box, device_of, unbox
+from arraygrad._devices.numpy_backend import CPU, memory_owner
 from arraygrad._errors import (
     CannotCompileError,
     JitFallbackError,
@@ -113,9 +113,10 @@ class Compiled(Transformed):
             is_distinct = len(plain) < 2 or len(set(map(id, plain))) == len(plain)
             shortcut = (*key, is_distinct, error_state())
             if (known := self._cache.plain.get(shortcut)) is not None and known[0].entries:
-                versions, order = known
-                entry, values = versions.entries[0], [plain[k] for k in order]
-                binding = entry.bind(values, values, ())
+                versions, order, devices = known
+                entry, sources = versions.entries[0], [plain[k] for k in order]
+                values = list(map(box, sources, devices)) if devices else sources
+                binding = entry.bind(sources, values, ())
                 if type(binding) is Binding and not entry.written:
                     versions.retraces, versions.in_use = 0, True
                     try:
@@ -171,7 +172,8 @@ class Compiled(Transformed):
         plain, versions = self._cache.plain, self._cache.get(arguments.key)
         if shortcut not in plain and versions.entries and len(plain) < MAX_SIGNATURES:
             if (order := source_order(args, arguments.sources)) is not None:
-                plain[shortcut] = versions, order
+                devices = list(map(device_of, arguments.values))
+                plain[shortcut] = versions, order, devices if set(devices) - {CPU} else []
 
     @recovering
     def _choose(self, request: _Request, path: Path) -> tuple[Entry, Binding, Sequence[Value]]:

@@ -11,6 +11,7 @@ from arraygrad._compiler.no_machine_code import NoMachineCodeError
 from arraygrad._compiler.program import Program
 from arraygrad._core.value import Tracer, Value, is_tracked, stop_gradient, unbox
 from arraygrad._devices.checks import checks_enabled
+from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import user_line
 from arraygrad._follow.guards import Reason
 from arraygrad._graph.graph import Graph
@@ -51,6 +52,7 @@ class Entry:
     def __init__(self, found: Specialization) -> None:
         self.found = found
         self.program = Program(found.graph)
+        self._device = found.graph.outputs[-1].device if found.graph.outputs else CPU
         self.written = sorted({part.source for part in found.writes})
         self._check = found.guards.check
         self._captured = len(found.found) - len(found.stores)
@@ -127,7 +129,7 @@ class Entry:
         """The graph's outputs. If they are not the function's: `Detour`, with no draw made."""
         rewinder = Rewinder().keep(*self._streams) if self._streams else None
         try:
-            outputs = self.program(*values)
+            outputs = self.program(*values) if self._device is CPU else self._run_and_fetch(values)
         except (MemoryError, NoMachineCodeError):
             raise
         except Exception as error:
@@ -158,6 +160,15 @@ class Entry:
                 rewinder.rewind()
             raise
         return outputs
+
+    def _run_and_fetch(self, values: Sequence[Value]) -> Sequence[Value]:
+        """On a GPU, the answers, the count of ties and all other checks take one wait together."""
+        count = bool(self._answers) + (self.found.ties is not None)
+        if not (count and (self.path or checks_enabled())):
+            return self.program(*values)
+        return self._device._backend.run_and_fetch(
+            self._device, lambda: self.program(*values), count
+        )
 
     def _check_status(self, status: Value) -> None:
         if type(status) is np.ndarray and status.tolist() == self._answers:

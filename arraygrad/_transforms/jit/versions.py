@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Hashable
 
+from arraygrad._devices.base import Device
 from arraygrad._transforms.jit.entry import Entry
 from arraygrad._transforms.jit.liberties import LiteralSites
 
@@ -49,7 +50,7 @@ class Cache:
         self._versions: dict[Hashable, Versions] = {}
         #: The versions for calls on NumPy arrays and floats alone, under quicker keys, each with
         #: the order in which it takes them.
-        self.plain: dict[Hashable, tuple[Versions, list[int]]] = {}
+        self.plain: dict[Hashable, tuple[Versions, list[int], list[Device]]] = {}
         #: Why the function was traced again or ran eagerly, the latest times.
         self.history: collections.deque[str] = collections.deque(maxlen=32)
 
