@@ -240,14 +240,6 @@ class Watch:
                     found[site] = _is_bisection(sides, has_ties)
         return found
 
-    def add_count(self, count: Value, size: int) -> None:
-        """A loop or a branch found `count` values on a threshold among about `size`."""
-        self.size += size
-        self.add(_calling_site(), _count(count))
-
-    def traced_counts(self) -> list[Value]:
-        return [count for count in self._counts.values() if isinstance(count, Tracer)]
-
     def add_searches(self, count: Any) -> None:
         """Count comparisons elsewhere that may be those of a bisection."""
         self.searches = self.searches + count
@@ -286,7 +278,7 @@ def _mark_of(site: Site) -> int:
     return zlib.crc32(repr(site).encode()) >> 14
 
 
-def _added_up(summary: Value) -> Value:
+def added_up(summary: Value) -> Value:
     """The sum of the summaries of all examples and steps."""
     summary = all_examples(summary)
     axes = tuple(range(summary.ndim - 1))
@@ -296,7 +288,7 @@ def _added_up(summary: Value) -> Value:
 def totals_in(summary: Value) -> list[int]:
     """The three numbers of a `Watch.summary`; zeros if the host may not wait for them."""
     if type(summary) is not np.ndarray or summary.ndim > 1:
-        if not _can_be_read(summary := _added_up(summary)):
+        if not _can_be_read(summary := added_up(summary)):
             return [0, 0, 0]
         summary = computed(summary, "a count")
     return summary.tolist()
@@ -310,6 +302,6 @@ def report_summary(summary: Value, size: int) -> None:
             if watch.trace is None:
                 count, _, searches = totals_in(summary)
             else:
-                count, _, searches = (take_slice(_added_up(summary), 0, k) for k in range(3))  # type: ignore[misc]
+                count, _, searches = (take_slice(added_up(summary), 0, k) for k in range(3))  # type: ignore[misc]
             watch.add(_calling_site(), count)
             watch.add_searches(searches)

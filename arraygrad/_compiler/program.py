@@ -74,8 +74,7 @@ class Program:
         wanted = tuple(map(is_tracked, values))
 
         def forward(*inputs: Value) -> Slopes:
-            _linearized(self, inputs, wanted)
-            return self.replay(*inputs)
+            return _linearized(self, inputs, wanted)[0]
 
         return _present(self.derive(("ties", wanted), forward, list(values)))
 
@@ -106,12 +105,14 @@ class Program:
         return _spread(results, present)
 
 
-def _linearized(program: Program, values: Sequence[Value], wanted: tuple[bool, ...]) -> Pullback:
+def _linearized(
+    program: Program, values: Sequence[Value], wanted: tuple[bool, ...]
+) -> tuple[list[Value], Pullback]:
     def forward(*tracked: Value) -> list[Value]:
         pairs = zip(_spread(tracked, wanted), values)
         return program.replay(*(value if t is None else t for t, value in pairs))
 
-    return linearize(forward, [v for v, flag in zip(values, wanted) if flag])[1]
+    return linearize(forward, [v for v, flag in zip(values, wanted) if flag])
 
 
 def _pull_back(g: Slopes, *rest: Value, program: Program, wanted: tuple[bool, ...]) -> Slopes:
@@ -120,7 +121,7 @@ def _pull_back(g: Slopes, *rest: Value, program: Program, wanted: tuple[bool, ..
     count = len(rest)
 
     def backward(*values: Value) -> Slopes:
-        pullback = _linearized(program, values, wanted)
+        pullback = _linearized(program, values, wanted)[1]
         return _spread(pullback(_spread(values[count:], given), retain=False), wanted)
 
     return program.derive(("vjp", wanted, given), backward, [*rest, *_present(g)])

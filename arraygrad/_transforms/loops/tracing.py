@@ -10,10 +10,10 @@ from arraygrad._array.handle import locate
 from arraygrad._array.numbers import Number, number
 from arraygrad._array.operands import is_array, raw_value
 from arraygrad._array.writes import write
+from arraygrad._autograd.thresholds import added_up
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Boxed, Value, is_pending, to_host, unbox
 from arraygrad._graph.graph import LITERAL, Graph, Node
-from arraygrad._ops import reductions
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, as_tracked, is_numeric, result_value
@@ -141,7 +141,10 @@ def run_rolled(
     carries = picked(values, [*range(count), *written])
     results = run_loop(body, picked(values, constants), carries, xs, **options) if outputs else []
     if flat.has_ties:
-        current_trace().note_ties(reductions.sum(results.pop(), axes=(0,), keepdims=False))
+        summary = added_up(results.pop())
+        current_trace().note_ties(
+            summary, [summary]
+        )  # No input stands for what they differentiate.
     for position, value in zip(written, results[count:]):
         write(as_array(staged.sources[position - given]), value)
     last = [number(v) if flag else wrap(v) for v, flag in zip(results, flat.numbers)]
