@@ -13,6 +13,7 @@ from arraygrad._errors import (
     NotDifferentiableError,
 )
 from arraygrad._namespace import namespace
+from arraygrad._transforms.bridges.layers import to_jax, to_torch
 from arraygrad._transforms.check import check_grads
 from arraygrad._transforms.custom.functions import custom_jvp, custom_vjp
 from arraygrad._transforms.custom.implicit import implicit
@@ -68,6 +69,8 @@ __all__ = [
     "set_loop_memory",
     "set_num_threads",
     "stop_gradient",
+    "to_jax",
+    "to_torch",
     "tree_leaves",
     "tree_map",
     "tree_ravel",

@@ -83,8 +83,11 @@ class CreationFunctions:
         is_ours = is_array(x) and as_array(x).device._backend is self._backend
         if is_ours or (isinstance(x, Array) and isinstance(operand(x), Tracer)):
             return self.asarray(x, device=device, copy=copy)
-        options = {} if copy is None else {"copy": copy}
-        raw = self._backend.xp.from_dlpack(x, **options)
+        options: dict[str, Any] = {} if copy is None else {"copy": copy}
+        if device is not None and device_in(self._backend, device) is CPU:
+            raw = np.from_dlpack(x, device="cpu", **options)  # The producer copies, if it has to.
+        else:
+            raw = self._backend.xp.from_dlpack(x, **options)
         return self.asarray(raw, device=device, copy=False if copy is False else None)
 
     def _filled(self, shape: Shape, fill: ArrayLike, dtype: DTypeLike, device: Device) -> Array:

@@ -148,14 +148,19 @@ def _is_portable(source: Any, value: ValueLike) -> bool:
 
 
 def common_device(sources: Sequence[Any], values: list[_Operand]) -> Device:
-    """The one device of the operands. Numbers and lists among `values` are moved there."""
+    """The one device of the operands. Numbers and lists among `values` are moved there.
+
+    So are NumPy's arrays, where the library's own operations take them.
+    """
     devices = [device_of(value) for value in values]
     device = next((d for d in devices if d is not CPU), CPU)
     if device is not CPU:
         for position, (source, value) in enumerate(zip(sources, values)):
             if type(value) in PYTHON_SCALARS or devices[position] is device:
                 continue
-            if devices[position] is not CPU or not _is_portable(source, value):
+            if devices[position] is not CPU or not (
+                _is_portable(source, value) or device._backend.mixes_with_numpy(device)
+            ):
                 raise ValueError(
                     f"operands are on two devices, {device} and {devices[position]}. Move one "
                     f"with xp.asarray(x, device={device.name!r}) or x.to_device."

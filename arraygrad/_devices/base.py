@@ -149,6 +149,18 @@ class Backend:
         """Whether the library is compiling, so that `raw` has no contents and nothing can raise."""
         return False
 
+    def is_followed_by_library(self, raw: Any) -> bool:
+        """Whether the library may differentiate what is made of `raw`. It then has a bridge."""
+        return False
+
+    def detached(self, raw: Any) -> Any:
+        """`raw` as a constant to the library's own derivatives."""
+        return raw
+
+    def mixes_with_numpy(self, device: Device) -> bool:
+        """Whether the library's operations on `device` take NumPy's arrays beside its own."""
+        return False
+
     def is_on_host(self, device: Device) -> bool:
         """Whether going through NumPy costs no transfer. If not, there is `random_floats`."""
         return True

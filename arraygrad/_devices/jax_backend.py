@@ -81,6 +81,15 @@ class JaxBackend(Backend):
     def is_staged(self, raw: Any) -> bool:
         return isinstance(raw, jax.core.Tracer)
 
+    def is_followed_by_library(self, raw: Any) -> bool:
+        return self.is_staged(raw)
+
+    def detached(self, raw: Any) -> Any:
+        return jax.lax.stop_gradient(raw) if self.is_staged(raw) else raw
+
+    def mixes_with_numpy(self, device: Device) -> bool:
+        return True
+
     def is_on_host(self, device: Device) -> bool:
         return bool(device._native.platform == "cpu")
 

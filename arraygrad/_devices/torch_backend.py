@@ -1,4 +1,4 @@
-"""PyTorch, through array-api-compat. Its own autograd never sees what runs here."""
+"""PyTorch, through array-api-compat. Its autograd gets through a bridge, or is refused."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from array_api_compat import torch as compat
 from arraygrad._devices.base import Backend, Device, array_key, gather_by_key, patched
 from arraygrad._devices.checks import DeviceError
 from arraygrad._devices.special_values import with_complex_limits, with_signed_zeros
+from arraygrad._errors import GradientLostError
 
 if TYPE_CHECKING:
     from arraygrad._core.primitive import Primitive
@@ -22,6 +23,35 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 def _detached(x: Any) -> Any:
     return x.detach() if isinstance(x, torch.Tensor) and x.requires_grad else x
+
+
+class ArraygradWithoutBridge(torch.autograd.Function):
+    @staticmethod
+    def forward(result: list[Any], *sources: Any) -> Any:
+        return result.pop()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        """There is nothing to save."""
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Any) -> Any:
+        raise GradientLostError(
+            "PyTorch's backward pass reached what arraygrad computed from a tensor that requires "
+            "grad. Pass that tensor as an argument to a function made by ag.to_torch, ag.jit or "
+            "another transform, or make it a constant with .detach()."
+        )
+
+
+def refusing_derivatives(result: Any, sources: Sequence[Any]) -> Any:
+    """`result`, from which PyTorch's way back to `sources` raises, instead of being cut."""
+    if not torch.is_grad_enabled() or not (result.is_floating_point() or result.is_complex()):
+        return result
+    # Each result leads straight to the user's tensors, so that a long loop builds no long chain.
+    first = {id(x): x for s in sources for x in getattr(s.grad_fn, "arraygrad_sources", [s])}
+    refusing = ArraygradWithoutBridge.apply([result.detach()], *first.values())
+    refusing.grad_fn.arraygrad_sources = list(first.values())
+    return refusing
 
 
 def _bits(x: Any) -> Any:
@@ -93,7 +123,17 @@ class TorchBackend(Backend):
     def run(
         self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
     ) -> Any:
-        operands = list(map(_detached, operands))
+        followed = [x for x in operands if isinstance(x, torch.Tensor) and x.requires_grad]
+        if not followed:
+            return self._run(primitive, device, operands, params)
+        out = self._run(primitive, device, list(map(_detached, operands)), params)
+        if primitive.multiple:
+            return tuple(refusing_derivatives(part, followed) for part in out)
+        return refusing_derivatives(out, followed)
+
+    def _run(
+        self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
+    ) -> Any:
         try:
             return super().run(primitive, device, operands, params)
         except torch.linalg.LinAlgError as error:
@@ -137,6 +177,18 @@ class TorchBackend(Backend):
         mps = ["mps"] if torch.backends.mps.is_available() else []
         return tuple(map(self.device, ["cpu", *gpus, *mps]))
 
+    def is_followed_by_library(self, raw: Any) -> bool:
+        if not isinstance(raw, torch.Tensor):
+            return False
+        has_tangent = torch.autograd.forward_ad.unpack_dual(raw).tangent is not None
+        return has_tangent or (raw.requires_grad and torch.is_grad_enabled())
+
+    def detached(self, raw: Any) -> Any:
+        return _detached(raw)
+
+    def mixes_with_numpy(self, device: Device) -> bool:
+        return self.is_on_host(device)
+
     def is_on_host(self, device: Device) -> bool:
         return bool(device._native.type == "cpu")
 
@@ -170,7 +222,9 @@ class TorchBackend(Backend):
         return device._native.index if device._native.type == "cuda" else None
 
     def copy(self, raw: Any) -> Any:
-        return _detached(raw).clone()
+        return (
+            refusing_derivatives(raw.detach().clone(), [raw]) if raw.requires_grad else raw.clone()
+        )
 
     def memory_key(self, raw: Any) -> Hashable:
         return raw.untyped_storage().data_ptr()

@@ -23,6 +23,7 @@ from arraygrad._errors import GradientLostError
 from arraygrad._follow.running import call_followed
 from arraygrad._transforms import trees
 from arraygrad._transforms.arguments import Parameters, is_floating
+from arraygrad._transforms.bridges.gate import bridge_for
 from arraygrad._transforms.objects import Nesting
 from arraygrad._transforms.pickling import Decorating
 
@@ -31,8 +32,8 @@ Argnums: TypeAlias = int | Sequence[int]
 _PLAIN = frozenset({np.ndarray, float, Array})
 
 
-class Transformed(Decorating):
-    """A function made by a transform: ``run(function, args, kwargs, *options)``.
+class Wrapping(Decorating):
+    """A function around another: ``run(function, args, kwargs, *options)``.
 
     Unlike a closure it can be pickled, and it binds as a method as a function does.
     """
@@ -63,6 +64,16 @@ class Transformed(Decorating):
 
     def __repr__(self) -> str:
         return f"<{self._run.__name__.strip('_')} of {self._function!r}>"
+
+
+class Transformed(Wrapping):
+    """A function made by a transform. PyTorch and JAX differentiate it by our rules."""
+
+    @recovering
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (bridge := bridge_for(args, kwargs)) is not None:
+            return bridge(self, args, kwargs)
+        return self._run(self._function, args, kwargs, *self._options)
 
 
 def is_numeric(leaf: Any) -> bool:

@@ -22,6 +22,7 @@ from arraygrad._transforms.boundary import (
     holds_array,
     own_copy,
 )
+from arraygrad._transforms.bridges.gate import Bridge, bridge_for, bridging
 from arraygrad._transforms.holomorphic import irregular_like, require_complex, require_turned
 from arraygrad._transforms.linear_maps import Deferring, LinearMap
 from arraygrad._transforms.points.settling import settled, settled_pullback
@@ -112,6 +113,18 @@ def value_and_grad(
     return Transformed(_value_and_grad, f, argnums, has_aux, holomorphic)
 
 
+def _across(
+    bridge: Bridge, transform: Function, f: Function, primals: Sequence[Any], has_aux: bool
+) -> tuple[Any, ...]:
+    """`vjp` or `linearize` for arrays that PyTorch or JAX follows. Each product runs `f` again."""
+
+    def product(given: Sequence[Any], vectors: Sequence[Any]) -> Any:
+        return transform(f, *given, has_aux=has_aux)[1](*vectors)
+
+    out, *aux = bridge(lambda *given: transform(f, *given, has_aux=has_aux)[::2], primals, {})
+    return out, lambda *vectors: bridge(product, (primals, vectors), {}), *aux
+
+
 def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """``(f(*primals), pullback)``, and then the auxiliary result if `has_aux`.
 
@@ -121,9 +134,12 @@ def vjp(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     >>> pullback(np.array([1.0, 3.0]))
     (array([2., 6.]),)
     """
+    if (bridge := bridge_for(primals, {})) is not None:
+        return _across(bridge, vjp, f, primals, has_aux)
     flat = FlatFunction(f, primals, {}, range(len(primals)), "vjp", has_aux)
     outputs, pull = settled_pullback(flat)
 
+    @bridging
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         leaves = trees.leaves_like(cotangent, flat.structure, "cotangents")
         seeds = [
@@ -149,6 +165,7 @@ def _or_zeros(slopes: Slopes, outputs: Sequence[Value]) -> list[Value]:
     return [zeros_like(out) if slope is None else slope for slope, out in zip(slopes, outputs)]
 
 
+@bridging
 def jvp(
     f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
@@ -175,6 +192,8 @@ def linearize(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, .
     >>> pushforward(np.array([2.0]))
     array([12.])
     """
+    if (bridge := bridge_for(primals, {})) is not None:
+        return _across(bridge, linearize, f, primals, has_aux)
     flat = FlatFunction(f, primals, {}, range(len(primals)), "linearize", has_aux)
     runs: list[tuple[LinearMap, Slopes]] = []
 
@@ -192,6 +211,7 @@ def linearize(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, .
     if is_special:
         flat.primals = list(map(own_copy, flat.primals))
 
+    @bridging
     def pushforward(*tangents: Any) -> Any:
         directions, raw = _directions(flat, tangents), flat.raw and not holds_array(tangents)
         found = _pushed(flat, directions)[1][: flat.count] if is_special else linear(directions)
@@ -202,6 +222,7 @@ def linearize(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, .
     return flat.result(outputs), pushforward, *([flat.aux(outputs)] if has_aux else [])
 
 
+@bridging
 def hvp(f: Function, x: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
     """The product of the Hessian of `f` at `x` with `v`, at a small multiple of a gradient's cost.
 

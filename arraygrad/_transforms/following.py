@@ -13,7 +13,7 @@ from arraygrad._follow import twins
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.running import call_followed, resolved
 from arraygrad._transforms import trees
-from arraygrad._transforms.boundary import Function, Transformed, as_tracked
+from arraygrad._transforms.boundary import Function, Wrapping, as_tracked
 
 
 def _as_array(leaf: Any) -> Any:
@@ -52,7 +52,7 @@ def follow(f: Function) -> Function:
     >>> p.grad
     Array([0.6, 0.8], dtype=float64)
     """
-    return Transformed(_follow, f)
+    return Wrapping(_follow, f)
 
 
 def _as_is(f: Function, args: Any, kwargs: Any) -> Any:
@@ -86,4 +86,4 @@ def as_is(f: Function) -> Function:
     >>> ag.grad(lambda x: x * sum(primes_below(10)))(1.0)
     np.float64(17.0)
     """
-    return Transformed(_as_is, f)
+    return Wrapping(_as_is, f)

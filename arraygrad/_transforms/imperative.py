@@ -9,8 +9,9 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number, number
 from arraygrad._core.mode import changed_mode
-from arraygrad._core.value import next_rank
+from arraygrad._core.value import Buffer, next_rank
 from arraygrad._core.value import stop_gradient as stopped_value
+from arraygrad._devices.registry import backend_of_array
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import as_tracked
 
@@ -42,7 +43,13 @@ def _stopped(leaf: Any) -> Any:
     if type(leaf) is Number:
         return number(stopped_value(read(leaf)))
     array = as_tracked(leaf)
-    return export.snapshot(array) if type(array) is Array else leaf
+    if type(array) is not Array:  # PyTorch or JAX may be differentiating a raw array.
+        backend = backend_of_array(leaf)
+        return leaf if backend is None else backend.detached(leaf)
+    constant = export.snapshot(array)
+    if type(value := constant._value) is Buffer:
+        constant._value = Buffer(value.device._backend.detached(value.raw), value.device)
+    return constant
 
 
 def gradients(y: Array, sources: Any, cotangent: ArrayLike | None = None) -> Any:
