@@ -84,7 +84,7 @@ class CreationFunctions:
         if is_ours or (isinstance(x, Array) and isinstance(operand(x), Tracer)):
             return self.asarray(x, device=device, copy=copy)
         options: dict[str, Any] = {} if copy is None else {"copy": copy}
-        if device is not None and device_in(self._backend, device) is CPU:
+        if device is not None and self._device(device) is CPU:
             raw = np.from_dlpack(x, device="cpu", **options)  # The producer copies, if it has to.
         else:
             raw = self._backend.xp.from_dlpack(x, **options)

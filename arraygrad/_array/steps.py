@@ -29,6 +29,10 @@ class Step:
         """`x` with `value`, which broadcasts to the view, written into it."""
         raise NotImplementedError
 
+    def sliced(self, key: keys.Key) -> Step | None:
+        """This step and a basic index after it as one step, if there is one."""
+        return None
+
 
 Path: TypeAlias = tuple[Step, ...]
 
@@ -45,6 +49,10 @@ class Slice(Step):
     @staticmethod
     def of(key: keys.Key) -> Slice:
         return Slice(key, keys.result_shape(key))
+
+    def sliced(self, key: keys.Key) -> Step | None:
+        both = keys.compose(self.key, key)
+        return None if both is None else Slice.of(both)
 
     def read(self, x: Value) -> Value:
         return indexing.index(x, key=self.key)
@@ -214,10 +222,9 @@ def is_indexed(path: Path) -> bool:
 def extend(path: Path, step: Step) -> Path:
     """`path`, then `step`, merged with the last step where both are of one kind."""
     last = path[-1] if path else None
-    if type(step) is Slice and type(last) is Slice:
-        key = keys.compose(last.key, step.key)
-        if key is not None:
-            return (*path[:-1], Slice(key, step.shape))
+    if type(step) is Slice and last is not None and (both := last.sliced(step.key)) is not None:
+        both.shape = step.shape
+        return (*path[:-1], both)
     if type(step) is Permute and type(last) is Permute:
         return (*path[:-1], Permute(tuple(last.axes[axis] for axis in step.axes), step.shape))
     if type(step) is Reshape and type(last) is Reshape:

@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arraygrad._array import conditions
-from arraygrad._array.array import Array
 from arraygrad._array.operands import array_operand, is_array
 from arraygrad._array.shadows import followed
 from arraygrad._core.value import Buffer, Tracer, is_inexact, stop_gradient
@@ -21,6 +20,7 @@ from arraygrad._ops import elementwise
 from arraygrad._ops.fitting import cast
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, deliver
+from arraygrad._transforms.bridges.gate import refusing_writes
 from arraygrad._transforms.derivatives import jvp, vjp
 from arraygrad._transforms.flat import picked, replaced
 from arraygrad._transforms.objects import Nesting
@@ -37,7 +37,7 @@ def _is_result(leaf: Any) -> bool:
 
 
 class Call:
-    """One call of a function, as a routine of the `arrays` that `is_native` picks among its arguments.
+    """One call of a function, as a routine of those of its arguments that are `is_native`.
 
     A `layer` gives results no more precise than its arguments, as the layers of a network do.
     """
@@ -73,15 +73,8 @@ class Call:
 
     def __call__(self, *arrays: Any) -> list[Any]:
         args, kwargs = self._structure.unflatten(replaced(self._statics, self._spots, arrays))
-        before = [array._value if type(array) is Array else None for array in arrays]
-        result = (resolved(self.function) if followed.get() else self.function)(*args, **kwargs)
-        if not self._is_layer and any(
-            v is not None and v is not a._value for a, v in zip(arrays, before)
-        ):
-            raise NotDifferentiableError(
-                "the function writes to an argument that PyTorch or JAX is differentiating. Write "
-                "to a copy, or for an update of parameters, call it under torch.no_grad()."
-            )
+        with refusing_writes(() if self._is_layer else arrays):
+            result = (resolved(self.function) if followed.get() else self.function)(*args, **kwargs)
         values = list(map(array_operand, self._take_apart(result, _is_result)))
         given = [value.dtype for value in map(array_operand, arrays) if is_inexact(value)]
         if self._is_layer and given and _SINGLE.keys().isdisjoint(given):

@@ -27,10 +27,10 @@ from arraygrad._follow.running import call_followed
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms import trees
-from arraygrad._transforms.boundary import Function, is_numeric, own_copy, result_value
+from arraygrad._transforms.boundary import Function, deliver, is_numeric, own_copy, result_value
 from arraygrad._transforms.custom.foreign import attempt, call_foreign, see_into_or_call
 from arraygrad._transforms.custom.rules import Backward, Rules, custom
-from arraygrad._transforms.flat import Like, filled, likes, present, replaced
+from arraygrad._transforms.flat import Like, filled, likes, picked, present, replaced
 
 
 class Layout:
@@ -43,6 +43,24 @@ class Layout:
 
     def rebuild(self, arrays: Sequence[Any]) -> Any:
         return self.structure.unflatten(replaced(self.statics, self.spots, arrays))
+
+
+class _Saved(Layout):
+    """What a forward rule saves. The backward rule gets each thing as the kind that it was."""
+
+    def __init__(self, leaves: Sequence[Any], structure: trees.Structure) -> None:
+        # A tensor in a graph of PyTorch's is an object to keep, not numbers to copy.
+        self.structure = structure
+        self.spots = [
+            position
+            for position, leaf in enumerate(leaves)
+            if type(leaf) is Array or (is_array(leaf) and not getattr(leaf, "requires_grad", False))
+        ]
+        self.statics = replaced(leaves, self.spots, [None] * len(self.spots))
+        self._are_raw = [type(leaves[position]) is not Array for position in self.spots]
+
+    def restored(self, values: Sequence[Value]) -> Any:
+        return self.rebuild(list(map(deliver, map(own_copy, values), self._are_raw)))
 
 
 def take_apart(tree: Any) -> tuple[list[Any], Layout]:
@@ -194,7 +212,9 @@ class _Forward:
         result = call_followed(call.fwd, *call._layout.rebuild(arrays), **call._kwargs)
         out, saved = call._pair(result, "forward rule", "(out, saved)")
         results = call._results(out)
-        leaves, self.layout = take_apart(saved)
+        everything, structure = trees.flatten(saved)
+        self.layout = _Saved(everything, structure)
+        leaves = picked(everything, self.layout.spots)
         self.count = len(results)
         known = {id(leaf): len(values) + k for k, leaf in enumerate(trees.flatten(out)[0])}
         for position, (array, value) in enumerate(zip(arrays, lent)):
@@ -263,13 +283,13 @@ class VjpCall(CustomCall):
 
         return call_foreign(f"the rules of {self.name}", both, [*g, *values], self._like)
 
-    def _backward(self, layout: Layout) -> Backward:
+    def _backward(self, layout: _Saved) -> Backward:
         def backward(g: Sequence[Value], saved: Sequence[Value]) -> Slopes:
             count = len(g)
 
             def run(*values: Value) -> Slopes:
                 cotangent = self.structure.unflatten([lend(conjugate(v)) for v in values[:count]])
-                kept = layout.rebuild(list(map(lend, values[count:])))
+                kept = layout.restored(values[count:])
                 return self._cotangents(call_followed(self.bwd, kept, cotangent))
 
             found = attempt(run, [*g, *saved])

@@ -8,6 +8,7 @@ from typing import Any
 
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._transforms.boundary import Function, deliver, holds_array
+from arraygrad._transforms.bridges.gate import bridging
 from arraygrad._transforms.custom.calls import CustomCall, JvpCall, VjpCall
 from arraygrad._transforms.pickling import Decorating
 
@@ -42,6 +43,7 @@ class _CustomFunction(Decorating):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CustomCall:
         raise NotImplementedError
 
+    @bridging
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         raw = not holds_array((args, kwargs))
         if self._signature is not None and (kwargs or inspect.isfunction(self._function)):

@@ -24,6 +24,7 @@ from arraygrad._transforms.boundary import (
     own_copy,
     result_value,
 )
+from arraygrad._transforms.bridges.gate import bridging
 from arraygrad._transforms.custom.calls import CustomCall, lend, take_apart
 from arraygrad._transforms.custom.foreign import call_foreign
 from arraygrad._transforms.custom.linear_solve import LinearSolver
@@ -117,6 +118,7 @@ def _solution(name: str, solver: Function, params: Any) -> tuple[list[Value], tr
     return solution, call.structure
 
 
+@bridging
 def _implicit(
     residual: Function,
     solver: Function,

@@ -30,6 +30,7 @@ from arraygrad._follow import twins
 from arraygrad._follow.guards import Reason
 from arraygrad._follow.running import call_followed
 from arraygrad._transforms.boundary import Function, Transformed
+from arraygrad._transforms.bridges.gate import bridge_for
 from arraygrad._transforms.jit import aliasing
 from arraygrad._transforms.jit.arguments import (
     NUMPY_INTEGERS,
@@ -126,6 +127,8 @@ class Compiled(Transformed):
         # It becomes part of the enclosing graph, or its effects have to be seen.
         if mode is not None and (mode.trace is not None or mode.rehearsal is not None):
             return call_followed(self._function, *args, **kwargs)
+        if (bridge := bridge_for(args, kwargs)) is not None:
+            return bridge(self, args, kwargs)
         arguments = self._arguments_of(args, kwargs)
         failure = None
         # The detector has to see each operation.

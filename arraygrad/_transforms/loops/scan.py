@@ -22,6 +22,7 @@ from arraygrad._ops.joining import concat, stack
 from arraygrad._ops.shapes import copy
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, deliver, holds_array, is_numeric
+from arraygrad._transforms.bridges.gate import bridging
 from arraygrad._transforms.loops.checkpoint import as_given, segment_for, values_in
 from arraygrad._transforms.loops.tracing import CarryChanged, run_rolled
 
@@ -155,6 +156,7 @@ def _empty_results(run: _Scan, init: Any) -> list[Value]:
     return [copy(take_slice(stop_gradient(y), 0, slice(0, 0))) for y in run.stacks()]
 
 
+@bridging
 def scan(
     step: Function,
     init: Any,
