@@ -4,6 +4,7 @@ What is left of complex numbers are the operands and results of the graph and of
 Kernels read those with ``real`` and ``imag``, and write them with ``as_complex``.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from arraygrad._compiler.fusion import complex_formulas
 from arraygrad._compiler.fusion.complex_formulas import FORMULAS, Pair
 from arraygrad._compiler.fusion.expressions import COMPLEX_DTYPES, DTYPES, loop_dtypes
+from arraygrad._compiler.fusion.fourier import Transforms, can_transform
 from arraygrad._compiler.fusion.terms import Term
 from arraygrad._core.traits import Form
 from arraygrad._core.value import DType, real_dtype
@@ -21,6 +23,8 @@ _PRIMITIVES = {"and": "logical_and", "or": "logical_or", "not": "logical_not"}
 #: Real linear maps act on each part alone.
 _PART_BY_PART = ("sum", "cumulative_sum", "gather", "scatter", "scatter_add")
 _MAX_POWER = 16
+#: Planning a transform takes as long as some dozens of calls of it.
+_MAX_TRANSFORMS = 64
 _SUPPORTED = DTYPES | COMPLEX_DTYPES
 
 
@@ -32,8 +36,9 @@ def _small_power(node: Node) -> int | None:
 class _Splitter:
     """Each complex node is made whole as well as in parts. Pruning keeps what is needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, transformed: Collection[Node]) -> None:
         self.build = Builder()
+        self._transformed, self._transforms = transformed, Transforms(self.build)
         self._parts: dict[Node, tuple[Node, Node]] = {}
         #: The real nodes whose elements are all zero or NaN, as the real part of ``1j * x`` is.
         self._vanishing: set[Node] = set()
@@ -118,6 +123,13 @@ class _Splitter:
             return self._with_parts(self.build.add(node), real, imag)
         return self._joined(node, real, imag)
 
+    def _transform(self, node: Node) -> Node:
+        (x,) = node.operands
+        operand = self._operand(x, np.promote_types(node.dtype, np.complex64), node)
+        real, imag = (self.build.make("broadcast_to", p.value, shape=x.shape) for p in operand)
+        parts = self._transforms.of(node, real, imag)
+        return self._joined(node, *parts) if node.dtype.kind == "c" else parts[0]
+
     def _norm(self, node: Node) -> Node:
         norms = (self.build.make(node.name, x, **node.params) for x in self._split(*node.operands))
         return self.build.make("hypot", *norms)
@@ -143,6 +155,8 @@ class _Splitter:
             result = self._cast(node)
         elif node.form in (Form.REINDEX, Form.UPDATE, Form.JOIN) or node.name in _PART_BY_PART:
             result = self._part_by_part(node)
+        elif original in self._transformed:
+            result = self._transform(node)
         elif node.name == "euclidean_norm":
             result = self._norm(node)
         return result or self.build.add(node)
@@ -152,8 +166,9 @@ def _typed(node: Node, dtypes: Any) -> list[tuple[Node, DType]]:
     return [(x, dtype) for x, dtype in zip(node.operands, dtypes) if type(x) is Node]
 
 
-def as_real_pairs(graph: Graph) -> Graph:
-    """A simplified graph in which complex arithmetic fuses."""
-    splitter = _Splitter()
+def as_real_pairs(graph: Graph, *, transforms: bool) -> Graph:
+    """A simplified graph in which complex arithmetic fuses, and if asked Fourier transforms."""
+    transformed = set(filter(can_transform, graph.nodes)) if transforms else set()
+    splitter = _Splitter(transformed if len(transformed) <= _MAX_TRANSFORMS else ())
     outputs = rebuilt(graph, splitter.visit)
     return Graph(graph.inputs, splitter.build.nodes, outputs).pruned()

@@ -7,9 +7,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from arraygrad._compiler.fusion import small_matrices
+from arraygrad._compiler.fusion.codelets import CODELET_OF
 from arraygrad._compiler.fusion.elements import ZERO, Elements, through_key
 from arraygrad._compiler.fusion.expressions import Expr, Expressions, combiner
 from arraygrad._compiler.fusion.ir import (
@@ -136,8 +134,8 @@ class Lowering:
                 self._lower_barrier(node)
             elif node in roots.calls:
                 self._lower_call(node)
-            elif node.name == "unrolled":
-                self._lower_matrices(node)
+            elif node.name in CODELET_OF:
+                self._lower_codelet(node)
             elif node in roots.nodes and node.name != PROJECT:
                 self._lower_root(node)
         self.outputs: list[Allocation] = []
@@ -278,34 +276,26 @@ class Lowering:
             )
         self._stored[node] = buffer, writer
 
-    def _lower_matrices(self, node: Node) -> None:
+    def _lower_codelet(self, node: Node) -> None:
         self._root = node
-        e, batch = self._e, node.operands[0].shape[:-2]
-        algorithm = small_matrices.ALGORITHMS[node.params["of"].name]
-        buffers = {
-            result: Allocation(result.shape, result.dtype, "temporary", False, result)
+        results = {
+            result.params["position"]: Allocation(
+                result.shape, result.dtype, "temporary", False, result
+            )
             for result in self._roots.users[node]
         }
+        shape, elements = CODELET_OF[node.name](node)
 
-        def entries(x: Node, index: Index) -> Iterator[Index]:
-            for entry in np.ndindex(x.shape[len(batch) :]):
-                yield (*index, *((-1, 0, k) for k in entry))
+        def read(x: Node, index: Index) -> Term:
+            return Term(self._e, self._elements.value(x, index))
 
         def stores(index: Index) -> Iterator[Store]:
-            matrices = []
-            for x in node.operands:
-                flat = [Term(e, self._elements.value(x, at)) for at in entries(x, index)]
-                matrices.append(
-                    [flat[k : k + x.shape[-1]] for k in range(0, len(flat), x.shape[-1])]
-                )
-            results, doubt = algorithm(*matrices, **dict(node.params["params"]))
-            for result, buffer in buffers.items():
-                terms = [*results, [doubt]][result.params["position"]]
-                for at, term in zip(entries(result, index), terms, strict=True):
+            for position, at, term in elements(read, index):
+                if (buffer := results.get(position)) is not None:
                     yield Store(Access(buffer, buffer.shape, at), term.value)
 
-        writer = self._statement(batch, stores, None, range(len(batch)))
-        self._stored.update({result: (buffer, writer) for result, buffer in buffers.items()})
+        writer = self._statement(shape, stores, None, range(len(shape)))
+        self._stored.update({buffer.node: (buffer, writer) for buffer in results.values()})
 
     def _scatter(self, node: Node, buffer: Allocation, previous: Statement | None) -> Statement:
         """The result has no stores. It stands for all additions so far, which may share a loop."""

@@ -145,7 +145,9 @@ def prepared(
 ) -> Graph:
     """A traced graph, ready to `fuse` for a target that `emits` these instructions."""
     if "complex" in emits and any(node.dtype.kind == "c" for node in graph):
-        graph = as_real_pairs(simplify(graph, [thin_complex_products_as_sums]))
+        graph = as_real_pairs(
+            simplify(graph, [thin_complex_products_as_sums]), transforms="fourier" in emits
+        )
     indexed = (long_scatters_in_double, *searches.ALL) if "scatter" in emits else ()
     graph = simplify(graph, (*ALL, *indexed))
     return with_checks_apart(

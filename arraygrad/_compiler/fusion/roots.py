@@ -6,6 +6,7 @@ The choice can be generous, because a root whose users all land in its own stage
 import math
 from collections.abc import Collection
 
+from arraygrad._compiler.fusion.codelets import CODELET_OF
 from arraygrad._compiler.fusion.expressions import COMPLEX_DTYPES, DTYPES, can_express, cost_of_node
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
 from arraygrad._core import keys
@@ -24,6 +25,8 @@ _MAX_COST = 120
 #: Views of views cost next to nothing, but recursion needs a bound there too.
 _MAX_VIEWS = 32
 _SMALL = 64
+#: Costlier code is not repeated for each element that one iteration takes.
+_COPIED_COST = 8
 
 
 #: The operation that each running primitive repeats.
@@ -50,7 +53,7 @@ def is_fusable(node: Node, emits: Collection[str] = ()) -> bool:
         return needed in emits and bool(node.params.get("checked")) and not is_empty
     if node.name in RUNNING:
         return "running" in emits
-    return node.name == "unrolled" or node.form in _STRUCTURAL or can_express(node)
+    return node.name in CODELET_OF or node.form in _STRUCTURAL or can_express(node)
 
 
 def only_adds_or_drops_ones(node: Node) -> bool:
@@ -143,7 +146,7 @@ class Roots:
                 self.nodes.add(node.operands[0])
             if node.form is Form.REDUCTION:
                 required = not is_unrolled_reduction(node)
-            elif name in SCATTERS or name in RUNNING or name in ("unrolled", "as_complex"):
+            elif name in SCATTERS or name in RUNNING or name in (*CODELET_OF, "as_complex"):
                 required = True
             else:
                 required = (
@@ -184,6 +187,8 @@ class Roots:
         cost: dict[Node, float] = {}
         behind: dict[Node, int] = {}
         views: dict[Node, int] = {}
+        codelets = (node for node in graph.nodes if node.name in CODELET_OF)
+        copied = {self.behind_views(x)[0] for node in codelets for x in node.operands}
         for node in graph:
             if node in self.nodes or _touches_pairs(node):
                 cost[node], behind[node] = 1, node.size
@@ -207,6 +212,8 @@ class Roots:
             worth_keeping = cost[node] * (uses[node] - 1) > _MEMORY_COST and node not in recomputed
             if cost[node] > _MEMORY_COST and any(map(is_serial, self.users[node])):
                 repeated.add(node)  # It would run on one thread with its user.
+            if cost[node] > _COPIED_COST and node in copied:
+                repeated.add(node)
             if worth_keeping or cost[node] > _MAX_COST or (node in repeated and cost[node] > 1):
                 self.nodes.add(node)
                 cost[node] = 1

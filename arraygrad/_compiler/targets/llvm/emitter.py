@@ -77,7 +77,7 @@ class _Emitter:
         #: The variables in which running sums along the innermost loop keep their last element.
         self.carries: dict[int, str] = {}
         self.positions: dict[int, str] = {}
-        self.sets = interleaved(self.body)
+        self.sets = interleaved(self.body, self.width)
         self.labels = itertools.count()
         #: For each instruction, the innermost loop whose counter it depends on.
         self.depths: list[int] = []

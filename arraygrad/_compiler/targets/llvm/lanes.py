@@ -1,5 +1,6 @@
 """One vector of the innermost loop: which of its lanes are active, and their loads and stores."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -7,16 +8,17 @@ import numpy as np
 from arraygrad._compiler.fusion.expressions import BOOL, identity_of
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import Reference
-from arraygrad._compiler.targets.llvm import indexed, memory
+from arraygrad._compiler.targets.llvm import blocks, indexed, memory
 from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
 
 _LANE = np.dtype(np.int32)
 
 
-def interleaved(body: Sequence[Instruction]) -> dict[int, tuple[int, ...]]:
+def interleaved(body: Sequence[Instruction], width: int) -> dict[int, tuple[int, ...]]:
     """For a load or store, those that together with it cover a stretch of memory without gaps.
 
     The components of an ``(n, 3)`` array are such a set: one wide access serves all of them.
+    Where lanes are further apart, a set is a block of neighbours, no longer than a vector.
     """
     found: dict[tuple[str, Reference], int] = {
         (step.op, step.place): k for k, step in enumerate(body) if step.op in ("load", "store")
@@ -28,6 +30,14 @@ def interleaved(body: Sequence[Instruction]) -> dict[int, tuple[int, ...]]:
             keys = [(op, place._replace(offset=place.offset + n)) for n in range(stride)]
             if all(key in found for key in keys):
                 members = tuple(found[key] for key in keys)
+                sets.update(dict.fromkeys(members, members))
+        elif k not in sets and stride > memory.SHORT_STRIDE and not place.guards:
+            keys = [
+                (op, place._replace(offset=place.offset + n)) for n in range(min(width, stride))
+            ]
+            run = list(itertools.takewhile(found.__contains__, keys))
+            if len(run) > 1:
+                members = tuple(found[key] for key in run[: 1 << len(run).bit_length() - 1])
                 sets.update(dict.fromkeys(members, members))
     return sets
 
@@ -96,7 +106,11 @@ class Lanes:
         """A gather has an `offset`, of one lane if all share it."""
         step, mask = self._body[k], self.mask
         if (members := self._sets.get(k)) is not None:
-            if k not in self._waiting:
+            if k not in self._waiting and step.place.strides[-1] > memory.SHORT_STRIDE:
+                addresses = self._lane_addresses(members[0])
+                vectors = blocks.load(self._out, addresses, step.dtype, len(members))
+                self._waiting.update(zip(members, vectors))
+            elif k not in self._waiting:
                 count = len(members)
                 address, lanes = self._address(members[0])[0], count * self._width
                 wide = memory.load(self._out, address, step.dtype, lanes, 1, self._wide_mask(count))
@@ -119,6 +133,27 @@ class Lanes:
         address, stride = self._address(k, offset)
         return memory.load(self._out, address, step.dtype, self._width, stride, mask)
 
+    def _active_count(self) -> int | str:
+        if self.mask is None:
+            return self._width
+        left = self._out.value(f"sub i64 {self._end}, {self._counter}")
+        return self._out.clamped(left, 1, self._width)
+
+    def _lane_addresses(self, k: int) -> list[str]:
+        """Inactive lanes read what the first one does, and write to the stack."""
+        out, step = self._out, self._body[k]
+        first, stride = self._address(k)
+        addresses = [memory.advance(out, first, step.dtype, n * stride) for n in range(self._width)]
+        if self.mask is not None:
+            count = self._active_count()
+            spare = out.variable(f"[{self._width} x i64]") if step.writes else first
+            for lane in range(1, self._width):
+                active = out.value(f"icmp slt i64 {lane}, {count}")
+                addresses[lane] = out.value(
+                    f"select i1 {active}, ptr {addresses[lane]}, ptr {spare}"
+                )
+        return addresses
+
     def _wide_mask(self, count: int) -> Register | None:
         lanes = [lane // count for lane in range(count * self._width)]
         return self.mask and self._out.shuffle(self.mask, lanes)
@@ -135,7 +170,9 @@ class Lanes:
             memory.store(out, address, x, stride, self.mask)
             return
         self._waiting[k] = x
-        if k == max(members):
+        if k == max(members) and self._body[k].place.strides[-1] > memory.SHORT_STRIDE:
+            blocks.store(out, self._lane_addresses(members[0]), [self._waiting[n] for n in members])
+        elif k == max(members):
             parts = [self._waiting[member] for member in (members * 2)[:4]]
             low, high = (
                 out.shuffle(a, range(2 * width), b.text) for a, b in (parts[:2], parts[2:])
@@ -159,11 +196,7 @@ class Lanes:
 
     def finish(self) -> None:
         if self._scatters:
-            count: int | str = self._width
-            if self.mask is not None:
-                left = self._out.value(f"sub i64 {self._end}, {self._counter}")
-                count = self._out.clamped(left, 1, self._width)
-            indexed.scatter_lanes(self._out, self._scatters, count)
+            indexed.scatter_lanes(self._out, self._scatters, self._active_count())
 
     def merge(self, k: int, x: Register, *, in_memory: bool) -> None:
         """Combine `x` into the destination of a reduction, lane by lane."""

@@ -14,8 +14,8 @@ from arraygrad._compiler.targets.llvm.launches import launches_of
 from arraygrad._core.value import Value
 from arraygrad._graph.graph import Graph
 
-#: The instructions that not every target has.
-EMITS = ("gather", "scatter", "running", "complex")
+#: What not every target has in its kernels.
+EMITS = ("gather", "scatter", "running", "complex", "fourier")
 #: Copying an argument smaller than this costs less than looking for another way to read it.
 _SMALL_BYTES = 1 << 15
 #: A graph is compiled for so many more layouts of its arguments. For any other they are copied.
