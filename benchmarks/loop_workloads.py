@@ -1,7 +1,7 @@
 """Recurrences, each written with its library's own scan, and timed against ``jax.lax.scan``.
 
-``python -m benchmarks.loop_workloads [NAME ...]`` times the compiled value and gradient of each. The
-column "plain" is the same program as a Python ``for`` loop under ``ag.jit``.
+``python -m benchmarks.loop_workloads [NAME ...]`` times the compiled value and gradient of each.
+The column "plain" is the same program as a Python ``for`` loop under ``ag.jit``.
 """
 
 import argparse

@@ -110,7 +110,7 @@ def unary(primitive: Elementwise) -> Callable[[Any], Array]:
     def apply(x: Any) -> Array:
         if type(x) is Array and current_mode() is None:
             value = x._value if x._link is None else x._link.read(x)
-            out = record(value) if type(value) is Recorded else None
+            out: Any = record(value) if type(value) is Recorded else None
             if out is not None or (out := elsewhere(value)) is not None:
                 result = _new(Array)
                 result._value = out

@@ -27,6 +27,7 @@ from arraygrad._core.value import (
     Tracer,
     Value,
     device_of,
+    in_native_order,
     real_dtype,
     stop_gradient,
     unbox,
@@ -217,7 +218,7 @@ def read_path(root: Handle, path: Path, *, detach: bool = False) -> Value:
         if isinstance(step, Indexed):
             source = None
     if not traced and not value.dtype.isnative:
-        return value.astype(value.dtype.newbyteorder())  # type: ignore[union-attr]
+        return in_native_order(value)
     if source is None or isinstance(value, np.generic):
         return value
     # A small part is copied, so that saving it neither keeps the whole alive nor costs a copy.

@@ -253,7 +253,7 @@ def _is_view_at(value: Any, handle: Handle, steps: Sequence[Step]) -> bool:
 
 
 def _is_same_step(a: Any, b: Any) -> bool:
-    if not isinstance(a, Indexed) or type(a) is not type(b):
+    if not issubclass(type(a), Indexed) or type(a) is not type(b):
         return bool(a == b)
     if type(a) is Window:
         fixed = (
@@ -262,7 +262,7 @@ def _is_same_step(a: Any, b: Any) -> bool:
         slices = ([p for p in s.parts if type(p) is slice] for s in (a, b))
         is_alike = a.shape == b.shape and operator.eq(*fixed) and operator.eq(*slices)
     else:
-        is_alike = a.axis == b.axis and a.shape == b.shape  # type: ignore[attr-defined]
+        is_alike = a.axis == b.axis and a.shape == b.shape
     return is_alike and all(map(is_same, a.indices, b.indices))
 
 

@@ -47,7 +47,7 @@ def number(value: Value) -> Any:
         for layer in layers(value):
             if layer.level.differentiates and layer.level.rank > 1 and layer.level not in _watched:
                 _watched.add(layer.level)
-                layer.level.on_exit.append(lambda level=layer.level: settle(level))  # type: ignore[misc]
+                layer.level.on_exit.append(lambda level=layer.level: settle(level))
     return result
 
 
@@ -214,24 +214,24 @@ class Number(Array):
     __gt__, __ge__ = _method("__gt__", operator.gt), _method("__ge__", operator.ge)
     __eq__, __ne__ = _method("__eq__", operator.eq), _method("__ne__", operator.ne)
 
-    def __lshift__(self, other: Any) -> Any:  # type: ignore[override]
+    def __lshift__(self, other: Any) -> Any:
         return self * 2**other if type(other) in (int, Number) else as_scalar(self) << other
 
-    def __rlshift__(self, other: Any) -> Any:  # type: ignore[override]
+    def __rlshift__(self, other: Any) -> Any:
         return other << (operator.index(self) if type(other) is int else as_scalar(self))
 
     __ilshift__ = __lshift__
 
-    def __neg__(self) -> Any:  # type: ignore[override]
+    def __neg__(self) -> Any:
         return as_number(-_counted(self))
 
-    def __pos__(self) -> Any:  # type: ignore[override]
+    def __pos__(self) -> Any:
         return as_number(_counted(self))
 
-    def __abs__(self) -> Any:  # type: ignore[override]
+    def __abs__(self) -> Any:
         return as_number(abs(_counted(self)))
 
-    def __invert__(self) -> Any:  # type: ignore[override]
+    def __invert__(self) -> Any:
         return as_number(~_counted(self))
 
     def __round__(self, ndigits: int | None = None) -> Any:
@@ -241,7 +241,7 @@ class Number(Array):
     def __index__(self) -> int:
         return operator.index(_counted(self))
 
-    def __hash__(self) -> int:  # type: ignore[override]
+    def __hash__(self) -> int:
         return hash(computed(export.exported(self, "using it as a key"), "a key").item())
 
     def __repr__(self) -> str:
@@ -255,13 +255,13 @@ class Number(Array):
     def __deepcopy__(self, memo: dict[int, Any]) -> Number:
         return self
 
-    @property
-    def real(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def real(self) -> Any:
         return as_number(as_scalar(self).real)
 
-    @property
-    def imag(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def imag(self) -> Any:
         return as_number(as_scalar(self).imag)
 
-    def conjugate(self) -> Any:  # type: ignore[override]
+    def conjugate(self) -> Any:
         return as_number(np.conjugate(as_scalar(self)))

@@ -20,6 +20,7 @@ from arraygrad._core.value import (
     Value,
     ValueLike,
     device_of,
+    in_native_order,
     is_complex,
     is_python_scalar,
     is_tracked,
@@ -68,7 +69,7 @@ def raw_value(raw: Any, *, native: bool = True) -> Value:
         if isinstance(raw, np.matrix):
             raise TypeError("np.matrix gives * another meaning; convert it with np.asarray")
         raw = np.asarray(raw)
-    return raw if raw.dtype.isnative or not native else raw.astype(raw.dtype.newbyteorder())
+    return in_native_order(raw) if native else raw
 
 
 def stand_in_for(raw: Any, kind: Any = Handle) -> Any:

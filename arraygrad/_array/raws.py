@@ -25,7 +25,7 @@ def as_raw(x: Array) -> Any:
     if raw is None:
         value, layout = root._value, root_layout(root)
         is_column_major = layout is not None and layout[0] < layout[-1]
-        raw = np.empty(value.shape, value.dtype, "F" if is_column_major else "C")
+        raw: Any = np.empty(value.shape, value.dtype, "F" if is_column_major else "C")
         shadow_new_memory(root, raw)
     for step in path:
         raw = raw[(*step.key, ...)] if type(step) is Slice else step.read(raw)

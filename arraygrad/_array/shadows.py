@@ -85,7 +85,7 @@ class Shadow:
         if known is not None and known[1] == geometry:
             return known[2]
         home, place = outline(self.home()), outline(raw)
-        if not raw.size or raw.dtype.names or not np.shares_memory(home, place, max_work=None):
+        if not raw.size or raw.dtype.names or not np.shares_memory(home, place, max_work=-1):
             return None
         if (path := path_between(home, raw)) is None:
             raise GradientLostError(

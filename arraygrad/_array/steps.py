@@ -115,7 +115,7 @@ class Window(Indexed):
         if not moving:
             return Slice.of(keys.normalize(parts, shape))
         sizes = (
-            part.length if type(part) is windows.Run else len(range(size)[part])  # type: ignore[arg-type]
+            part.length if isinstance(part, windows.Run) else len(range(size)[part])
             for part, size in zip(parts, shape)
             if isinstance(part, slice | windows.Run)
         )

@@ -180,7 +180,7 @@ def binary_recorder(primitive: Elementwise) -> Callable[[ValueLike, ValueLike], 
     def record_unless_zero(x: Any, y: Any) -> Recorded | None:
         operand = y if position else x
         if type(operand) is Recorded and operand.plain:
-            primal = operand.primal
+            primal: Any = operand.primal
             if not (
                 primal.size < LARGE and np.count_nonzero(primal) == primal.size
                 if operand.shape

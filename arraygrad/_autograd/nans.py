@@ -82,8 +82,8 @@ class NanDetector(Observer):
     def _run_rule(self, name: str, line: Line, rule: Any, like: Any, g: Value, *saved: Any) -> Any:
         before, self.blamed = self.blamed, line
         try:
-            result = g if rule is None else rule(g, *saved)
-            if like is not None and isinstance(result, _VALUE_TYPES):
+            result: Any = g if rule is None else rule(g, *saved)
+            if like is not None and issubclass(type(result), _VALUE_TYPES):
                 result = fit(result, *like)  # Undoing a broadcast may sum opposite infinities.
         finally:
             self.blamed = before

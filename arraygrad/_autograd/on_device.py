@@ -64,7 +64,7 @@ def shortcut(primitive: Elementwise) -> Callable[..., Value | None]:
             return None
         device = first._device
         ufunc, edges = prepared(device._backend)
-        if ufunc is None or not device.is_current():
+        if ufunc is None or not device._is_current():
             return None
         if level is not None and not (edges and level.alive):
             return None
@@ -82,7 +82,8 @@ def shortcut(primitive: Elementwise) -> Callable[..., Value | None]:
 
 
 def _recorded(level: Any, out: Buffer, operands: Any, primals: list[Any], rules: Any) -> Recorded:
-    edges, kept = [], {}
+    edges: list[Any] = []
+    kept: dict[Any, Any] = {}
     for x, (function, reads) in zip(operands, rules):
         if type(x) is Recorded:
             saved = []

@@ -205,7 +205,7 @@ class Watch:
         return site, (size <= abs(bound)) & ((before == 0) | (before > 0.01))
 
     def count(
-        self, mask: Value, site: Site | None = None, warn: Callable[[], None] | None = None
+        self, mask: Any, site: Site | None = None, warn: Callable[[], None] | None = None
     ) -> None:
         """Count the places where `mask` is true. `warn` is for those that prove to be kinks."""
         if isinstance(mask, Tracer):
@@ -260,7 +260,7 @@ class Watch:
 
     def summary(self) -> Value | None:
         """Under a trace: the count in all, a number for the set of its sites, and the searches."""
-        counts = {s: c for s, c in self._counts.items() if isinstance(c, Tracer)}
+        counts: dict[Any, Value] = {s: c for s, c in self._counts.items() if isinstance(c, Tracer)}
         if not counts:
             return None
         device = device_of(next(iter(counts.values())))
@@ -299,9 +299,11 @@ def report_summary(summary: Value, size: int) -> None:
     for watch in running_watches():
         if watch.is_listening(summary):
             watch.size += size
+            count: Any
+            searches: Any
             if watch.trace is None:
                 count, _, searches = totals_in(summary)
             else:
-                count, _, searches = (take_slice(added_up(summary), 0, k) for k in range(3))  # type: ignore[misc]
+                count, _, searches = (take_slice(added_up(summary), 0, k) for k in range(3))
             watch.add(_calling_site(), count)
             watch.add_searches(searches)

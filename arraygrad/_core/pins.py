@@ -13,7 +13,6 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from arraygrad._concurrency import PerThread
 from arraygrad._core.forking import no_fork
@@ -60,11 +59,14 @@ def fingerprint(buffer: Value) -> int | None:
     """A hash of all the contents, where the host can read them for free."""
     if (host := _host_view(buffer)) is None:
         return None
+    import xxhash
+
     digest = xxhash.xxh3_128()
     if host.size:
         host = host[(*(slice(None) if stride else slice(1) for stride in host.strides), ...)]
         flags: Any = ["external_loop", "buffered", "growinner"]
-        for run in np.nditer(host, flags, [["readonly", "contig"]], buffersize=COPY_LIMIT):
+        run: Any
+        for run in np.nditer(host, flags, ["readonly", "contig"], buffersize=COPY_LIMIT):
             digest.update(run)
     return digest.intdigest()
 

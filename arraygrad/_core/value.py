@@ -37,7 +37,7 @@ PRIMITIVES: dict[str, Primitive] = {}
 
 #: The innermost running transform of this thread.
 innermost_level: PerThread[Level | None] = PerThread(
-    "innermost_level", None, lambda level: level and level.close()
+    "innermost_level", None, lambda level: None if level is None else level.close()
 )
 
 # Transforms take even ranks. The rank above each belongs to an imperative tape begun inside it.
@@ -96,6 +96,8 @@ Scalar: TypeAlias = bool | int | float | complex
 #: A value, or a Python scalar, which takes the dtype of the values beside it.
 ValueLike: TypeAlias = Value | Scalar
 
+
+TRUE: Value = np.True_  # type: ignore[assignment]  # The stubs cannot negate it.
 
 #: The tangents or cotangents of several values. None is zero.
 Slopes: TypeAlias = Sequence[Value | None]
@@ -317,6 +319,11 @@ def is_complex(value: ValueLike) -> bool:
 
 def real_dtype(dtype: DType) -> DType:
     return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def in_native_order(value: Any) -> Value:
+    """`value`, or a copy of it if its bytes are in another order than the machine's."""
+    return value if value.dtype.isnative else value.astype(value.dtype.newbyteorder())
 
 
 def layers(value: ValueLike | None) -> Iterator[Tracer]:

@@ -29,7 +29,7 @@ def bookmark(generator: Any) -> Callable[[], None]:
 
         def rewind() -> None:
             _random.Random.setstate(generator, state)
-            generator.gauss_next = spare
+            generator.gauss_next = spare  # type: ignore[attr-defined]
 
         return rewind
     state = generator.get_state(legacy=False)

@@ -88,7 +88,7 @@ def of_numpy(function: Any) -> Function:
 
 def of_special(name: str, theirs: Any) -> Function | None:
     """Our version of a function in ``cupyx.scipy.special``, if there is one."""
-    if name not in special.__all__:
+    if name not in vars(special)["__all__"]:
         return of_ufunc(found) if isinstance(found := vars(np).get(name), np.ufunc) else None
     ours, count = getattr(special, name), getattr(theirs, "nin", None)
 

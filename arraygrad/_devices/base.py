@@ -47,7 +47,7 @@ class Device:
     def __str__(self) -> str:
         return self.name
 
-    def is_current(self) -> bool:
+    def _is_current(self) -> bool:
         """Whether its library would compute here now, without being told."""
         return True
 

@@ -104,7 +104,7 @@ class Gpu(Device):
         super().__init__(name, backend, native)
         self.id = native.id
 
-    def is_current(self) -> bool:
+    def _is_current(self) -> bool:
         return _current_gpu() == self.id
 
     def __enter__(self) -> Gpu:
@@ -138,8 +138,8 @@ class CupyBackend(Backend):
     special_module = "cupyx.scipy.special"
     gives_lu_factors = True
     # Each new array is asked for these.
-    shape_of = staticmethod(operator.attrgetter("shape"))
-    numpy_dtype = staticmethod(np.dtype)
+    shape_of: Any = staticmethod(operator.attrgetter("shape"))
+    numpy_dtype: Any = staticmethod(np.dtype)
     has_failed = staticmethod(cupy_linalg.has_failed)
     lu_factor = staticmethod(cupy_linalg.lu_factor)
     lu_solve = staticmethod(cupy_linalg.lu_solve)
@@ -171,7 +171,7 @@ class CupyBackend(Backend):
         self, primitive: Primitive, device: Device, operands: Sequence[Any], params: dict[str, Any]
     ) -> Any:
         # CuPy launches on the current device, wherever the operands are.
-        if not device.is_current():
+        if not device._is_current():
             with device._native:
                 return self.run(primitive, device, operands, params)
         if (ufunc := self.ufunc_for(primitive)) is not None:  # Numbers travel as its arguments.

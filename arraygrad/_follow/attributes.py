@@ -154,7 +154,7 @@ def generic_get(owner: Any, name: str) -> Any:
         ModuleType.__getattribute__,
     )
     if is_usual and (is_python_class(type(owner)) or type(owner) is ModuleType):
-        return type(owner).__getattribute__(owner, name)
+        return type(owner).__getattribute__(owner, name)  # type: ignore[call-arg]
     return _by_compiled_lookup(owner, name, reads)
 
 
@@ -172,7 +172,7 @@ def _by_compiled_lookup(owner: Any, name: str, reads: Reads | None) -> Any:
             return found
     if not is_python_class(type(owner)):  # It may have a slot for this that Python does not show.
         return getattr(owner, name)
-    return type(owner).__getattribute__(owner, name)
+    return type(owner).__getattribute__(owner, name)  # type: ignore[call-arg]
 
 
 def _get_from_class(kind: type, name: str) -> Any:

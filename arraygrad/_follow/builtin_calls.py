@@ -340,7 +340,7 @@ def _getter(getter: Any) -> Function:
 @replaces_instances(operator.methodcaller)
 def _method_caller(caller: Any) -> Function:
     maker, args = caller.__reduce__()
-    name, *args = (*getattr(maker, "args", ()), *args)
+    name, *args = [*getattr(maker, "args", []), *args]
     return lambda x: resolve(attributes.get(x, name))(*args, **getattr(maker, "keywords", {}))
 
 

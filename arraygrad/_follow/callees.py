@@ -203,7 +203,7 @@ def resolve(callee: Any) -> Function:
         return attributes.special(callee, "__call__")
     if isinstance(callee, functools.partial):
         return BY_TYPE[functools.partial](callee)
-    if (make := BY_NAME.get(getattr(callee, "__name__", ""))) and (found := make(callee)):
+    if (named := BY_NAME.get(getattr(callee, "__name__", ""))) and (found := named(callee)):
         return found
     return functools.partial(unseen.call_compiled, callee, _module_of(callee))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -169,8 +170,10 @@ def _create(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         and not all(map(unseen.is_constant, lifter.arrays))
     ):
         if any(x.dtype.kind == "f" for x in lifter.arrays):
-            return _arange(*args, **kwargs)
-        args = [operator.index(x) if type(x) in ARRAYS else x for x in args]
+            return _arange(
+                *args, **{k: v for k, v in kwargs.items() if k not in ("like", "device")}
+            )
+        args = tuple(operator.index(x) if type(x) in ARRAYS else x for x in args)
     return function(*args, **dispatch.on_host(kwargs))
 
 
@@ -262,7 +265,7 @@ def _as_type(x: Array, dtype: Any, *args: Any, **options: Any) -> Any:
 
 
 def _view(x: Array, dtype: Any = None, type: Any = None) -> Any:
-    if type is None and isinstance(dtype, np.ndarray.__class__) and issubclass(dtype, _ndarray):
+    if type is None and inspect.isclass(dtype) and issubclass(dtype, _ndarray):
         dtype, type = None, dtype
     array = x if dtype is None and type is not None else x.view(dtype)
     return array if type in (None, _ndarray) else as_raw(array).view(type)

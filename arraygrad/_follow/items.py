@@ -153,7 +153,7 @@ def set_item(container: Any, key: Any, value: Any) -> None:
 
 def delete_item(container: Any, key: Any) -> None:
     method = attributes.special(container, "__delitem__")
-    return operator.delitem(container, key) if method is None else method(key)
+    operator.delitem(container, key) if method is None else method(key)
 
 
 def length(x: Any, /) -> int:

@@ -221,7 +221,7 @@ class Loop:
         body.filename, body.first_lineno = self.file, self.lines[0]
         body.argnames, body.argcount = [*self.names, ".item", ".list"], len(self.names) + 2
         body.freevars = [cell.name for cell in self.cells]
-        body.flags = inspect.CO_OPTIMIZED | inspect.CO_NEWLOCALS  # type: ignore[assignment]
+        body.flags = inspect.CO_OPTIMIZED | inspect.CO_NEWLOCALS
         return body.to_code()
 
 

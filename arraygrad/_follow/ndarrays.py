@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from types import NoneType
 from typing import Any
@@ -121,7 +122,7 @@ def set_attribute_of_raw(raw: Any, name: str, value: Any) -> None:
 
 def _is_retyping(raw: Any, dtype: Any = None, type: Any = None) -> bool:
     """Whether a call of ``view`` changes nothing but the class."""
-    is_class = isinstance(dtype, _ndarray.__class__) and issubclass(dtype, _ndarray)
+    is_class = inspect.isclass(dtype) and issubclass(dtype, _ndarray)
     return dtype is None or is_class or np.dtype(dtype) == raw.dtype
 
 

@@ -319,7 +319,9 @@ class Reads:
         return container[key]
 
     def read_place(self, owner: Any, place: Place | Item) -> Any:
-        return self.read_item(owner, place.key) if type(place) is Item else self.read(owner, place)
+        return (
+            self.read_item(owner, place.key) if isinstance(place, Item) else self.read(owner, place)
+        )
 
     def reread(self, function: Callable[..., Any], *args: Any, subject: str) -> Any:
         """``function(*args)``, which has no effects, and which the guards call again."""
@@ -403,7 +405,7 @@ class Reads:
 
     def store(self, owner: Any, place: Place | Item, value: Any) -> None:
         """Report a store, and make it."""
-        self.changing(owner) if type(place) is Item else self.storing(owner, place)
+        self.changing(owner) if isinstance(place, Item) else self.storing(owner, place)
         place.put(owner, value)
 
     def append_rows(self, container: list[Any], rows: Rows) -> None:

@@ -67,7 +67,7 @@ class Callee(Site):
 
     def forget(self) -> None:
         #: The last callee, and what was called in its place.
-        self.known = MISSING, None
+        self.known: tuple[Any, Any] = MISSING, None
 
     def __getitem__(self, callee: Any) -> Any:
         replacement = callees.resolve(callee)
@@ -218,7 +218,7 @@ class Attribute(Site):
     __slots__ = ()
 
     def __getitem__(self, owner: Any) -> Any:
-        kind = type(owner)
+        kind: Any = type(owner)
         if current_reads() is None:
             if kind is self.first:
                 return owner
@@ -235,7 +235,8 @@ class StoreAttribute(Site):
 
     def __getitem__(self, operands: tuple[Any, Any]) -> tuple[Any, Any]:
         value, owner = operands
-        if current_reads() is None and attributes.is_plain_to_set(type(owner), self.name):
+        kind: Any = type(owner)
+        if current_reads() is None and attributes.is_plain_to_set(kind, self.name):
             if not logged.may_hold_number(type(value)):
                 self.first, self.second = type(value), type(owner)
                 return operands

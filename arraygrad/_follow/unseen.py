@@ -71,17 +71,18 @@ def mapped(function: Callable[[Array], Any], x: Any) -> Any:
     return x.used() if type(x) is Tally else x
 
 
-def _is_filled(array: Any) -> bool:
-    return has_addresses(array) and stand_in_for(array, Array) is not None
-
-
 def refuse_hidden(things: Any, name: str) -> None:
     """Refuse objects with a raw array inside whose memory does not hold its contents."""
-    if shadows and reaches(things, _is_filled, limit=_SEARCHED):
-        found: list[Any] = []
-        reaches(things, lambda a: _is_filled(a) and not found.append(a), limit=_SEARCHED)
-        with export.unseen_code(name):
-            export.exported(stand_in_for(found[0], Array), "reading a NumPy array that holds it")
+
+    def refuse(array: Any) -> bool:
+        found = stand_in_for(array, Array) if has_addresses(array) else None
+        if found is not None:
+            with export.unseen_code(name):
+                export.exported(found, "reading a NumPy array that holds it")
+        return False
+
+    if shadows:
+        reaches(things, refuse, limit=_SEARCHED)
 
 
 def call_on_constants(callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

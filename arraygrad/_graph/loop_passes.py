@@ -110,7 +110,8 @@ def _with_steady_slices(node: Node) -> Node:
     if loop is None:
         return node
     constants, carries, xs = loop.split(list(zip(graph.inputs, node.operands)))
-    known, rest = {}, []
+    known: dict[Node, Any] = {}
+    rest = []
     for inner, outer in xs:
         if outer.name == "full":
             known[inner] = outer.primitive, (), {**outer.params, "shape": inner.shape}

@@ -119,7 +119,8 @@ def aligned(x: Any, shape: Shape) -> Any:
     """The lanes of `x`, where those of `shape` are. `x` broadcasts to that."""
     lanes, own = lanes_in(x), getattr(x, "shape", ())
     for axis, selection in selections_in(own):
-        lanes = selection.moved(lanes, axis, shape[axis - len(own)].source)
+        length: Any = shape[axis - len(own)]
+        lanes = selection.moved(lanes, axis, length.source)
     return lanes
 
 

@@ -93,7 +93,7 @@ class GraphLevel(Level):
         self.nodes: list[Node] = []
         self.differentiated: set[Node] = set()
         #: What each input held, or was like, when the trace began.
-        self.examples: dict[Node, Value] = {}
+        self.examples: dict[Node, Any] = {}
         self._known: dict[Node, Value] = {}
         #: The results of the user's factorisations, which raise in eager mode if they fail.
         self.fallible: list[Traced] = []

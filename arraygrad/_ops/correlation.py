@@ -98,7 +98,7 @@ def _of_vectors(x: Any, w: Any, before: int, length: int) -> Any:
     first, whole = len(w) - 1 - before, len(x) + len(w) - 1
     if len(x) and 0 <= first <= whole - length and whole * min(len(x), len(w)) <= length * len(w):
         return np.correlate(x, w, "full")[first : first + length]
-    return np.correlate(region(x, [-before], [length + len(w) - 1]), w, "valid")
+    return np.correlate(np.asarray(region(x, [-before], [length + len(w) - 1])), w, "valid")
 
 
 def _sums(x: Any, w: Any, before: Shape, shape: Shape) -> Any:
@@ -109,7 +109,7 @@ def _sums(x: Any, w: Any, before: Shape, shape: Shape) -> Any:
     if math.prod(sizes) <= _FEW_WEIGHTS:
         return _by_slices(x, w, before=before, shape=shape, guards=(False, False))
     x = _covered(x, w, before, shape)
-    windows = sliding_window_view(x, sizes, range(-count, 0))
+    windows = sliding_window_view(x, sizes, tuple(range(-count, 0)))
     outer, inner = list(range(count)), list(range(count, 2 * count))
     return np.einsum(windows, [..., *outer, *inner], w, [..., *inner], [..., *outer])
 
@@ -236,7 +236,7 @@ _windows: Linear = Linear(
     transposes=[
         lambda g, *, axis, hop, x_shape: _overlapped(g, axis=axis, hop=hop, length=x_shape[axis])
     ],
-    batch=lambda args, batched, *, axis, size, hop: windows(*args, axis + 1, size, hop),
+    batch=lambda args, batched, *, axis, size, hop: windows(args[0], axis + 1, size, hop),
     traits=MOVE.but(memory=Memory.VIEW),
 )
 _overlapped: Linear = Linear(

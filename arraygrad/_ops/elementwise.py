@@ -211,14 +211,14 @@ floor_divide = Elementwise(
     None,
     signature=like_ufunc(np.floor_divide),
     portable=_portable_floor_divide,
-    traits=costly(expansions.floor_divide),
+    traits=fused(expansions.floor_divide, cost=16, integers=True),
 )
 remainder = Elementwise(
     "remainder",
     np.remainder,
     identity,
     lambda t, x, y: scale(t, -floor_divide(x, y)),
-    traits=costly(expansions.remainder),
+    traits=fused(expansions.remainder, cost=16, integers=True),
 )
 nextafter = Elementwise("nextafter", np.nextafter, identity, None, traits=costly("nextafter"))
 

@@ -106,7 +106,7 @@ _unscale = Elementwise(
 )
 
 
-def scale(t: Value, slope: ValueLike) -> Value:
+def scale(t: Value, slope: Any) -> Value:
     """``t * slope``, and zero wherever either is zero."""
     kind = type(slope)
     if type(t) is _float64:

@@ -5,6 +5,7 @@ is right for a first derivative, and compare values, which a second derivative t
 """
 
 import math
+from typing import Any
 
 from arraygrad._core.value import (
     PRIMITIVES,
@@ -16,7 +17,7 @@ from arraygrad._core.value import (
 )
 
 
-def of_comparison(x: ValueLike, y: ValueLike) -> Value | None:
+def of_comparison(x: Any, y: ValueLike) -> Value | None:
     return None if type(y) is float and math.isinf(y) else x == y
 
 
@@ -46,7 +47,7 @@ def of_cast(x: Value, *, dtype: DType) -> Value | None:
     return at_zero(x) if dtype.kind == "b" else of_truncation(x)
 
 
-def of_power(x: ValueLike, y: ValueLike) -> Value | None:
+def of_power(x: Any, y: ValueLike) -> Value | None:
     if is_complex(y):
         return None
     if is_python_scalar(y):

@@ -59,7 +59,10 @@ class Pencil:
 
     def apply(self, x: Value, values: Values) -> list[Value]:
         count = self.a.count
-        products = self.a.apply(x, *values[:count]), self.m and self.m.apply(x, *values[count:])
+        products = (
+            self.a.apply(x, *values[:count]),
+            self.m.apply(x, *values[count:]) if self.m else None,
+        )
         return [x if part is None else cast(part, x.dtype) for part in products]
 
     def on_host(self, arrays: Sequence[Any]) -> tuple[Any, Any]:
@@ -80,7 +83,8 @@ def _sparse_inverse(a: Any, m: Any, size: float) -> Callable[[Any, Any], Any]:
 
     m = sparse.eye_array(a.shape[0], dtype=a.dtype) if m is None else m
     # Just off the eigenvalue the matrix is regular, and refinement removes the difference.
-    offset, latest = size * np.finfo(a.dtype).eps ** 0.75, {}
+    offset = size * np.finfo(a.dtype).eps ** 0.75
+    latest: dict[Any, Any] = {}
 
     def inverse(shift: Any, b: Any) -> Any:
         if shift not in latest:
@@ -194,7 +198,7 @@ class _Eigenvalues(Derivative):
 
 
 class _Eigenpairs(Derivative):
-    """`pivot` says which component LAPACK makes real: the first of ``m @ v``, or the last of `v`."""
+    """`pivot` says what LAPACK makes real: the first of ``m @ v``, or the last of `v`."""
 
     def __init__(self, name: str, pencil: Pencil, pivot: int | None) -> None:
         self.name, self._pencil, self._pivot = name, pencil, pivot

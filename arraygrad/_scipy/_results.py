@@ -23,7 +23,7 @@ class _Later:
 
 
 class _Deferring(dict[str, Any]):
-    """Forward mode takes each derivative at once, so there a field is made when it is first read."""
+    """Forward mode takes each derivative at once, so there a field is made on first use."""
 
     def __getitem__(self, key: str) -> Any:
         if type(value := dict.__getitem__(self, key)) is _Later:
@@ -94,9 +94,10 @@ def with_fields(
     args: Values,
     constants: Collection[str] = (),
 ) -> Any:
-    """`result`, a dict, with what `makers` give. Its other numbers refuse a derivative in `args`."""
+    """`result`, a dict, with what `makers` give. Other numbers refuse a derivative in `args`."""
     is_forward = _is_forward()
-    fields = dict.__new__(_deferring(type(result)) if is_forward else type(result))
+    kind: Any = type(result)
+    fields: dict[str, Any] = dict.__new__(_deferring(kind) if is_forward else kind)
     for key, field in result.items():
         make = makers.get(key, functools.partial(refusing, f"{key!r} of {name}", field, args))
         if key not in constants and not key.startswith("_"):

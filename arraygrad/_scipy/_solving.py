@@ -1,4 +1,4 @@
-"""One call of a SciPy solver inside a transform: its arguments, and its results from SciPy itself."""
+"""One call of a SciPy solver inside a transform: its arguments, and SciPy's own results."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
 
 
 class Call:
-    """The arguments are its attributes, with SciPy's defaults. `further` has the further keywords."""
+    """The arguments are its attributes, with SciPy's defaults. `further` has other keywords."""
 
     def __init__(self, function: Callable[..., Any], bound: inspect.BoundArguments) -> None:
         self.name = f"{function.__module__.partition('._')[0]}.{function.__name__}"

@@ -1,4 +1,4 @@
-"""``scipy.signal``. Filter design, spectra and the rest are Python above these, and are followed."""
+"""``scipy.signal``. Filter design, spectra and the rest are followed Python above these."""
 
 from scipy import signal
 

@@ -151,8 +151,9 @@ def _between(a: Array, b: Array, pool: Array, metric: str, **options: Any) -> Ar
 
 
 def _distances(original: Any, sets: list[Any], metric: Any, out: Any, options: Any) -> Any:
-    if callable(metric) and getattr(distance, getattr(metric, "__name__", ""), None) is metric:
-        metric = metric.__name__
+    name = getattr(metric, "__name__", "")
+    if callable(metric) and getattr(distance, name, None) is metric:
+        metric = name
     if callable(metric):
         points = arrays(*sets)
         pairs = np.ndindex(len(points[0]), len(points[-1]))

@@ -41,6 +41,7 @@ class Explanation:
     ) -> None:
         self._title = title
         self._traced = traced
+        self._plan: Any
         self._graph, self._plan, sources = description or (Graph([], [], []), None, {})
         self._branches = list(dict.fromkeys(branches))
         #: Why a compiled function was traced again or runs eagerly, each with the user's line.

@@ -37,7 +37,7 @@ class LinearMap:
         self.replay = Replay(graph, copy_outputs=False)
 
     def constants(self) -> list[Value]:
-        return [value.get() if type(value) is Pin else value for value in self._constants]
+        return [value.get() if isinstance(value, Pin) else value for value in self._constants]
 
     def __call__(self, tangents: Slopes) -> Slopes:
         """Its results may be views."""
@@ -75,7 +75,7 @@ class Deferring(GraphLevel):
         kept = self.keep(value)
         if id(kept) not in self._by_identity:
             tracer = self.new_input(value, device_of(value))
-            self.examples[tracer.node] = kept.value if type(kept) is Pin else kept
+            self.examples[tracer.node] = kept.value if isinstance(kept, Pin) else kept
             self._constants[tracer.node] = kept
             self._by_identity[id(kept)] = kept, tracer
         return self._by_identity[id(kept)][1]

@@ -70,7 +70,7 @@ class _Examples(Batch):
 
     def __init__(self, size: int, rows: Any, draws: list[Value]) -> None:
         super().__init__("vmap")
-        self.examples = size if rows is None else len(rows)
+        self.examples: int = size if rows is None else len(rows)
         self._draws = draws
         self.draws: list[Value] = []
 

@@ -165,7 +165,7 @@ def test_the_imperative_tape_meets_cupy_through_its_hooks(cupy):
     total += cupy.maximum(x, w) * w
     loss = cupy.sum(cupy.sin(x)) + cupy.linalg.norm(x) ** 2 + (x * total).sum() + np.dot(w, x).get()
     loss.backward()
-    assert_close(x.grad.get(), np.cos([0.5, 2]) + [1, 4] + np.array([1, 6]) + [1, 1.5])
+    assert_close(x.grad.get(), np.cos([0.5, 2]) + np.sum([[1, 4], [1, 6], [1, 1.5]], axis=0))
     with pytest.raises(ag.GradientLostError):
         cupy.asarray(x)
     with counting() as counts:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import fft, signal
@@ -31,11 +33,15 @@ def test_second_derivatives_of_a_recursive_filter():
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
 def test_convolutions(mode):
     for boundary in "fill", "wrap", "symm":
-        assert_agrees(lambda x, w: signal.convolve2d(x, w, mode, boundary, 0.5), IMAGE, WEIGHTS)
-        assert_agrees(lambda x, w: signal.correlate2d(x, w, mode, boundary), WEIGHTS, IMAGE + 1j)
+        assert_agrees(
+            partial(signal.convolve2d, mode=mode, boundary=boundary, fillvalue=0.5), IMAGE, WEIGHTS
+        )
+        assert_agrees(
+            partial(signal.correlate2d, mode=mode, boundary=boundary), WEIGHTS, IMAGE + 1j
+        )
     for method in "direct", "fft":
-        assert_agrees(lambda x, w: signal.convolve(x, w, mode, method), WEIGHTS, IMAGE)
-        assert_agrees(lambda x, w: signal.correlate(x, w, mode, method), IMAGE, WEIGHTS + 1j)
+        assert_agrees(partial(signal.convolve, mode=mode, method=method), WEIGHTS, IMAGE)
+        assert_agrees(partial(signal.correlate, mode=mode, method=method), IMAGE, WEIGHTS + 1j)
     assert_agrees(
         lambda x, w: signal.convolve2d(x, w, mode), np.outer(LINE, LINE), IMAGE.repeat(2, 0)
     )
@@ -43,7 +49,8 @@ def test_convolutions(mode):
 
 @pytest.mark.parametrize(
     "mode",
-    ["constant", "wrap", "edge", "smooth", "symmetric", "reflect", "antisymmetric", "antireflect", "line"],
+    ["constant", "wrap", "edge", "smooth", "symmetric", "reflect", "antisymmetric", "antireflect",
+     "line"],
 )  # fmt: skip
 def test_upfirdn(mode):
     for up, down in (1, 1), (3, 1), (2, 3):

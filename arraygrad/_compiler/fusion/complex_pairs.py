@@ -29,7 +29,7 @@ _SUPPORTED = DTYPES | COMPLEX_DTYPES
 
 
 def _small_power(node: Node) -> int | None:
-    exponent = constant_of(node.operands[1]) if node.name == "pow" else None
+    exponent: Any = constant_of(node.operands[1]) if node.name == "pow" else None
     return int(exponent.real) if exponent in range(2, _MAX_POWER + 1) else None
 
 

@@ -58,7 +58,7 @@ def _is_large(a: Matrix) -> Term:
 
 
 class _Elimination:
-    """Gaussian elimination with partial pivoting of `a`, applied to the matrices `beside` it too."""
+    """Gaussian elimination with partial pivoting of `a`, applied to those `beside` it too."""
 
     def __init__(self, a: Matrix, *beside: Matrix) -> None:
         size = len(a)

@@ -159,7 +159,7 @@ def without_dead_stores(body: list[Statement]) -> list[Statement]:
             pending += (*item.args, item.detail.cells) if item.op == "load" else item.args
 
     def is_needed(effect: Effect) -> bool:
-        cells = effect.place and effect.place.detail.cells
+        cells = None if effect.place is None else effect.place.detail.cells
         return cells is None or cells in live or cells.slot is not None
 
     def sweep(statements: list[Statement]) -> list[Statement]:

@@ -55,7 +55,9 @@ def _complex(formula: Callable[..., Any], e: Expressions, *args: Number) -> Numb
 def _divide(z: Pair, w: Pair) -> Pair:
     if w.imag.value.value == 0 and w.real.value.value:
         return Pair(z.real / w.real, z.imag / w.real)
-    return FORMULAS["divide"](z, w)
+    quotient = FORMULAS["divide"](z, w)
+    assert isinstance(quotient, Pair)
+    return quotient
 
 
 _COMPLEX: dict[str, Callable[..., Any]] = {

@@ -16,6 +16,7 @@ from arraygrad._compiler.loops.expansions import expansion_of
 from arraygrad._compiler.loops.frames import Frame, flat
 from arraygrad._compiler.loops.ir import (
     INDEX,
+    Cells,
     Choice,
     Effect,
     HostCall,
@@ -203,7 +204,7 @@ class _Lowering:
         with build.inside(block, repeats=True), self._owned(memory, build.depth):
             row = build.scalar(repeat.counter)
             if loop.backwards:
-                end = count if type(repeat.count) is int else build.scalar(repeat.count)
+                end = build.scalar(repeat.count) if isinstance(repeat.count, Cells) else count
                 row = e("subtract", e("subtract", end, 1), row)
             rows = [self._row(stack, row) for stack in stacks]
             slices = [self._row(x, row) for x in xs]

@@ -67,7 +67,8 @@ def place(body: list[Statement], local_size: int) -> Placement:
             local.append(cells)
         else:
             events += [(first, False, number, cells), (last, True, number, cells)]
-    arena, offsets = Arena(), {}
+    arena = Arena()
+    offsets: dict[Cells, int] = {}
     for _, is_over, _, cells in sorted(events):
         if is_over:
             arena.give_back(offsets[cells])

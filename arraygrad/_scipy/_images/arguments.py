@@ -15,7 +15,7 @@ from arraygrad._scipy._values import modelled
 
 def for_each(option: Any, count: int) -> list[Any]:
     """An option that may be given once, or once for each of `count` axes."""
-    if not (isinstance(option, list | tuple) or getattr(option, "ndim", 0)):
+    if not (isinstance(option, list | tuple) or getattr(option, "ndim", 0) > 0):
         return [option] * count
     if len(option) != count:
         raise RuntimeError(f"expected one value or {count}, one for each axis, not {len(option)}")

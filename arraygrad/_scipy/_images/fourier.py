@@ -34,7 +34,8 @@ def _ball(frequencies: list[Array]) -> Array:
 def _multiplied(
     factor: Callable[[list[Array]], Any], input: Array, n: Any, axis: Any, output: Any, **size: Any
 ) -> Array:
-    result = input * factor(_scaled_frequencies(input, *size.values(), n, axis))
+    (width,) = size.values()
+    result = input * factor(_scaled_frequencies(input, width, n, axis))
     is_kept = input.dtype == np.complex64 or (
         input.dtype == np.float32 and result.dtype.kind == "f"
     )

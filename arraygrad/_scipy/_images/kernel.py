@@ -1,4 +1,4 @@
-"""ndimage's correlation as a primitive. Its transpose is one more filter, and work on the border."""
+"""ndimage's correlation as a primitive. Its transpose is a filter, and work on the border."""
 
 import importlib
 from collections.abc import Sequence
@@ -96,7 +96,8 @@ def _jvp(t: Sequence[Value | None], x: Value, y: Value, *, before: Shape, mode: 
     # SciPy would skip small weights, so those of a tangent cannot go to it.
     return total([
         None if t[0] is None else image_filter(t[0], y, before=before, mode=mode),
-        None if t[1] is None else _by_correlation(x, t[1], before=before, mode=mode, guards=(False, True)),
+        None if t[1] is None
+        else _by_correlation(x, t[1], before=before, mode=mode, guards=(False, True)),
     ])  # fmt: skip
 
 

@@ -36,7 +36,7 @@ def filtered(x: Array, w: Any, origins: Any, output: Any, mode: str, cval: Any =
     output = np.dtype(dtype if output is None else output)
     wide = np.result_type(dtype, output if output.kind in "fc" else float, np.float32)
     x = xp.astype(x, wide, copy=False)
-    weights = operand(w.astype(complex if w.dtype.kind == "c" else float))
+    weights: Any = operand(w.astype(complex if w.dtype.kind == "c" else float))
     weights = to_device(weights, x.device)
     if not x.size or (padding_of(mode) == "constant" and (is_varying(cval) or fixed(cval))):
         whole = extended(x, w.shape, before, "constant", cval)

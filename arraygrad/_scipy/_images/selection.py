@@ -106,7 +106,8 @@ def generic_filter(
         if size is None:
             raise RuntimeError("generic_filter needs a size or a footprint")
         footprint = np.ones(for_each(fixed(size), len(chosen_axes(axes, input))))
-    parts = _shifted(*floats(input), *_layout(input, footprint, origin, axes), mode, cval)
+    layout = _layout(input, footprint, origin, axes)
+    parts = _shifted(floats(input)[0], *layout, mode, cval)
     windows = xp.reshape(xp.stack(list(parts.values()), axis=-1), (input.size, len(parts)))
     (results,) = arrays(list(map(_extras(function, **extras), windows)))
     return xp.astype(xp.reshape(results, input.shape), output or input.dtype)
@@ -117,7 +118,7 @@ def generic_filter1d(
     origin: Any, **extras: Any,
 ) -> Array:  # fmt: skip
     axis = normalize_axis_index(fixed(axis), input.ndim)
-    lines = xp.moveaxis(*floats(input), axis, -1)
+    lines = xp.moveaxis(floats(input)[0], axis, -1)
     sizes = [*[1] * (input.ndim - 1), fixed(filter_size)]
     whole = extended(lines, sizes, reach_back(sizes, [*[0] * (input.ndim - 1), origin]), mode, cval)
     results = filled(lines.shape, 0, lines)

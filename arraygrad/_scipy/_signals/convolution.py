@@ -112,7 +112,7 @@ def medfilt2d(input: Any, kernel_size: Any = 3) -> Array:
         raise ValueError(f"each length of the kernel must be odd, not {size}")
     return picked_by(
         lambda ranks, zero: ndimage.median_filter(ranks, size, mode="constant", cval=zero),
-        *arrays(input),
+        arrays(input)[0],
         0,
     )
 
@@ -169,7 +169,7 @@ def upfirdn(
     return xp.moveaxis(result, -1, normalize_axis_index(fixed(axis), x.ndim))
 
 
-RULES = {
+RULES: dict[str, Any] = {
     "convolve": functools.partial(_of_any_rank, False),
     "convolve2d": alone(functools.partial(_in_the_plane, False)),
     "correlate": functools.partial(_of_any_rank, True),

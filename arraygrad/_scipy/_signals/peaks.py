@@ -79,7 +79,7 @@ def _find_peaks(original: Any) -> Function:
     return call
 
 
-RULES = {
+RULES: dict[str, Any] = {
     "find_peaks": _find_peaks,
     "peak_prominences": _peak_prominences,
     "peak_widths": _peak_widths,

@@ -20,7 +20,7 @@ from arraygrad._ops.correlation import region
 from arraygrad._ops.fourier import OPPOSITE
 from arraygrad._ops.kinds import Linear
 from arraygrad._ops.shapes import constant
-from arraygrad._scipy._calls import Function, arrays, fixed
+from arraygrad._scipy._calls import arrays, fixed
 from arraygrad._scipy._values import alone
 
 #: The type whose matrix is the transpose of each, apart from the weights of the ends.
@@ -147,7 +147,7 @@ def _fourier_2d(
     return _fourier(function, x, s, axes, *args, **options)
 
 
-def _family(functions: str, by_suffix: dict[str, Function]) -> dict[str, Any]:
+def _family(functions: str, by_suffix: dict[str, Any]) -> dict[str, Any]:
     return {
         name + suffix: alone(functools.partial(model, name))
         for name in functions.split()

@@ -61,7 +61,7 @@ class Adjoint:
                     axis=1
                 )
                 scales = [largest * (1 + 1j) if start.dtype.kind == "c" else largest, *values[1:]]
-                atol = allowed / np.maximum(np.abs(packed(scales)), 1)
+                atol = allowed / np.maximum(np.abs(np.asarray(packed(scales))), 1)
                 z = self._stepped(settings, trajectory, times, g / size, params, rtol, atol)
                 found = unpacked(z, likes(values))
         return [part * size for part in found]
@@ -120,7 +120,7 @@ class Adjoint:
         options = {"jac": self._jacobian(trajectory, params, len(z))} if trajectory.is_stiff else {}
         order = np.argsort(-direction * times)
         for k, stop in zip(order, [*times[order[1:]], mesh[0]]):
-            z[:count] += packed([g[:, k]])
+            z[:count] += np.asarray(packed([g[:, k]]))
             if stop == times[k]:
                 continue
             first = step and min(step, abs(stop - times[k]))

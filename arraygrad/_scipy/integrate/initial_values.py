@@ -12,7 +12,7 @@ from scipy import integrate
 from arraygrad._array import conditions
 from arraygrad._array.array import wrap
 from arraygrad._array.operands import array_operand
-from arraygrad._core.value import Tracer, Value, computed, stop_gradient
+from arraygrad._core.value import TRUE, Tracer, Value, computed, stop_gradient
 from arraygrad._follow import attributes
 from arraygrad._follow.running import call_followed
 from arraygrad._ops import reductions
@@ -143,7 +143,7 @@ def _event_times(flow: Flow, event: Callback, found: Value, args: Values, end: V
         states = flow.solution(t0, times, *rest[: count - 1])
         return at_each(event, times, states, rest[count - 1 :])
 
-    verdict = np.True_, expand(end - args[0], found.shape)
+    verdict = TRUE, expand(end - args[0], found.shape)
     return attach_separate_roots(
         f"an event of {flow.name}", residual, found, [*args, *captured], verdict
     )
@@ -279,8 +279,8 @@ def _odeint(call: Call) -> Any:
     slopes = call.Dfun and helper(
         call, ordered(call.Dfun), [t0, y0], [call.Dfun, *args], adapt=handed_to
     )
-    tolerances = (_setting(given, 1.49012e-8) for given in (call.rtol, call.atol))
-    flow = _flow(call, f, y0, Settings("LSODA", *tolerances, _setting(call.hmax, 0) or np.inf))
+    rtol, atol = (_setting(given, 1.49012e-8) for given in (call.rtol, call.atol))
+    flow = _flow(call, f, y0, Settings("LSODA", rtol, atol, _setting(call.hmax, 0) or np.inf))
 
     def judged(result: Any, times: Any, y0: Any) -> Any:
         states, report = result

@@ -61,9 +61,8 @@ class _Survey:
         ]
         outputs = [node for node in nodes if node not in wraps] + quotients
         graph = Graph(graph.inputs, [*graph.nodes, *quotients], outputs).pruned()
-        return Stepper(graph, path.count).bind(
-            *path.inputs([None] * path.count + [*self._params])[path.count :]
-        )  # type: ignore[list-item]
+        given: list[Any] = [*[None] * path.count, *self._params]
+        return Stepper(graph, path.count).bind(*path.inputs(given)[path.count :])
 
     def state(self, args: Sequence[Any]) -> tuple[bytes, Any]:
         """What all the switches say, and the function's values."""
@@ -95,7 +94,7 @@ def refuse_moving_jumps(
     params: Sequence[Any],
     moving: Collection[int],
     point: Callable[[float], Sequence[Any]],
-    times: Sequence[float],
+    times: Any,
     advice: str,
 ) -> None:
     """Look between neighbouring `times` along the curve of arguments `point`."""

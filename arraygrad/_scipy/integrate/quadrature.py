@@ -152,9 +152,9 @@ class _Nested(Equivalent):
 def _how(call: Call, options: Any) -> tuple[Quadrature, Any]:
     if callable(options) or options.get("weight") is not None:
         call.refuse("with weights, or options that are functions", "Nest calls of quad instead.")
-    tolerances = (_number(options.get(name, _DEFAULT)) for name in ("epsabs", "epsrel"))
+    absolute, relative = (_number(options.get(name, _DEFAULT)) for name in ("epsabs", "epsrel"))
     points = computed(_real(options.get("points", ())), "the points of nquad")
-    return Quadrature(*tolerances, options.get("limit", 50)), points  # type: ignore[call-arg]
+    return Quadrature(absolute, relative, options.get("limit", 50)), points
 
 
 def _nested(
@@ -306,7 +306,8 @@ def _cubature(call: Call) -> Any:
         return call.let_scipy_object(a=a, b=b)
     size = a.size
     f = staged(call, call.f, [reshaped(_between(a, b), (1, size))], tuple(call.args))
-    keeps_regions, kinds = runs_now(), []
+    keeps_regions = runs_now()
+    kinds: list[Any] = []
 
     def as_fields(result: Any) -> dict[str, Any]:
         kinds[:] = [type(result)]

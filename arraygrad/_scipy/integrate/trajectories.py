@@ -56,11 +56,11 @@ class Trajectory:
 
 
 def jacobian_function(name: str, field: Piecewise, params: Sequence[Any]) -> Any:
-    """The function of a time and a real state for the Jacobian of `field`; sparse if it is large."""
+    """The Jacobian of `field`, as a function of a time and a real state; sparse if large."""
     patterns = SparseJacobian()
 
     def jacobian(t: float, y: Any) -> Any:
-        time = np.float64(t)
+        time: Any = np.float64(t)
         return JacobianSolver(name, lambda v: field(time, v, *params)[0], y, patterns).matrix()
 
     return jacobian

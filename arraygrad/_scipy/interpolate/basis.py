@@ -146,7 +146,7 @@ def nearest_to(t: Array, k: int, x: Array, y: Array, w: Any) -> Array:
     columns, entries = design(t, k, x)
     weighted = entries if w is None else entries * xp.square(floats(x, w)[1])[:, None]
     terms = with_axes(weighted, y.ndim - 1) * y[:, None]
-    sides = filled((len(t) - k - 1, *y.shape[1:]), 0, terms)
+    sides: Any = filled((len(t) - k - 1, *y.shape[1:]), 0, terms)
     np.add.at(sides, columns, terms)
     products = weighted[:, :, None] * entries[:, None]
     return _solved(columns[:, :, None], columns[:, None], products, k, sides)

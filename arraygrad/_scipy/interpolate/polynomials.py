@@ -1,6 +1,7 @@
 """Piecewise polynomials, which cubic, Hermite, PCHIP and Akima splines are."""
 
 import functools
+import itertools
 import math
 import operator
 from typing import Any
@@ -55,7 +56,7 @@ def _in_bernstein_form(c: Array, x: Array, nu: int, at: Array) -> Array:
     if nu >= len(rows):
         return 0 * rows[0]
     for step in range(len(rows) - 1):
-        pairs = zip(rows, rows[1:])
+        pairs = itertools.pairwise(rows)
         rows = [
             (len(rows) - 1) * (b - a) / width if step < nu else a + share * (b - a)
             for a, b in pairs

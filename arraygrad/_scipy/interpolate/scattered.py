@@ -65,7 +65,7 @@ replaces_instances(LinearNDInterpolator)(
 def _portable(name: str, *args: Any) -> Any:
     """SciPy has each compiled step of `RBFInterpolator` in Python too, for other namespaces."""
     python = getattr(importlib.import_module("scipy.interpolate._rbfinterp_xp"), name)
-    given = [x if isinstance(x, str) else arrays(x)[0] for x in args[:-1]]
+    given: list[Any] = [x if isinstance(x, str) else arrays(x)[0] for x in args[:-1]]
     return followed(python, *given, given[0].__array_namespace__())
 
 

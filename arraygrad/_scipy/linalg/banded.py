@@ -26,7 +26,7 @@ from arraygrad._transforms.solving.systems import Solution, Solver, System, solv
 
 
 class Bands:
-    """The places in a matrix of what LAPACK's storage holds, with `above` bands over the diagonal."""
+    """Where LAPACK's storage belongs in a matrix, with `above` bands over the diagonal."""
 
     def __init__(self, shape: tuple[int, ...], above: int) -> None:
         size = shape[1]
@@ -176,7 +176,7 @@ def _cholesky_banded(call: Call) -> Any:
     def one(ab: Value) -> Any:
         factor = on_cpu(call.result(ab=ab))
         return wrap(
-            attach_root(call.name, lambda *v: [_factor_misfit(*v, lower)], [factor], [ab])[0]
+            attach_root(call.name, lambda c, a: [_factor_misfit(c, a, lower)], [factor], [ab])[0]
         )
 
     return each_matrix(one, floating(call.ab))

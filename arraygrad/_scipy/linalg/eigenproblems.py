@@ -140,16 +140,16 @@ def _eig(call: Call) -> Any:
         return w, moved if call.b is None else with_free_phase(call.name, moved)
 
     def one(a: Value, b: Value | None = None) -> Any:
-        # Vectors are real where all eigenvalues are, which does not matter unless they are returned.
+        # Vectors are real where all eigenvalues are, which matters only if they are returned.
         varies = bool(left or right)
         then = None if varies else lambda pair: [part.astype(pair[0].dtype) for part in pair]
         found = call.result(a=a, b=b, left=left, right=True, varies=varies, then=then)
         w, *vectors = map(on_cpu, found)
         inverse = None if b is None else lu.inv(b, tolerant=True)
-        values, vr = with_derivative(w, vectors[-1], a if b is None else matmul(inverse, a))
+        values, vr = with_derivative(w, vectors[-1], a if inverse is None else matmul(inverse, a))
         results = [values, vr] if right else [values]
         if left:
-            matrix = adjoint(a if b is None else matmul(a, inverse))
+            matrix = adjoint(a if inverse is None else matmul(a, inverse))
             results.insert(1, with_derivative(conjugate(w), vectors[0], matrix)[1])
         return tuple(map(wrap, results)) if len(results) > 1 else wrap(values)
 

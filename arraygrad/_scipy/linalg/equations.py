@@ -90,7 +90,7 @@ def _lyapunov(call: Call) -> Any:
 
 
 class _Riccati(Derivative):
-    """The solution moves as that of a Lyapunov equation for the closed loop. `names` has the args."""
+    """The solution moves as that of the closed loop's Lyapunov equation in the args `names`."""
 
     def __init__(self, name: str, names: list[str]) -> None:
         self.name, self._names, self._is_discrete = name, names, "discrete" in name
@@ -136,7 +136,8 @@ def _riccati(call: Call) -> Any:
     names = [name for name in "abqres" if getattr(call, name) is not None]
 
     def one(*args: Value) -> Any:
-        x = call.result(**dict(zip(names, args)))
+        given: dict[str, Any] = dict(zip(names, args))
+        x = call.result(**given)
         return derived(_Riccati(call.name, names), [x], [cast(arg, x.dtype) for arg in args])[0]
 
     values = floating(*(getattr(call, name) for name in names))

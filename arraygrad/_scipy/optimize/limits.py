@@ -50,7 +50,7 @@ def _as_argument(function: Any) -> Argument:
 
 
 class Limits:
-    """Collects them for unknowns like the vector `start`, and gives what SciPy is to get for each."""
+    """Collects them for unknowns like the vector `start`, and gives what SciPy gets for each."""
 
     def __init__(self, call: Call, start: Value) -> None:
         self._call, self._start = call, start
@@ -120,7 +120,8 @@ class Limits:
         if self._bounds or parts:
             values += self._bounds or self.between(-np.inf, np.inf)
         if parts:
-            values += [concat(*(each[k] for each in self._constraints), axis=0) for k in (1, 2)]
+            _, lower, upper = zip(*self._constraints)
+            values += concat(*lower, axis=0), concat(*upper, axis=0)
 
         def constraints(x: Value, given: Values) -> Value:
             found = (callback(x, *given[part])[0] for callback, part in parts)

@@ -86,7 +86,7 @@ def _minimize(call: Call) -> Any:
 
 def _inside(ends: Any) -> Value:
     """A first point for a search along a line."""
-    return np.float64(0) if ends is None else (flat_guess(ends[0]) + flat_guess(ends[1])) * 0.5
+    return np.zeros(()) if ends is None else (flat_guess(ends[0]) + flat_guess(ends[1])) * 0.5
 
 
 @solver(optimize.minimize_scalar)

@@ -73,10 +73,13 @@ class Problem:
     def _held(self, x: Any, start: Any, *params: Any) -> list[Any]:
         """For the unknowns and for the constraints, the side that holds each; the multipliers."""
         assert self._limits is not None
-        slope, limits = gradient_of(self._objective, x, params), list(self._limits(params))
+        slope: Any = gradient_of(self._objective, x, params)
+        limits: list[Any] = list(self._limits(params))
         probe = np.sin(np.arange(1.0, len(x) + 1) ** 2)
         bend = push_forward(lambda v: [gradient_of(self._objective, v, params)], [x], [probe])[1]
-        curvature = np.linalg.norm(filled(bend, likes([x]))[0]) / np.linalg.norm(probe)
+        curvature = float(
+            np.linalg.norm(np.asarray(filled(bend, likes([x]))[0])) / np.linalg.norm(probe)
+        )
         curvature = curvature if np.isfinite(curvature) else 0.0
         reach = _NEAR * (max(np.abs(x).max(), np.abs(start).max()) or 1.0)
         values, lengths, normals = x, np.ones(len(x)), np.zeros((0, len(x)))

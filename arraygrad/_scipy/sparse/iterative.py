@@ -45,7 +45,7 @@ def _unconverged(name: str, which: str) -> NotDifferentiableError:
 
 
 def _iterated(name: str, method: Any, a: Any, b: Any, attempts: list[dict[str, Any]]) -> Any:
-    """The solution for each column of `b`, with the first options under which `method` gets there."""
+    """The solution for each column of `b`, with the first options that let `method` finish."""
     x, eps = np.zeros_like(b), np.finfo(b.dtype).eps
     for k, size in enumerate(np.linalg.norm(b, axis=0)):
         for options in attempts if size else ():
@@ -104,7 +104,7 @@ def _krylov(call: Call) -> Any:
         A=for_scipy(matrix, values),
         b=b,
         callback=watcher(call, call.callback),
-        **{name: for_scipy(*pair) for name, pair in aids.items()},
+        **dict[str, Any]((name, for_scipy(*pair)) for name, pair in aids.items()),
     )
     helper, helping = aids.get("M") or aid(call, None, b.dtype)
     root, b = reshaped(on_cpu(x), (b.size, 1)), cast(reshaped(b, (b.size, 1)), x.dtype)

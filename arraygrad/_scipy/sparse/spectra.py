@@ -30,7 +30,7 @@ def _eigsh(call: Call) -> Any:
     if call.mode == "buckling":
         call.refuse("with mode='buckling'", "Swap the two matrices, and invert the eigenvalues.")
     parts = [operator_of(call, given) for given in (call.A, call.M) if given is not None]
-    changes = {name: for_scipy(*part) for name, part in zip("AM", parts)}
+    changes: dict[str, Any] = {name: for_scipy(*part) for name, part in zip("AM", parts)}
     changes |= {n: for_scipy(*aid(call, getattr(call, n), np.float32)) for n in ("Minv", "OPinv")}
     needs_vectors = bool(call.return_eigenvectors)
     w, v = map(on_cpu, call.result(return_eigenvectors=True, **changes))
@@ -95,6 +95,6 @@ def _expm_multiply(call: Call) -> Any:
 
     def equivalent(times: Value, b: Value, *params: Value) -> list[Value]:
         start = reshaped(cast(b, dtype), (b.size,))
-        return [move_axis(flow.solution(np.float64(0), times, start, *params), 1, 0)]
+        return [move_axis(flow.solution(np.zeros(()), times, start, *params), 1, 0)]
 
     return derived(Equivalent(call.name, equivalent), [result], [times, b, *values])[0]

@@ -19,7 +19,7 @@ def _on_complex_numbers(function: Function) -> Function:
 
 
 def _scaled(name: str, below: float, above: float, exponent: Function) -> Function:
-    """The primitive's slopes hold the scale fixed. A factor that is 1 brings in that of the scale."""
+    """The primitive's slopes hold the scale fixed. A factor of 1 brings in that of the scale."""
     primitive = bessel.of_any_order(name, below, above)
 
     def function(v: Value, z: Value) -> Value:
@@ -40,12 +40,13 @@ offer("ive", ive, with_real_parameters)
 offer("jve", _scaled("jve", 0.5, -0.5, _across), with_real_parameters)
 offer("yve", _scaled("yve", 0.5, -0.5, _across), with_real_parameters)
 offer("kve", _scaled("kve", -0.5, -0.5, lambda z: z), with_real_parameters)
-for _name, _function in {
+_HANKEL: dict[str, Any] = {
     "hankel1": bessel.of_any_order("hankel1", 0.5, -0.5),
     "hankel2": bessel.of_any_order("hankel2", 0.5, -0.5),
     "hankel1e": _scaled("hankel1e", 0.5, -0.5, lambda z: -1j * z),
     "hankel2e": _scaled("hankel2e", 0.5, -0.5, lambda z: 1j * z),
-}.items():
+}
+for _name, _function in _HANKEL.items():
     offer(_name, _on_complex_numbers(_function), with_real_parameters)
 
 
@@ -57,8 +58,8 @@ def _kelvin_pair(real: str, imaginary: str) -> tuple[Elementwise, ...]:
 
     re: Elementwise = with_slopes(real, lambda out, x: re_slope(x))
     im: Elementwise = with_slopes(imaginary, lambda out, x: im_slope(x))
-    re_slope = with_slopes(f"{real}p", lambda out, x: curvature(out, x, -im(x)))
-    im_slope = with_slopes(f"{imaginary}p", lambda out, x: curvature(out, x, re(x)))
+    re_slope: Elementwise = with_slopes(f"{real}p", lambda out, x: curvature(out, x, -im(x)))
+    im_slope: Elementwise = with_slopes(f"{imaginary}p", lambda out, x: curvature(out, x, re(x)))
     return re, im, re_slope, im_slope
 
 

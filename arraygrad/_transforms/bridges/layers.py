@@ -47,7 +47,7 @@ def to_jax(f: Function, *, device: Device | str | None = None, like: Any = None)
         needs their shapes in advance. Without it `f` is traced, or else tried on made-up arguments.
 
     >>> import jax
-    >>> jax.jit(jax.grad(ag.to_jax(lambda x: np.sum(np.sin(x)))))(jax.numpy.zeros(2))
-    Array([1., 1.], dtype=float32)
+    >>> jax.jit(jax.grad(ag.to_jax(lambda x: np.sum(np.sin(x)))))(jax.numpy.zeros(2)).tolist()
+    [1.0, 1.0]
     """
     return Wrapping(_to_jax, f, Beside(device), like)

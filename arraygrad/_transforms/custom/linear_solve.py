@@ -1,4 +1,4 @@
-"""Solving with the Jacobian of a function of values: directly, as a sparse matrix, or by products."""
+"""Solving with the Jacobian of a function of values: dense, sparse, or by products."""
 
 import importlib.util
 from collections.abc import Callable
@@ -119,7 +119,7 @@ class JacobianSolver:
     def _dense(self) -> Vector:
         size = len(self._x)
         blocks = (np.eye(min(128, size - k), size, k, self._x.dtype) for k in range(0, size, 128))
-        columns = [map_batch(self._push, [block], [True], self._name)[0] for block in blocks]
+        columns: Any = [map_batch(self._push, [block], [True], self._name)[0] for block in blocks]
         return np.concatenate(columns, dtype=float).T
 
     @cached_property
@@ -168,7 +168,7 @@ class JacobianSolver:
         return np.stack([np.reshape(r[0] if type(r) is tuple else r, -1) for r in results], axis=1)
 
     def _attempts(self, b: Vector, transposed: bool) -> Any:
-        """Solutions, from the cheapest method on, each with the relative misfit that it may have."""
+        """Solutions, from the cheapest method on, each with the relative misfit it may have."""
         size, eps = len(b), self._eps
         if self._linear_solver is not None:
             yield self._by_user(b, transposed), max(1e-4, eps ** (1 / 3))
@@ -223,7 +223,7 @@ class JacobianSolver:
         )
 
     def damped_step(self, b: Vector) -> Vector:
-        """Newton's step for the residual `b`, also if the Jacobian is singular where `b` vanishes."""
+        """Newton's step for the residual `b`, even if the Jacobian is singular where `b` is 0."""
         if len(b) > DIRECT_LIMIT or not b.any() or not np.isfinite(self._dense).all():
             return self.solve(b[:, None], False)
         rows = np.abs(self._dense).max(axis=1, keepdims=True)

@@ -159,13 +159,15 @@ class Arguments:
         key: list[Any] = [self._structure and (self._structure, _key_order(args, kwargs))]
         seen: dict[Hashable, int] = {}
         opened = () if drift is None else drift.open
+        value: Any
         for place, leaf in enumerate(leaves):
             kind = type(leaf)
             position = len(self.sources)
             if opened and drift is not None and (axes := drift.axes_of(place, leaf)):
-                self._positions.append(self._add_padded(leaf, axes, drift, seen))
-                key += self._positions[-1], tuple(self._lengths[self._positions[-1]].items())
-                key.append(spec_of(self.values[self._positions[-1]]))
+                position = self._add_padded(leaf, axes, drift, seen)
+                self._positions.append(position)
+                key += position, tuple(self._lengths[position].items())
+                key.append(spec_of(self.values[position]))
                 continue
             if kind is int and (place, None) in opened and abs(leaf) < 2**62:
                 value = np.int64(leaf)
@@ -206,7 +208,8 @@ class Arguments:
             seen[name] = len(self.sources)
             self.opened.append(seen[name])
             self.sources.append(made := make())
-            self.values.append(np.int64(made) if type(made) is int else made)
+            value: Any = np.int64(made) if type(made) is int else made
+            self.values.append(value)
         return seen[name]
 
     def _add_padded(self, array: Any, axes: list[int], drift: Drift, seen: Any) -> int:

@@ -138,7 +138,7 @@ class Compiled(Transformed):
             request = _Request(arguments)
             try:
                 entry, binding, outputs = self._choose(
-                    request, () if detour is None else detour.path
+                    request, () if detour is None else detour.path or ()
                 )
             except _NeedsNumbers:
                 if arguments.opened:

@@ -18,7 +18,7 @@ def _is_paddable(leaf: Any) -> bool:
     return type(leaf) is np.ndarray and leaf.dtype.kind in "biufc" and leaf.dtype.isnative
 
 
-def _family_of(leaves: Sequence[Any]) -> Hashable:
+def _family_of(leaves: Sequence[Any]) -> tuple[Any, ...]:
     return tuple((leaf.ndim, leaf.dtype) if _is_paddable(leaf) else type(leaf) for leaf in leaves)
 
 

@@ -102,7 +102,7 @@ class Entry:
 
     def _detour(self, answers: Any) -> Detour | None:
         """Where `answers`, which are computed as far as they are needed, leave this path."""
-        taken = []
+        taken: list[int] = []
         for condition, answer in zip(self.found.conditions, answers):
             if answer != condition.answer:
                 return Detour(None if condition.is_check else (*taken, answer), condition.line)

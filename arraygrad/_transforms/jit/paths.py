@@ -19,7 +19,8 @@ Path = tuple[int, ...]
 
 
 class Condition(NamedTuple):
-    value: Value
+    #: A tracer while tracing, and its node afterwards.
+    value: Any
     answer: int
     line: tuple[str, int]
     #: A check must hold, or the function raises. Any other answer to a branch is another path.

@@ -30,10 +30,10 @@ from arraygrad._core.value import (
     Shape,
     Tracer,
     Value,
-    ValueLike,
     box,
     concrete,
     device_of,
+    in_native_order,
     is_tracked,
     stop_gradient,
     unbox,
@@ -244,8 +244,7 @@ class Trace(GraphLevel):
 
     def _captured(self, source: Any, value: Value) -> _Input:
         if id(source) not in self._by_source:
-            if not value.dtype.isnative:
-                value = value.astype(value.dtype.newbyteorder())  # type: ignore[union-attr]
+            value = in_native_order(value)
             entry = self._add_input(source, value, dynamic=varies(value) or is_tracked(value))
             self._by_source[id(source)] = entry
         return self._by_source[id(source)]
@@ -281,9 +280,7 @@ class Trace(GraphLevel):
     def capture(self, value: Value) -> Value:
         if self._is_outside(value):
             return read(self._captured_raw(value))
-        return self.literal(
-            value if value.dtype.isnative else value.astype(value.dtype.newbyteorder())
-        )  # type: ignore[union-attr]
+        return self.literal(in_native_order(value))
 
     def close_over(self, value: Tracer) -> Traced:
         self._reusable = False
@@ -312,7 +309,7 @@ class Trace(GraphLevel):
 
     # Operations
 
-    def process(self, primitive: Primitive, args: tuple[ValueLike, ...], params: Params) -> Any:
+    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
         if threading.get_ident() != self._thread:  # What else that thread reads would be frozen.
             self.refuse("it computes in other threads (start them outside, on compiled functions)")
         if self.pads and padding.is_padded(primitive, args, params):

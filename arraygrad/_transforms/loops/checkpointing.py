@@ -120,9 +120,9 @@ class Reverse:
         state = [read_window(rows, [top]) for rows in stack[1:]]
         return [last - 1, top - 1, *stack, *self._retreat(given, last, state, found)]
 
-    def _push(self, constants: Values, carries: Values, _: Values) -> Values:
+    def _push(self, constants: Values, carries: Values, rows: Values) -> Values:
         (last, *given), (_, pushes, top, *stack) = constants, carries
-        start, *state = (read_window(rows, [top]) for rows in stack)
+        start, *state = (read_window(saved, [top]) for saved in stack)
         stop, block = (
             start + self._stride(last + 1 - start, self._plan.states - top),
             self._plan.block,
@@ -135,7 +135,7 @@ class Reverse:
     def _stride(self, steps: Value, states: Value) -> Value:
         """As `arraygrad._autograd.segments.schedule.stride`."""
 
-        def further(constants: Values, carries: Values, _: Values) -> Values:
+        def further(constants: Values, carries: Values, rows: Values) -> Values:
             (steps, states), (_, repeats, _, reach) = constants, carries
             more = floor_divide(reach * (states + repeats + 1), repeats + 1)
             return [more < steps, repeats + 1, reach, more]
@@ -152,7 +152,7 @@ class Reverse:
         return constants, [read_window(x, [row]) for x in stacks], row
 
     def _stepper(self, body: Replay, results: slice) -> Callable[[Values, Values, Values], Values]:
-        def step(given: Values, carries: Values, _: Values) -> Values:
+        def step(given: Values, carries: Values, rows: Values) -> Values:
             constants, slices, _ = self._inputs(given, carries[0])
             outputs = body(*[*constants, *carries[1:], *slices][: len(self._loop.body.inputs)])
             return [carries[0] + 1, *outputs[: self._carries], *outputs[results]]

@@ -174,7 +174,7 @@ def scan(
     Parameters
     ----------
     length : the number of steps, if there are no `xs`.
-    reverse : take the steps from the last `x` to the first. Each `y` is still in the row of its `x`.
+    reverse : take the steps from the last `x` to the first. Each `y` stays in the row of its `x`.
     checkpoints : the backward pass keeps at most this many carries, and recomputes the rest by the
         binomial schedule of Griewank and Walther.
 

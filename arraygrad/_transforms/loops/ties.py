@@ -1,4 +1,4 @@
-"""Counting the values that sit on a threshold inside a loop or a branch, for the transform outside."""
+"""Counting the values on a threshold inside a loop or a branch, for the transform outside."""
 
 from collections.abc import Sequence
 

@@ -17,7 +17,7 @@ import numpy as np
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.thresholds import Watch
 from arraygrad._concurrency import recovering
-from arraygrad._core.value import Slopes, Value, device_of, stop_gradient
+from arraygrad._core.value import TRUE, Slopes, Value, device_of, stop_gradient
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.rehearsal import CannotRehearse
 from arraygrad._ops.elementwise import isnan
@@ -106,7 +106,8 @@ def _code_of(function: Any) -> Hashable:
     """What stays the same when a program makes its function anew for each call."""
     while isinstance(function, functools.partial) or hasattr(type(function), "_reaches"):
         function = function.func if isinstance(function, functools.partial) else function._function
-    return getattr(function, "__code__", type(function))
+    identity: Any = getattr(function, "__code__", type(function))
+    return identity
 
 
 def _refusal(watch: Watch, reason: str) -> NotDifferentiableError:
@@ -157,7 +158,7 @@ def _examined(
 
 def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdict, Slopes]:
     warnings = sides.centre.warnings
-    is_open = np.True_ if warnings else ~sides.is_their_mean()
+    is_open = TRUE if warnings else ~sides.is_their_mean()
     if not anywhere(is_open):
         return Verdict.UNCHANGED, slopes
     slopes, is_mended, is_rough = _with_limits(sides, slopes, is_open, watch)
@@ -178,8 +179,7 @@ def _with_limits(
     """`slopes` for the examples that `is_open`, which were mended, and which are not smooth."""
     is_kink = is_open & sides.is_kink()
     is_open = is_open & ~is_kink
-    is_doubtful: Value = np.False_
-    is_mended: Value = np.False_
+    is_doubtful = is_mended = ~TRUE
     for step in steps_for(sides.around.epsilon):
         if not anywhere(is_open):
             break

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arraygrad._autograd.thresholds import all_examples
-from arraygrad._core.value import Slopes, Value, computed, device_of, stop_gradient
+from arraygrad._core.value import TRUE, Slopes, Value, computed, device_of, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import isfinite, maximum, where
@@ -41,7 +41,7 @@ def size_of(value: Value) -> Value:
 
 def everywhere(masks: Iterable[Value]) -> Value:
     flags = (reductions.all(m, axes=tuple(range(m.ndim)), keepdims=False) for m in masks)
-    return functools.reduce(operator.and_, (to_device(f, CPU) for f in flags), np.True_)
+    return functools.reduce(operator.and_, (to_device(f, CPU) for f in flags), TRUE)
 
 
 def somewhere(masks: Iterable[Value]) -> Value:
@@ -171,7 +171,9 @@ class Sides:
         sharp, fair, differ, far, mended = [], [], [], [], []
         for centre, limit in found:
             # Beside large derivatives, one that is zero consists of their rounding errors.
-            floor = to_device(cast(overall / 1024, limit.error.dtype), device_of(centre))
+            floor = to_device(
+                cast(np.asarray(overall / 1024), limit.error.dtype), device_of(centre)
+            )
             scale = maximum(limit.scale, largest(centre)) + floor
             is_void = ~(isfinite(size_of(centre)) | isfinite(limit.error))
             sharp.append((limit.error <= scale * self._tolerance) | is_void)
@@ -204,7 +206,7 @@ class Sides:
 
     def _holds_all_around(self, step: float, limits: Sequence[_Limit | None]) -> Value:
         """The two sides of an odd function agree even at a kink, as those of a median do."""
-        holds: Value = np.True_
+        holds = TRUE
         for direction in _OTHER_DIRECTIONS:
             sample = self._at(step, direction)
             near = []
@@ -224,4 +226,4 @@ def steps_for(epsilon: float) -> list[float]:
 
 def chosen(flag: Value, mended: Slopes, slopes: Slopes) -> list[Value | None]:
     """`mended` for the examples with `flag`, and `slopes` for the others."""
-    return [pair and _choose(flag, *pair) for pair in aligned([mended, slopes])]
+    return [_choose(flag, *pair) if pair else None for pair in aligned([mended, slopes])]

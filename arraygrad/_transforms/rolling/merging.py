@@ -57,15 +57,15 @@ class _Merger:
             trace_values(
                 lambda *given, side=side: self.outputs(
                     side, depth + 1, end, dict(zip(keys, given))
-                ),  # type: ignore[misc]
+                ),
                 [known[key] for key in keys],
             )
             for side in sides
         ]
         read = {o for g in graphs for o in (*g.outputs, *(s for n in g.nodes for s in n.sources))}
         used = [k for k in range(len(keys)) if any(graph.inputs[k] in read for graph in graphs)]
-        graphs = [Graph([g.inputs[k] for k in used], g.nodes, g.outputs) for g in graphs]
-        return run_branch(condition, *graphs, [known[keys[k]] for k in used])
+        yes, no = (Graph([g.inputs[k] for k in used], g.nodes, g.outputs) for g in graphs)
+        return run_branch(condition, yes, no, [known[keys[k]] for k in used])
 
 
 def merged_graph(paths: Sequence[Pass], inputs: Known, finish: Finish) -> Graph:

@@ -159,14 +159,14 @@ class Plan:
         if path.exit != AGAIN:
             number = next(k for k, other in enumerate(self.exits) if other is path)
             new |= {"go": _constant(False, _FLAG), "exit": _constant(number)}
-        rows = []
+        rows: list[Value] = []
         for n, collected in enumerate(self._lists):
             for tree in collected.items(path):
                 values = {k: value(tree.leaves[k], kind) for k, kind in collected.kinds.items()}
                 if self._is_stacked(collected):
                     rows += values.values()
                     continue
-                used = new.get(("used", n), known["used", n])
+                used: Any = new.get(("used", n), known["used", n])
                 for k, row in values.items():
                     if (key := ("rows", n, k)) in known:
                         new[key] = write_window(new.get(key, known[key]), [used], row)
@@ -242,7 +242,8 @@ class Plan:
         )
 
     def _store(self, last: Known, site: Hashable) -> None:
-        trace, made = current_trace(), {}
+        trace = current_trace()
+        made: dict[Any, Any] = {}
         for position, (held, k) in enumerate(self._leaves, 1):
             after = [self._after(path, position) for path in self._ended]
             twins = (
@@ -268,9 +269,9 @@ class Plan:
             value = held.with_leaves([next(leaves) for _ in held.kinds])
             if not (type(held.place) is Item and held.place.key < 0):  # The rows bring that.
                 trace.reads.store(held.owner, held.place, value)
-        for held, after in self._tallies():
+        for held, tally in self._tallies():
             before = trace.reads.read_place(held.owner, held.place)
-            step = after.value - getattr(before, "value", before)
+            step = tally.value - getattr(before, "value", before)
             trace.reads.store(held.owner, held.place, before + step * self.count)
 
     def _exit(self, last: Known, is_break: Callable[[int], bool]) -> int:

@@ -106,7 +106,9 @@ class OfPrimitive(Derivative):
 
     def pull(self, out: Values, args: Values, g: Slopes, wanted: Sequence[int]) -> Slopes:
         rule = self._primitive.pullback(0, args, self._params)
-        return [rule and rule(self._packed(g), args, self._packed(out), self._params)]
+        return [
+            None if rule is None else rule(self._packed(g), args, self._packed(out), self._params)
+        ]
 
 
 class Refusal(Derivative):
@@ -121,12 +123,14 @@ class Refusal(Derivative):
             f"{' ' if self._advice else ''}To treat it as a constant, use ag.stop_gradient."
         )
 
-    pull = push
+    def pull(self, *given: Any) -> Slopes:
+        return self.push()
 
 
 def _mapped(function: Callable[..., Slopes], args: Slopes, batched: Sequence[bool]) -> Slopes:
     """`map_batch`, where arguments and results may be None."""
-    given, found = present(args), []
+    given = present(args)
+    found: list[Any] = []
 
     def example(*values: Value) -> list[Value]:
         found[:] = function(*replaced(args, given, values))

@@ -150,7 +150,7 @@ class Callback(Piecewise):
             raise error.__cause__ or error from None
         sources = found.found[: len(found.found) - len(found.stores)]
         stored = [leaf for store in found.stores for v in store.values for leaf in v.leaves]
-        written = [position for position, _, _ in found.writes if position >= self.count]
+        written = [write.source for write in found.writes if write.source >= self.count]
         trace.reads.stores.undo()
         if any(node.is_impure for node in found.graph.nodes):
             raise self._refusal("it draws random numbers")
@@ -220,11 +220,11 @@ class Callback(Piecewise):
         arrays = list(map(np.asarray, args))
         if [array.shape for array in arrays] != [shape for shape, _ in self._like]:
             raise Untraceable(f"{self.name} calls its function with arguments of changing shapes")
-        parts = (
+        points, steps = (
             [part(array).astype(dtype) for array, (_, dtype) in zip(arrays, self._like)]
             for part in (np.real, np.imag)
         )
-        results, slopes = push_forward(lambda *v: self(*v, *params), *parts)
+        results, slopes = push_forward(lambda *v: self(*v, *params), points, steps)
         return [r + 1j * slope for r, slope in zip(results, filled(slopes, likes(results)))]
 
 

@@ -1,4 +1,4 @@
-"""Running other libraries' code on the numbers behind values: now, between kernels, or per example."""
+"""Running other libraries' code on the numbers behind values: now, in a graph, or per example."""
 
 from __future__ import annotations
 

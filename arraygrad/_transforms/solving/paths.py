@@ -1,4 +1,4 @@
-"""A function that may branch on values, as one graph for each path that it has been seen to take."""
+"""A function that may branch on values, as one graph for each path that it has taken."""
 
 from __future__ import annotations
 

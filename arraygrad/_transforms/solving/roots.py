@@ -24,7 +24,7 @@ from arraygrad._transforms.solving.attached import Derivative, Values, attach, p
 from arraygrad._transforms.solving.systems import Solver, System, solve
 from arraygrad._transforms.sparse.jacobians import SparseJacobian
 
-#: How far Newton's method may still move a solution, against its size: if the solver claims success,
+#: How far Newton's method may still move a solution, against its size: if the solver succeeds,
 #: and if it does not, as happens when it was asked for more digits than there are.
 _STEP_LIMITS = 0.05, 1e-6
 
@@ -52,7 +52,7 @@ def unpacked(vector: Value, like: Sequence[Like]) -> list[Value]:
 
 
 def is_settled(step: Any, x: Any, success: Any, start: Any) -> Any:
-    """Where Newton's `step` from `x` is small. The first guess `start` gives the scale near zero."""
+    """Where Newton's `step` from `x` is small. The first guess `start` sets the scale near zero."""
     size = np.maximum(np.abs(x), np.where(start == 0, 1.0, np.abs(start)))
     floor = 100 * np.finfo(real_dtype(x.dtype)).eps
     return np.abs(step) <= np.where(success, _STEP_LIMITS[0], max(_STEP_LIMITS[1], floor)) * size
@@ -106,6 +106,7 @@ class Linearised(System):
         return solve(self, b, x, *rest, transposed=transposed, is_slope=True)
 
     def _jacobian(self, params: Sequence[Any]) -> tuple[JacobianSolver, Callable[[], Any]]:
+        rest: list[Any]
         x, *rest = map(np.array, params)
         rest = [*map(to_device, rest, self._devices), *rest[len(self._devices) :]]
         jacobian = JacobianSolver(
@@ -127,7 +128,7 @@ class Linearised(System):
         return jacobian.solve
 
     def require_converged(self, *params: Any) -> None:
-        """Judge a solution whose own derivative is not needed, so that it need not be the only one."""
+        """Judge a solution whose own derivative is not needed, so it need not be the only one."""
         jacobian, misfit = self._jacobian(params)
         self._require_settled(jacobian.damped_step(misfit()), params)
 

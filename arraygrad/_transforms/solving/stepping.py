@@ -69,7 +69,9 @@ class Stepper:
     def __init__(self, graph: Graph, count: int, conditions: Sequence[Condition] = ()) -> None:
         slot = {node: k for k, node in enumerate(graph)}
         self._blank: list[Any] = [None] * (len(slot) + 1)
-        self._count, self._once, self._steps = count, [], []
+        self._count = count
+        self._once: list[Any] = []
+        self._steps: list[Any] = []
         writes = plan_writes(graph, graph.users(), lazy=False)
         varying, waiting = set(graph.inputs[:count]), list(enumerate(conditions))[::-1]
         for node in (None, *graph.nodes):

@@ -22,7 +22,7 @@ from arraygrad._transforms.flat import present
 from arraygrad._transforms.solving.attached import Derivative, Values, pulled
 from arraygrad._transforms.solving.host import on_host
 
-#: From a right side, and whether to solve with the transpose, to a new array. Nothing is conjugated.
+#: From a right side, and whether to use the transpose, to a new array. Nothing is conjugated.
 Solver: TypeAlias = Callable[[Any, bool], Any]
 
 
@@ -73,7 +73,7 @@ class System:
 
 
 class _Stacked(System):
-    """A system for each position on a first axis, which the parameters marked `batched` have too."""
+    """A system for each position on a first axis, which the `batched` parameters have too."""
 
     takes_columns = False
 
@@ -171,7 +171,8 @@ def solve(
 ) -> Value:
     """The `x` that `system` maps to `b`, in the dtype and on the device of `b`.
 
-    A vector is taken as one column. If `b` is a tangent or cotangent and all zero, the system is not looked at.
+    A vector is taken as one column. If `b` is a tangent or cotangent and all zero, the system
+    is not looked at.
     """
     rhs = reshaped(b, (b.size, 1)) if system.takes_columns and b.ndim < 2 else b
     x = _solved(

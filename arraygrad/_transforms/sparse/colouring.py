@@ -17,7 +17,7 @@ def _greedy(lines: Any, crossing: Any, count: int) -> Any:
     if not len(lines):
         return colours
     bounds = np.cumsum(np.bincount(lines, minlength=count)).tolist()
-    crossed = memoryview(np.ascontiguousarray(crossing[np.argsort(lines, kind="stable")]))
+    crossed = np.ascontiguousarray(crossing[np.argsort(lines, kind="stable")]).data
     taken = [0] * (int(crossing.max()) + 1)  # For each crossing line, a bit for each colour on it.
     for line, (start, stop) in enumerate(zip([0, *bounds], bounds)):
         if start < stop:

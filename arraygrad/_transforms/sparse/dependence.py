@@ -165,7 +165,9 @@ def _scatter_add(walk: Dependence, node: Node) -> Sets:
 def _overlap_add(walk: Dependence, node: Node) -> Sets:
     sets, params = walk.sets(node.operands[0]), node.params
     spots = windows(walk.numbered(node.shape), params["axis"], sets.shape[-1], params["hop"])
-    return walk.unions.of_groups(np.ravel(spots), sets.ravel(), node.size).reshape(node.shape)
+    return walk.unions.of_groups(np.asarray(spots).ravel(), sets.ravel(), node.size).reshape(
+        node.shape
+    )
 
 
 def _filter(walk: Dependence, node: Node) -> Sets:
@@ -176,7 +178,7 @@ def _filter(walk: Dependence, node: Node) -> Sets:
         raise _Unknown
     support = walk.support(weights).any(axis=tuple(range(leading)))
     numbers, result = walk.sets(x).astype(float), _EMPTY
-    for position in np.flatnonzero(support):
+    for position in np.flatnonzero(support).tolist():
         single = np.eye(1, support.size, position).reshape(support.shape)
         moved = node.primitive.numpy(numbers, single, **node.params)
         result = walk.unions.of(result, np.rint(moved).astype(np.int64))

@@ -101,7 +101,7 @@ class _Derivative:
     ) -> None:
         self.linear, self.is_pullback = linear, is_pullback
         self.results, self.arguments = results, arguments
-        self.outline = [is_pullback, results, arguments, *outline(linear)]
+        self.outline: list[Any] = [is_pullback, results, arguments, *outline(linear)]
 
     def mode(self, by_rows: bool) -> Map:
         return self.linear if by_rows == self.is_pullback else self.linear.transposed()

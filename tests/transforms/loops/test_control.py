@@ -1,4 +1,4 @@
-"""Loops with run-time counts and conditions, and branches, against the same steps taken in Python."""
+"""Loops with run-time counts and conditions, and branches, against the same steps in Python."""
 
 import numpy as np
 import pytest

@@ -195,7 +195,7 @@ class DeviceProgram:
         return constants.copy()
 
     def __call__(self, *inputs: Value) -> list[Value]:
-        if not self._device.is_current():
+        if not self._device._is_current():
             with self._device._native:
                 return self(*inputs)
         if self._only_launches or (report := self._report()).is_deferring:

@@ -144,7 +144,7 @@ class _Instance:
         for buffer, static in self.entrances:
             raw = slots[buffer]
             if isinstance(raw, np.ndarray | np.generic):
-                static.fill(raw[()])
+                static.fill(np.asarray(raw)[()])
             elif raw.flags.c_contiguous:
                 static.data.copy_from_device_async(raw.data, static.nbytes)
             else:

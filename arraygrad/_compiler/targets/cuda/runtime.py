@@ -28,4 +28,4 @@ def raw_kernel(source: Source) -> Any:
 
 def on_gpu(device: Device) -> contextlib.AbstractContextManager[Any]:
     """CuPy allocates and launches on the current GPU, wherever the operands are."""
-    return contextlib.nullcontext() if device.is_current() else device._native
+    return contextlib.nullcontext() if device._is_current() else device._native

@@ -62,7 +62,9 @@ class NativeRoutine:
         nbytes, detail = self._placement.arena_bytes, ctypes.c_int64()
         arena = take_arena(nbytes) if nbytes else None
         calls = [self._bound(call, arrays, arena) for call in self._calls]
-        status = self._run(arrays, nbytes and arena.ctypes.data, calls, ctypes.byref(detail))
+        status = self._run(
+            arrays, 0 if arena is None else arena.ctypes.data, calls, ctypes.byref(detail)
+        )
         if nbytes:
             return_arena(arena)
         if status:
