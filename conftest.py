@@ -74,6 +74,7 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _docstring_names(doctest_namespace):
     doctest_namespace.update(np=numpy, ag=arraygrad, xp=arraygrad.namespace(numpy))
+    doctest_namespace["__name__"] = "__main__"  # The examples are a user's code, and followed.
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Set functions. Unique values come sorted, and each NaN counts as a value of its own."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,7 +132,8 @@ def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
     pair = promoted(widened_if_needed(x1, x2), widened_if_needed(x2, x1))
     entries, known = stop_gradient(pair[0]), flattened(stop_gradient(pair[1]))
     if not isinstance(entries, Boxed) and not isinstance(known, Boxed):
-        return wrap(np.isin(np.asarray(entries), np.asarray(known), invert=invert))
+        found: Any = np.isin(np.asarray(entries), np.asarray(known), invert=invert)
+        return wrap(found)
     if known.size <= _FEW or known.dtype.kind == "c":
         matches = reshaped(entries, (*entries.shape, 1)) == known
         found = reductions.any(matches, axes=(entries.ndim,), keepdims=False)

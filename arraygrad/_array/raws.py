@@ -21,11 +21,11 @@ def as_raw(x: Array) -> Any:
     if (x._link is None and not x.ndim) or is_indexed(path):
         root, path = new_array(copy(read(x))), ()
     shadow = storage_of(root).shadow
-    raw = None if shadow is None else shadow.home()
+    raw: Any = None if shadow is None else shadow.home()
     if raw is None:
         value, layout = root._value, root_layout(root)
         is_column_major = layout is not None and layout[0] < layout[-1]
-        raw: Any = np.empty(value.shape, value.dtype, "F" if is_column_major else "C")
+        raw = np.empty(value.shape, value.dtype, "F" if is_column_major else "C")
         shadow_new_memory(root, raw)
     for step in path:
         raw = raw[(*step.key, ...)] if type(step) is Slice else step.read(raw)

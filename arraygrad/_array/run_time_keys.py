@@ -19,7 +19,14 @@ from arraygrad._graph.arithmetic import constant_difference
 from arraygrad._graph.selections import Selection, labelled, selection_of
 from arraygrad._graph.tracing import Traced
 from arraygrad._ops import reductions
-from arraygrad._ops.elementwise import floor_divide, maximum, minimum, remainder, where
+from arraygrad._ops.elementwise import (
+    bitwise_invert,
+    floor_divide,
+    maximum,
+    minimum,
+    remainder,
+    where,
+)
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.masks import compress
@@ -54,7 +61,9 @@ def true_positions(mask: Value, purpose: str) -> Sequence[Any]:
         positions = compress(iota(mask.size, device), flat, axis=0)
     else:
         count = reductions.sum(cast(flat, index_dtype(device)), axes=(0,), keepdims=False)
-        positions = take_slice(argsort(~flat, axis=0), 0, slice(decide(count, _LENGTH)))
+        positions = take_slice(
+            argsort(bitwise_invert(flat), axis=0), 0, slice(decide(count, _LENGTH))
+        )
     found = []
     for size in mask.shape[:0:-1]:
         found.append(remainder(positions, size))

@@ -29,12 +29,7 @@ class Batched(Tracer):
         return Batched(self.level, stop_gradient(self.stacked))
 
     def concrete(self, purpose: str) -> Value:
-        error = RuntimeError(
-            f"{purpose} needs one value, but under {self.level.name} this array has one for each "
-            "example. Choose between results with xp.where, or loop instead of using vmap."
-        )
-        self.level.failure = error
-        raise error
+        return self.level.common_value(self.stacked, purpose)
 
 
 class Batch(Level):
@@ -43,6 +38,14 @@ class Batch(Level):
 
     def per_example(self, stacked: Value) -> Value:
         return Batched(self, stacked)
+
+    def common_value(self, stacked: Value, purpose: str) -> Value:
+        """The contents that all examples have."""
+        self.failure = RuntimeError(
+            f"{purpose} needs one value, but under {self.name} this array has one for each "
+            "example. Choose between results with xp.where, or loop instead of using vmap."
+        )
+        raise self.failure
 
     def owns(self, value: ValueLike) -> TypeGuard[Batched]:
         return type(value) is Batched and value.level is self

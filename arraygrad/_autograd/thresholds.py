@@ -296,6 +296,8 @@ def totals_in(summary: Value) -> list[int]:
 
 def report_summary(summary: Value, size: int) -> None:
     """Tell the running watches the `Watch.summary` of a graph that looked at `size` values."""
+    if isinstance(summary, Tracer):
+        (summary,) = summary.level.settled([summary])
     for watch in running_watches():
         if watch.is_listening(summary):
             watch.size += size

@@ -65,8 +65,9 @@ def fingerprint(buffer: Value) -> int | None:
     if host.size:
         host = host[(*(slice(None) if stride else slice(1) for stride in host.strides), ...)]
         flags: Any = ["external_loop", "buffered", "growinner"]
+        access: Any = [["readonly", "contig"]]
         run: Any
-        for run in np.nditer(host, flags, ["readonly", "contig"], buffersize=COPY_LIMIT):
+        for run in np.nditer(host, flags, access, buffersize=COPY_LIMIT):
             digest.update(run)
     return digest.intdigest()
 

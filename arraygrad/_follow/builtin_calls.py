@@ -339,8 +339,8 @@ def _getter(getter: Any) -> Function:
 
 @replaces_instances(operator.methodcaller)
 def _method_caller(caller: Any) -> Function:
-    maker, args = caller.__reduce__()
-    name, *args = [*getattr(maker, "args", []), *args]
+    maker, given = caller.__reduce__()
+    name, *args = getattr(maker, "args", ()) + given
     return lambda x: resolve(attributes.get(x, name))(*args, **getattr(maker, "keywords", {}))
 
 

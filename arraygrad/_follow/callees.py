@@ -21,6 +21,7 @@ import numpy as np
 from arraygrad._array.array import Array
 from arraygrad._follow import (
     attributes,
+    conversions,
     dispatch,
     holders,
     libraries,
@@ -57,6 +58,12 @@ def twin(function: Any) -> Function:
     return twins.twin_of(function, reads is not None)
 
 
+def _as_array(x: Any) -> Any:
+    """An object that makes an array of itself does so here, where jit sees what it reads."""
+    is_maker = attributes.is_python(attributes.lookup(type(x), "__array__"))
+    return conversions.to_ndarray(x) if is_maker and not isinstance(x, np.ndarray) else x
+
+
 def _own(callee: Any, reads: Reads | None) -> Function:
     """One of arraygrad's callables. They see through raw arrays, but do not report reads."""
     if reads is None:
@@ -77,7 +84,7 @@ def _own(callee: Any, reads: Reads | None) -> Function:
             callee, "_reaches"
         ):
             return callee(*args, **kwargs)
-        args, kwargs = Lifter().arguments(args, kwargs)
+        args, kwargs = Lifter(_as_array).arguments(args, kwargs)
         return callee(*args, **kwargs)
 
     return call

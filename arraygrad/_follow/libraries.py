@@ -39,7 +39,7 @@ _PYTHON = {
         _pydatetime _pydecimal _strptime calendar codecs difflib encodings fnmatch graphlib json
         pathlib shlex token tokenize
         scipy.integrate._quadrature scipy.sparse.linalg._dsolve scipy.sparse.linalg._interface
-        scipy.optimize._constraints scipy.sparse.linalg._norm""",
+        scipy.optimize._bracket scipy.optimize._constraints scipy.sparse.linalg._norm""",
     ),
     **_all(
         Treatment.QUIET,

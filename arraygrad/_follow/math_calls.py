@@ -70,7 +70,7 @@ def _entry(original: Function, version: Function, convert: Function) -> Function
     return call
 
 
-_versions: dict[str, Any]
+_version: Any
 for _module, _versions, _convert in (
     (math, _REAL, conversions.to_float),
     (cmath, _COMPLEX, conversions.to_complex),

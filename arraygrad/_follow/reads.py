@@ -49,7 +49,7 @@ def _is_movable(thing: Any) -> bool:
 
 
 def _outline(array: Any) -> Hashable:
-    return array.shape, array.dtype, array.device
+    return array.shape, array.dtype, getattr(array, "device", None)
 
 
 class _Log:

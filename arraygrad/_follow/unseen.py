@@ -22,7 +22,7 @@ from arraygrad._array.operands import stand_in_for
 from arraygrad._array.shadows import shadows
 from arraygrad._core import pins
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Value, is_tracked, layers, running_levels, to_host
+from arraygrad._core.value import Value, device_of, is_tracked, layers, running_levels, to_host
 from arraygrad._devices.addresses import has_addresses, has_device_addresses
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow import callees, libraries
@@ -140,6 +140,8 @@ def _answer(callee: Any, args: Sequence[Any], kwargs: dict[str, Any], arrays: li
         return result if is_unchanged and _carries_no_derivative(result) else None
 
     values, trace = list(map(read, arrays)), current_trace()
+    if any(device_of(value)._backend.lazy for value in values):
+        return None
     return ask(*values) if trace is None else trace.ask(name_of(callee), ask, values)
 
 
@@ -260,19 +262,25 @@ def call_compiled(callee: Any, module: str, /, *args: Any, **kwargs: Any) -> Any
 
 
 def _callback(function: Any) -> Any:
-    """A solver's function, which has to see what was written into raw arrays."""
+    """A solver's function. It may close over tracked values, or raw arrays that hold some."""
     if type(function) not in (FunctionType, MethodType, functools.partial):
         return function
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         lifter = Lifter()
-        result = lifter(callees.resolve(function)(*args, **kwargs))
+        result = lifter((callees.resolve(function) if shadows else function)(*args, **kwargs))
         for array in lifter.arrays:
             export.refuse_if_tracked(read(array), "a solver's use of a function's result")
         return result
 
     return call
+
+
+def _refuse_from_solver(array: Any) -> bool:
+    if type(array) in ARRAYS:
+        export.refuse_if_tracked(read(array), "following a solver's steps")
+    return False
 
 
 def call_python(function: Any, treatment: Treatment, /, *args: Any, **kwargs: Any) -> Any:
@@ -288,7 +296,7 @@ def call_python(function: Any, treatment: Treatment, /, *args: Any, **kwargs: An
     if treatment is Treatment.THREADS:
         pins.distrust()
         return function(*args, **kwargs)
-    if treatment is Treatment.SOLVER and shadows:
+    if treatment is Treatment.SOLVER and kwargs.get("workers", 1) in (1, None):  # Others pickle it.
         args, kwargs = tuple(map(_callback, args)), {k: _callback(v) for k, v in kwargs.items()}
     lifter = Lifter()
     given, options = lifter.arguments(args, kwargs)
@@ -300,4 +308,7 @@ def call_python(function: Any, treatment: Treatment, /, *args: Any, **kwargs: An
             and all(map(is_constant, lifter.arrays))
         ):
             return call_on_constants(function, given, options)
-        return function(*given, **options)
+        result = function(*given, **options)
+        if treatment is Treatment.SOLVER:
+            reaches(result, _refuse_from_solver, limit=_SEARCHED)
+        return result

@@ -110,7 +110,7 @@ def _with_steady_slices(node: Node) -> Node:
     if loop is None:
         return node
     constants, carries, xs = loop.split(list(zip(graph.inputs, node.operands)))
-    known: dict[Node, Any] = {}
+    known: dict[Node, tuple[Any, Any, Any]] = {}
     rest = []
     for inner, outer in xs:
         if outer.name == "full":

@@ -79,7 +79,7 @@ class Selection:
         if target is self or is_same(self.mask, target.mask):
             return lanes
         if not is_same(self.count, target.count):
-            lanes.level.require(self.count == target.count)  # type: ignore[union-attr]
+            lanes.level.require(self.count == target.count)  # type: ignore[attr-defined]
         if self.start is None or target.start is None or not is_same(self.start, target.start):
             return gather(lanes, self.lanes_of(target.ranks), axis=axis, checked=True)
         if target.lanes <= self.lanes:

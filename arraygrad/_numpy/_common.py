@@ -11,11 +11,12 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.conditions import require
 from arraygrad._array.export import is_known
 from arraygrad._array.handle import locate, make_view, peek, read, root_layout
+from arraygrad._array.numbers import as_scalar
 from arraygrad._array.operands import array_operand, is_array, is_operand, promotion_kind
 from arraygrad._array.steps import Broadcast, ghost_at, row_major_strides
 from arraygrad._core.value import device_of, is_pending, stop_gradient, to_host
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._ops.elementwise import as_complex
+from arraygrad._ops.elementwise import as_complex, bitwise_invert
 from arraygrad._ops.indexing import scatter_add
 from arraygrad._ops.shapes import to_device
 
@@ -40,7 +41,7 @@ def complain_if(fault: Array, error: Exception) -> None:
     """Raise if `fault` holds anywhere. A lazy array is not computed for that."""
     value = stop_gradient(array_operand(fault))
     if not device_of(value)._backend.lazy or (is_known(fault) and not is_pending(value)):
-        require(~value, lambda: error)
+        require(bitwise_invert(value), lambda: error)
 
 
 def weak_type(x: ArrayLike) -> type | None:
@@ -51,8 +52,8 @@ def weak_type(x: ArrayLike) -> type | None:
 
 def strong(x: ArrayLike) -> Array:
     """`x` as ``np.asarray`` sees it, so that a Python number has a dtype of its own."""
-    if type(x) is Array:
-        return xp.positive(x) if weak_type(x) else x
+    if isinstance(x, Array):
+        return as_scalar(x)
     return as_array(x if is_operand(x) else np.asarray(x))
 
 

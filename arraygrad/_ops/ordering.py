@@ -10,7 +10,7 @@ from arraygrad._core.traits import ARRAY_FUNCTION, Form
 from arraygrad._core.value import Placed, Spec, Value, concrete, device_of, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops.batch_axes import batch_all
-from arraygrad._ops.elementwise import isnan, minimum, where
+from arraygrad._ops.elementwise import bitwise_invert, isnan, minimum, where
 from arraygrad._ops.fitting import cast, full, zeros_like
 from arraygrad._ops.indexing import along_axis, scatter, take_along_axis
 from arraygrad._ops.kinds import General
@@ -113,7 +113,9 @@ def _batch_searchsorted(args: Sequence[Value], batched: Sequence[bool], *, side:
     for bit in reversed(range(length.bit_length())):
         further = minimum(passed + 2**bit, length)
         entry = take_along_axis(tables, further - 1, 1, checked=True)
-        before = _precedes(entry, flat) if side == "left" else ~_precedes(flat, entry)
+        before = (
+            _precedes(entry, flat) if side == "left" else bitwise_invert(_precedes(flat, entry))
+        )
         passed = where(before, further, passed)
     return reshaped(passed, queries.shape)
 

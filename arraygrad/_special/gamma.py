@@ -115,6 +115,7 @@ def poch(z: ArrayLike, m: ArrayLike, /) -> Array:
 
 
 def _polygamma_of_orders(n: Value, x: Value) -> Value:
+    n = ops.polygamma_order(n)
     return where(n == 0, ops.psi(x), -cospi(n) * ops.gamma(n + 1) * ops.zeta(n + 1, x))
 
 

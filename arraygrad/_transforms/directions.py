@@ -82,7 +82,7 @@ class Directions(Batch):
 
     def __init__(self, seeds: Sequence[Seed | None], count: int, name: str, few: int = 4) -> None:
         super().__init__(name)
-        self._deferring = Deferring(name)
+        self._deferring = Deferring(name, self._in_first)
         self._seeds, self._count = seeds, count
         self._given = [seed for seed in seeds if seed is not None]
         devices = [seed.like.device for seed in self._given]
@@ -143,7 +143,10 @@ class Directions(Batch):
     def common(self, values: Sequence[Value]) -> list[Value]:
         """Results of the function, which are the same in all directions."""
         self._may_defer = False
-        return [row(v.stacked, 0) if self.owns(v) else v for v in self._deferring.settled(values)]
+        return list(map(self._in_first, self._deferring.settled(values)))
+
+    def _in_first(self, value: Value) -> Value:
+        return row(value.stacked, 0) if self.owns(value) else value
 
     def images(self, results: Slopes) -> list[Value | None]:
         """Each of `results` for all directions, along a new first axis, in memory of its own."""

@@ -8,8 +8,9 @@ from arraygrad._array import export, tracking
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number, number
+from arraygrad._autograd.batching import Batched
 from arraygrad._core.mode import changed_mode
-from arraygrad._core.value import Buffer, next_rank
+from arraygrad._core.value import Buffer, Value, next_rank
 from arraygrad._core.value import stop_gradient as stopped_value
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._transforms import trees
@@ -47,9 +48,16 @@ def _stopped(leaf: Any) -> Any:
         backend = backend_of_array(leaf)
         return leaf if backend is None else backend.detached(leaf)
     constant = export.snapshot(array)
-    if type(value := constant._value) is Buffer:
-        constant._value = Buffer(value.device._backend.detached(value.raw), value.device)
+    constant._value = _detached(constant._value)
     return constant
+
+
+def _detached(value: Value) -> Value:
+    if type(value) is Batched:
+        return value.with_parts(_detached(value.stacked))
+    if type(value) is Buffer:
+        return Buffer(value.device._backend.detached(value.raw), value.device)
+    return value
 
 
 def gradients(y: Array, sources: Any, cotangent: ArrayLike | None = None) -> Any:

@@ -55,8 +55,10 @@ class LinearMap:
 class Deferring(GraphLevel):
     """Records what happens to tangents or cotangents. All that meets them is kept as a constant."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, in_one: Callable[[Value], Value] = lambda value: value) -> None:
+        """`in_one` gives a constant as it is in one direction, if it differs between them."""
         super().__init__(name)
+        self._in_one = in_one
         self._sources: list[Node] = []
         self._constants: dict[Node, Value | Pin] = {}
         self._by_identity: dict[int, tuple[Value | Pin, Traced]] = {}
@@ -106,5 +108,6 @@ class Deferring(GraphLevel):
         spots = [k for k, value in enumerate(values) if self.owns(value)]
         if not spots:
             return list(values)
-        found = self.linear_map(picked(values, spots))([None] * len(self._sources))
-        return replaced(values, spots, picked(found, range(len(spots))))
+        linear = self.linear_map(picked(values, spots))
+        found = linear.replay(*map(zeros, linear.sources), *map(self._in_one, linear.constants()))
+        return replaced(values, spots, found)

@@ -1,5 +1,7 @@
 """Mapping a function over a batch axis."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,13 +10,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array, wrap
-from arraygrad._array.conditions import Diverged
+from arraygrad._array.conditions import Diverged, is_at_hand
 from arraygrad._array.operands import array_operand, is_array, promoted
 from arraygrad._array.writes import write
 from arraygrad._autograd.batching import Batch, Batched
-from arraygrad._core.value import Value
+from arraygrad._core.value import Value, computed, is_pending
 from arraygrad._follow.running import call_followed
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.indexing import gather, take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.shapes import constant, move_axis
 from arraygrad._transforms import trees
@@ -27,6 +29,7 @@ from arraygrad._transforms.boundary import (
     result_value,
     usable,
 )
+from arraygrad._transforms.custom.foreign import is_attempt
 
 
 def _mapped_axis(leaf: Any, axis: int) -> int:
@@ -52,7 +55,7 @@ def _batch_size(leaves: list[Any], axes: dict[int, int]) -> int:
     return sizes[0]
 
 
-def _stacked_result(level: Batch, leaf: Any, is_mapped: bool) -> Value:
+def _stacked_result(level: _Examples, leaf: Any, is_mapped: bool) -> Value:
     if not is_numeric(leaf):
         raise TypeError(f"vmap needs a function that returns arrays, not {type(leaf).__name__}")
     value = result_value(leaf)
@@ -80,6 +83,16 @@ class _Examples(Batch):
             stacked = self._draws[len(self.draws)]
         self.draws.append(stacked)
         return super().per_example(stacked)
+
+    def common_value(self, stacked: Value, purpose: str) -> Value:
+        """Examples with other contents part ways, as they do at a branch."""
+        if is_attempt.get() or not self.examples or not is_at_hand(stacked) or is_pending(stacked):
+            return super().common_value(stacked, purpose)
+        groups: dict[bytes, int] = {}
+        answers = [groups.setdefault(x.tobytes(), len(groups)) for x in computed(stacked, purpose)]
+        if len(groups) > 1:
+            raise Diverged(self, answers)
+        return take_slice(stacked, 0, 0)
 
 
 def _rows_of(value: Value, rows: Any) -> Value:

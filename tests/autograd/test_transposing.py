@@ -110,4 +110,4 @@ def test_a_tall_jacobian_of_linear_algebra_goes_by_columns(inner):
 
 def test_a_tall_jacobian_warns_of_a_tie():
     with pytest.warns(Warning, match="repeated"):
-        ag.jacobian(lambda p: xp.linalg.eigh(p * xp.eye(3))[1])(2.0)
+        ag.jacobian(lambda p: xp.linalg.eigh(xp.eye(3) + p)[1])(0.0)

@@ -124,9 +124,7 @@ def test_too_large_a_graph_runs_eagerly(monkeypatch):
     monkeypatch.setattr(tracing, "MAX_OPERATIONS", 50)
 
     def f(x):
-        for _ in range(60):
-            x = x + 1
-        return x
+        return functools.reduce(lambda total, _: total + 1, range(60), x)  # This is not rolled.
 
     with pytest.warns(ag.JitFallbackWarning, match="over 50 operations"):
         assert_close(ag.jit(f)(np.zeros(2)), [60, 60])

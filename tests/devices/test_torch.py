@@ -59,11 +59,11 @@ def test_unsigned_dtypes(xp, dtype):
         np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
 
 
-def test_tensors_that_require_grad_are_constants_to_pytorch(xp, maybe_jit):
+def test_results_of_tensors_that_require_grad_stay_in_pytorchs_graph(xp, maybe_jit):
     w = torch.nn.Parameter(torch.tensor([1.0, 2.0]))
     value, gradient = maybe_jit(ag.value_and_grad(lambda x: xp.sum(x * x * w)))(w)
     assert (value.item(), gradient.tolist()) == (9, [2, 8])
-    assert not (value.requires_grad or gradient.requires_grad)
+    assert value.requires_grad and gradient.requires_grad
     assert w.grad is None
     assert ag.unwrap(xp.asarray(w)) is w
 

@@ -22,7 +22,7 @@ def test_call_differentiates(name):
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_call_that_leaves_is_right_or_raises(name):
-    with contextlib.suppress(ag.GradientLostError):
+    with contextlib.suppress(ag.GradientLostError, ag.NotDifferentiableError):
         check_derivatives(REFUSED[name], NUMPY)
 
 

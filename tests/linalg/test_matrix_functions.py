@@ -95,10 +95,9 @@ def test_transforms_in_any_order(transform):
     assert_close(transform(_loss)(a), transform(_same_loss)(a))
 
 
-def test_an_order_that_was_not_traced_is_refused():
-    compiled = ag.jit(_loss, strict=True)
-    with pytest.raises(ag.NotDifferentiableError, match="jit outside"):
-        derivative(compiled, DIRECTION, 3)(np.eye(3))
+def test_a_compiled_function_has_higher_orders_at_a_tie():
+    found = derivative(ag.jit(_loss, strict=True), DIRECTION, 3)(np.eye(3))
+    assert_close(found, derivative(_same_loss, DIRECTION, 3)(np.eye(3)))
 
 
 def test_an_infinite_slope_leaves_the_value_alone():

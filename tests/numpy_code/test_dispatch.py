@@ -1,13 +1,12 @@
 """What happens where NumPy code leaves the functions and options that arraygrad has."""
 
-import io
 import math
 
 import numpy as np
 import pytest
 
 import arraygrad as ag
-from tests.support import assert_close
+from tests.support import assert_close, numerical_jacobian
 
 X = np.array([0.5, -1.0, 2.0])
 
@@ -15,31 +14,56 @@ X = np.array([0.5, -1.0, 2.0])
 def store_element(x):
     raw = np.zeros(3)
     raw[0] = x[0]
+    return raw
 
 
 def store_slice(x):
     raw = np.zeros(3)
     raw[:] = x
+    return raw
 
 
 def add_in_place(x):
     raw = np.zeros(3)
     raw += x
+    return raw
+
+
+def written_by(function):
+    return lambda x: function(raw := np.zeros(3), x) or raw
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        store_element,
+        store_slice,
+        add_in_place,
+        lambda x: np.array([x[0], x[1]]),
+        written_by(lambda raw, x: np.add.at(raw, [0, 0, 1], x)),
+        written_by(np.copyto),
+        lambda x: np.sum(x, out=np.zeros(())),
+        lambda x: math.sin(x[0]),
+        lambda x: x.tolist()[1] * x[0].item() * float(x[2]),
+    ],
+)
+def test_numpys_arrays_and_pythons_numbers_hold_tracked_values(f, maybe_jit):
+    def loss(x):
+        return np.sum(np.square(f(x)))
+
+    gradient = maybe_jit(ag.grad(loss))
+    for x in X, 2 * X:
+        assert_close(gradient(x), numerical_jacobian(loss, x), 1e-6)
+    leaf = ag.namespace(np).asarray(X, requires_grad=True)
+    with pytest.raises((ag.GradientLostError, ValueError)):
+        np.asarray(f(leaf))
+    ag.follow(loss)(leaf).backward()
+    assert_close(leaf.grad, numerical_jacobian(loss, X), 1e-6)
 
 
 @pytest.mark.parametrize(
     ("f", "message"),
     [
-        (store_element, r"raw\[i\] = x.*xp\.zeros"),
-        (store_slice, r"raw\[i\] = x.*zeros_like"),
-        (add_in_place, r"raw = raw \+ x"),
-        (lambda x: np.array([x[0], x[1]]), r"xp\.asarray\(\[a, b\]\)"),
-        (lambda x: np.add.at(np.zeros(3), [0, 0, 1], x), r"numpy\.add\.at.*xp\.zeros"),
-        (lambda x: np.copyto(np.zeros(3), x), r"numpy\.copyto.*xp\.zeros"),
-        (lambda x: np.sum(x, out=np.zeros(())), r"numpy\.sum"),
-        (lambda x: math.sin(x[0]), "math module"),
-        (lambda x: x.tolist(), r"list\(x\)"),
-        (lambda x: np.savetxt(io.StringIO(), x), r"numpy\.savetxt"),
         (lambda x: np.linalg.qr(x[:, None], "raw"), r"numpy\.linalg\.qr with mode='raw'"),
         (lambda x: np.polymul(x - x[0], x), r"numpy\.polymul with a leading coefficient of 0"),
         (lambda x: x.view(np.int64), "dtype=int64"),
@@ -89,8 +113,7 @@ def test_jit_runs_eagerly_where_values_decide_a_shape():
 def test_jit_keeps_writing_to_a_captured_numpy_array():
     total = np.zeros(3)
     f = ag.jit(lambda x: np.add(total, x, out=total))
-    with pytest.warns(ag.JitFallbackWarning):
-        f(X)
+    f(X)
     f(X)
     assert_close(total, 2 * X)
 

@@ -11,15 +11,24 @@ from arraygrad._core.mode import Observer
 from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.traits import LinearIn, Linearity, Memory, Traits
 from arraygrad._core.value import PRIMITIVES, is_python_scalar
+from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.windows import Move
 from arraygrad._scipy import fft, ndimage, signal  # noqa: F401 - they declare primitives.
+from arraygrad._transforms.solving.systems import System
 
 xp = ag.namespace(np)
 rng = np.random.default_rng(0)
 A, V, T = rng.normal(size=(3, 3)) + 3 * np.eye(3), rng.normal(size=3), np.triu(np.ones((3, 3)))
 PICKS = np.array([2, 0])
 WINDOW = {"key": (slice(1, 3, 1), slice(0, 3, 1)), "moves": (Move(1),)}
+
+
+class Dense(System):
+    def factor(self):
+        return lambda b, transposed: np.linalg.solve(A, b)
+
+
 #: Parameters and operands for the primitives that no function below reaches on NumPy.
 DIRECT = {
     "barrier": ((V, A), {"count": 1, "devices": ()}),
@@ -37,6 +46,7 @@ DIRECT = {
     "compress": ((V, V > 0), {"axis": 0}),
     "decompress": ((V[:2], np.array([True, False, True])), {"axis": 0}),
     "shard": ((V,), {"shape": (3,)}),
+    "solved": ((T,), {"system": Dense(), "transposed": False, "is_slope": False, "device": CPU}),
     "stein": ((A / 9, A.T / 9, T), {}),
 }
 
@@ -85,6 +95,8 @@ def call_of(primitive):
 def linear_groups():
     for primitive in PRIMITIVES.values():
         linear = primitive.traits.linear
+        if primitive.numpy is NotImplemented:  # tests/linalg runs it on the back ends that use it.
+            continue
         if isinstance(linear, LinearIn):
             yield from ((primitive.name, sorted(group)) for group in linear.groups)
         elif linear in (Linearity.ALL, Linearity.SUM):

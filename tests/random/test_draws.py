@@ -2,13 +2,13 @@
 
 import copy
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import arraygrad as ag
-from arraygrad._ops import random as ops
 from tests.support import assert_close
 
 host = ag.namespace(np)
@@ -158,7 +158,7 @@ class TestJit:
     def test_falling_back_draws_once(self):
         rng = default_rng(0)
         with pytest.warns(ag.JitFallbackWarning):
-            found = ag.jit(lambda x: rng.random() if rng.random() < 2 else x)(0.0)
+            found = ag.jit(lambda x: rng.random() if rng.random() < time.time() else x)(0.0)
         assert found == np.random.default_rng(0).random(2)[1]
 
     def test_a_negative_scale_gives_nan(self):
@@ -238,7 +238,7 @@ def test_scan_under_vmap_draws_for_each_example(mapped):
 @pytest.mark.parametrize("backend", ["jax.numpy", "torch"])
 def test_accelerators_use_their_own_generator(backend, monkeypatch):
     xp = ag.namespace(pytest.importorskip(backend))
-    monkeypatch.setattr(ops, "is_on_host", lambda device: False)
+    monkeypatch.setattr(type(xp.zeros(()).device._backend), "is_on_host", lambda *args: False)
     rng, twin = xp.random.default_rng(0), xp.random.default_rng(0)
     first, second = (np.asarray(rng.standard_normal(4000)) for _ in range(2))
     assert_close(twin.standard_normal(4000), first)

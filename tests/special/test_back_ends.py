@@ -81,7 +81,7 @@ def test_cupy_uses_its_own_library(cupy):
 
     xp = ag.namespace(cupy)
     x = xp.asarray([0.4, 1.3])
-    with counting() as counts:
+    with ag.device_checks(False), counting() as counts:
         slope = ag.grad(lambda x: xp.sum(xp.special.gammaln(x) + xp.special.gelu(x)))(x)
     assert counts.waits == 0
     host = ag.namespace(np).special

@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.special
@@ -99,9 +100,9 @@ def test_complex_arguments_of_real_functions_are_refused(maybe_jit):
         maybe_jit(sp.expit)(np.array([1j]))
 
 
-def test_an_order_has_no_derivative():
-    with pytest.raises(ag.NotDifferentiableError, match="jv"):
-        ag.grad(sp.jv)(1.5, 2.0)
+def test_only_a_continuous_order_has_a_derivative():
+    expected = mpmath.diff(lambda order: mpmath.besselj(order, 2), 1.5)
+    assert_close(ag.grad(sp.jv)(1.5, 2.0), float(expected))
     with pytest.raises(ag.NotDifferentiableError):
         ag.grad(sp.polygamma)(1.0, 2.0)
 
@@ -197,12 +198,17 @@ def test_scipys_own_ufuncs_differentiate(xp, maybe_jit):
     assert_close(maybe_jit(ag.vmap(ag.grad(f)))(xp.asarray(x)), gradient)
 
 
-def test_what_only_scipy_takes_runs_on_constants_and_refuses_a_gradient():
-    x = np.array([0.3, 0.6])
+def test_arguments_that_only_scipy_takes():
+    x, step = np.array([0.3, 0.6]), 1e-6
     for f in (lambda x: scipy.special.jv(1, x * 1j), lambda x: scipy.special.eval_legendre(2.5, x)):
         assert_close(f(xp.asarray(x)), f(x))
-        with pytest.raises(ag.GradientLostError, match=r"real numbers|whole number"):
-            ag.jvp(f, (x,), (x,))
+        slope = (f(x + step * x) - f(x - step * x)) / (2 * step)
+        assert_close(ag.jvp(f, (x,), (x,))[1], slope)
+
+
+def test_polygamma_far_left_of_zero():
+    expected = [float(mpmath.polygamma(n, -2000.25)) for n in (1, 2)]
+    assert_close([sp.polygamma(n, -2000.25) for n in (1, 2)], expected, 1e-12)
 
 
 def test_the_degrees_of_polynomials(xp):

@@ -143,6 +143,7 @@ EXPORTS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:jit cannot compile f. it calls dumps")
 @pytest.mark.parametrize("export", EXPORTS)
 @pytest.mark.parametrize("name", ["grad", "jvp", "jit of grad"])
 @pytest.mark.parametrize("swallowed", [False, True])

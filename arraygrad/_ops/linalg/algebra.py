@@ -5,7 +5,7 @@ import numpy as np
 from arraygrad._core import keys
 from arraygrad._core.value import Slopes, Value, ValueLike, is_complex, stop_gradient
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import conjugate, isfinite, isnan, where
+from arraygrad._ops.elementwise import bitwise_invert, conjugate, isfinite, isnan, where
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.indexing import index, take_slice
 from arraygrad._ops.linalg.matmul import matmul
@@ -119,7 +119,7 @@ def differs(t: Value, other: ValueLike = 0) -> Value:
 
 def discard_unreached(t: Value, result: Value) -> Value:
     """`result` without the NaN in columns where the tangent or cotangent `t` is all zero."""
-    return where(isnan(result) & ~any_in_column(differs(t)), 0.0, result)
+    return where(isnan(result) & bitwise_invert(any_in_column(differs(t))), 0.0, result)
 
 
 def magnitude(x: Value, axes: tuple[int, ...] | None = None) -> Value:

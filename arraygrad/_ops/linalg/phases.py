@@ -11,7 +11,7 @@ import numpy as np
 from arraygrad._core.value import Value, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import conj, imag, where
+from arraygrad._ops.elementwise import bitwise_invert, conj, imag, where
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.linalg.algebra import any_in_column, column_sums, epsilon
@@ -57,7 +57,7 @@ def pull_through_first_pivots(g: Value, pull: Value, v: Value, size: Value) -> V
     """The gradient `g` of `v`, given the `phase_pull` of gradients whose entries reach `size`."""
     pivots = first_pivots(v)
     turns = elementwise.abs(stop_gradient(pull)) > size * epsilon(v) ** 0.5
-    depends = ~any_in_column(pivots != 0) & turns
+    depends = bitwise_invert(any_in_column(pivots != 0)) & turns
     return report(g - scale(pull, conj(pivots)), depends, message=_ARBITRARY)
 
 

@@ -17,7 +17,7 @@ from arraygrad._devices.checks import checks_enabled
 from arraygrad._errors import NotDifferentiableError, user_line
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.batch_axes import batch_all
-from arraygrad._ops.elementwise import where
+from arraygrad._ops.elementwise import bitwise_invert, where
 from arraygrad._ops.guarded import unscale
 from arraygrad._ops.kinds import Linear, identity
 from arraygrad._ops.linalg.algebra import (
@@ -135,7 +135,7 @@ class Gaps:
         sizes = elementwise.abs(self._gaps)
         self._dropped = (sizes <= tolerance) | diagonal
         # Just outside a tie the terms are kept, but have few right digits: warn there too.
-        self.ties = (sizes <= tolerance * epsilon(values) ** (-1 / 6)) & ~diagonal
+        self.ties = (sizes <= tolerance * epsilon(values) ** (-1 / 6)) & bitwise_invert(diagonal)
 
     def divide(self, t: Value) -> Value:
         """`t` over the gaps, with zeros inside ties and on the diagonal."""

@@ -80,12 +80,17 @@ def softplus(x: Value) -> Value:
     return ew.logaddexp(x, 0.0)
 
 
+def _times(x: Value, y: Value) -> Value:
+    """``x * y``, and zero where `x` is."""
+    return where(ew.isfinite(x), scale(x, y), x * y)
+
+
 def xlogy(x: Value, y: Value) -> Value:
-    return where(ew.isnan(y), y, scale(x, ew.log(y)))
+    return where(ew.isnan(y), y, _times(x, ew.log(y)))
 
 
 def xlog1py(x: Value, y: Value) -> Value:
-    return where(ew.isnan(y), y, scale(x, ew.log1p(y)))
+    return where(ew.isnan(y), y, _times(x, ew.log1p(y)))
 
 
 def entr(x: Value) -> Value:
@@ -113,14 +118,14 @@ def kl_div(x: Value, y: Value) -> Value:
 
 def box_cox(base: Value, logarithm: Value, power: Value) -> Value:
     """``(base ** power - 1) / power``, given the logarithm of `base`."""
-    exponent = scale(power, logarithm)
+    exponent = _times(power, logarithm)
     rise = where(base == 0, ew.pow(base, power) - 1, ew.expm1(exponent))
     return where(ew.abs(exponent) < 0.7, logarithm * polynomial(exponent, _EXPREL), rise / power)
 
 
 def inverse_box_cox_exponent(y: Value, power: Value) -> Value:
     """``log1p(power * y) / power``."""
-    product = scale(power, y)
+    product = _times(power, y)
     logarithm = ew.log1p(product)
     return where(ew.abs(logarithm) < 0.7, y / polynomial(logarithm, _EXPREL), logarithm / power)
 

@@ -8,7 +8,7 @@ from arraygrad._core.value import Boxed, Value, ValueLike, is_complex, unbox
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import exp, log, log1p, where
 from arraygrad._ops.guarded import scale
-from arraygrad._ops.kinds import Elementwise
+from arraygrad._ops.kinds import NO_DERIVATIVE, UNFUSED, Elementwise
 from arraygrad._ops.special.declaration import from_composite, from_library, library_value
 from arraygrad._ops.special.differences import by_differences
 from arraygrad._ops.special.elementary import cospi, sinpi
@@ -50,13 +50,31 @@ zeta: Elementwise = from_library(
 )
 
 
+def _of_whole_order(s: float, q: Value) -> Value:
+    """`zeta`. SciPy adds up the terms left of zero one by one, so many become two tails."""
+    is_far = ew.floor(q) < -1000
+    near = where(is_far, q - ew.floor(q), q)
+    left = zeta(s, where(is_far, 1 - near, 1.0)) - zeta(s, where(is_far, 1 - q, 1.0))
+    return zeta(s, near) + (-1) ** s * left
+
+
 zetac = from_library("zetac", by_differences("zetac", 0))
+
+
+#: Only whole orders have a meaning, so nothing has a slope in one.
+polygamma_order = Elementwise(
+    "polygamma_order",
+    np.positive,
+    NO_DERIVATIVE,
+    portable=lambda backend, n: backend.xp.positive(n),
+    traits=UNFUSED,
+)
 
 
 def polygamma(order: int, x: Value) -> Value:
     if not order:
         return psi(x)
-    return (-1) ** (order + 1) * math.gamma(order + 1) * zeta(order + 1.0, x)
+    return (-1) ** (order + 1) * math.gamma(order + 1) * _of_whole_order(order + 1.0, x)
 
 
 def _sign_of_gamma(x: Value) -> Value:

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from arraygrad._array.array import wrap
 from arraygrad._autograd.batching import map_batch
-from arraygrad._core.value import Slopes, Tracer, Value, computed, stop_gradient
+from arraygrad._core.value import Slopes, Tracer, Value, computed, device_of, stop_gradient
+from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow.running import call_followed
 from arraygrad._ops.elementwise import isfinite, where
 from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
-from arraygrad._ops.shapes import reshaped
+from arraygrad._ops.shapes import reshaped, to_device
 from arraygrad._scipy._functions import as_tuple, handed, runs_now, staged, watcher
 from arraygrad._scipy._results import with_fields
 from arraygrad._scipy._solving import Argument, Call, derived, on_cpu, solver
@@ -25,7 +27,7 @@ from arraygrad._scipy.integrate.integrals import Integral, Quadrature
 from arraygrad._scipy.integrate.jumps import jump_refusal, may_jump
 from arraygrad._transforms.flat import present
 from arraygrad._transforms.solving.attached import Equivalent, Values
-from arraygrad._transforms.solving.callbacks import Callback
+from arraygrad._transforms.solving.callbacks import Callback, value_of
 from arraygrad._transforms.solving.guarding import only_if
 from arraygrad._transforms.solving.paths import Derived
 
@@ -331,8 +333,9 @@ def _cubature(call: Call) -> Any:
         on_cpu(estimate),
         branches=f.branches,
     )
-    found["estimate"] = derived(
-        derivative, [estimate], _converged(call.name, found["status"], [*params, a, b])
-    )[0]
+    args = _converged(call.name, found["status"], [*params, a, b])
+    (estimate,) = derived(derivative, [estimate], args)
+    device = device_of(value_of(call.a))  # SciPy answers in the namespace of the limits.
+    found["estimate"] = estimate if device is CPU else wrap(to_device(value_of(estimate), device))
     found["status"] = "converged" if found["status"] else "not_converged"
     return kinds[0](**found)

@@ -153,7 +153,8 @@ def _splrep(
 @rule(interpolate.splprep)
 def _splprep(
     x: Any, w: Any = None, u: Any = None, ub: Any = None, ue: Any = None, k: Any = 3, task: int = 0,
-    s: Any = None, t: Any = None, full_output: Any = 0, nest: Any = None, per: Any = 0, quiet: Any = 1,
+    s: Any = None, t: Any = None, full_output: Any = 0, nest: Any = None, per: Any = 0,
+    quiet: Any = 1,
 ) -> Any:  # fmt: skip
     if full_output or task:
         raise NoRuleError("full_output or task")

@@ -12,7 +12,8 @@ from scipy.optimize import elementwise
 
 from arraygrad._array.array import wrap
 from arraygrad._autograd.forward import push_forward
-from arraygrad._core.value import Value, stop_gradient
+from arraygrad._core.value import Value, is_tracked, stop_gradient
+from arraygrad._follow import callees
 from arraygrad._ops.fitting import cast, expand, zeros_like
 from arraygrad._ops.shapes import reshaped
 from arraygrad._scipy._functions import as_tuple, handed, helper, staged, watcher
@@ -247,9 +248,21 @@ def _find_minimum(call: Call) -> Any:
 
 @solver(elementwise.bracket_root, elementwise.bracket_minimum)
 def _bracket(call: Call) -> Any:
-    """A bracket is only a place to start from, so it counts as a constant."""
+    """A bracket moves with the places that the search starts from, and not with the function."""
     names = "xm0", "xl0", "xr0", "xmin", "xmax", "factor"
     given = [getattr(call, name, None) for name in names]
-    f, _, changes = _on_all_elements(call, [x for x in given if x is not None])
+    starts = [x for x in given if x is not None]
+    if any(is_tracked(on_cpu(x)) for x in starts):
+        return callees.twin(call.function)(call.f, **call.given_besides("f"))
+    f, _, changes = _on_all_elements(call, starts)
     found = call.result(**changes)
-    return with_fields(call.name, found, {}, f.seal(), constants=["bracket"])
+    ends = list(map(on_cpu, found["bracket"]))
+    for end in ends:
+        f.visit(end)
+    params = f.seal()
+
+    def at_ends() -> Any:
+        pairs = zip(found["f_bracket"], ends)
+        return tuple(derived(Equivalent(call.name, f), [y], [x, *params])[0] for y, x in pairs)
+
+    return with_fields(call.name, found, {"f_bracket": at_ends}, params, constants=["bracket"])

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from arraygrad._api.sparse import sparse_matmul
 from arraygrad._array.array import unwrap, wrap
 from arraygrad._array.numbers import number
 from arraygrad._array.operands import array_operand
@@ -22,12 +23,12 @@ from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Shape, Tracer, Value, device_of
 from arraygrad._follow import callees, conversions, unseen
 from arraygrad._follow.kinds import ARRAYS
-from arraygrad._follow.lifting import lifted
+from arraygrad._follow.lifting import Lifter, lifted
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.table import replaces
 from arraygrad._ops.fitting import cast, full
 from arraygrad._ops.indexing import gather, scatter_add
-from arraygrad._ops.shapes import constant, copy, reshaped
+from arraygrad._ops.shapes import constant, copy, reshaped, to_device
 from arraygrad._transforms.solving.callbacks import value_of
 
 FORMATS = "bsr", "coo", "csc", "csr", "dia", "dok", "lil"
@@ -196,6 +197,17 @@ def entries_of(matrix: Any) -> Entries:
         return Entries(values, (rows.ravel(), cols.ravel()), shape)
     coords = (minor,) if len(shape) == 1 else (major, minor) if format == "csr" else (minor, major)
     return Entries(values, coords, shape)
+
+
+@replaces(sparse_matmul)
+def _sparse_matmul(original: Any, a: Any, x: Any) -> Any:
+    if sparse.issparse(a) and a.ndim == 2:
+        entries = entries_of(a)
+        values = to_device(entries.values, device_of(array_operand(x)))
+        a = wrap(values), entries.rows, entries.cols, entries.shape
+    elif (reads := current_reads()) is not None:
+        reads.hand_over(a)
+    return original(*Lifter().arguments((a, x), {})[0])
 
 
 def as_data(values: Value) -> Any:

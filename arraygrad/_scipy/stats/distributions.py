@@ -20,6 +20,7 @@ from arraygrad._numpy._common import flat
 from arraygrad._scipy._calls import arrays, followed, is_varying
 
 #: What each method gives below and above the support.
+_DENSITIES = "pdf", "pmf"
 _OUTSIDE = {
     "pdf": (0.0, 0.0), "logpdf": (-math.inf, -math.inf),
     "pmf": (0.0, 0.0), "logpmf": (-math.inf, -math.inf),
@@ -35,9 +36,7 @@ def _formula(self: Any, name: str, is_inside: Array, x: Array, shapes: list[Arra
     """The distribution's own method, on vectors. A point inside stands in for each one outside."""
     shape = is_inside.shape
     # SciPy's own densities take a parameter of length 1, and then work on it only once.
-    keeps_scalars = (
-        name.endswith("f") and name[-3] == "p" and type(self).__module__.startswith("scipy.")
-    )
+    keeps_scalars = name.endswith(_DENSITIES) and type(self).__module__.startswith("scipy.")
     lines = [
         flat(a if k and a.size == 1 and keeps_scalars else xp.broadcast_to(a, shape))
         for k, a in enumerate([x, *shapes])
@@ -50,7 +49,7 @@ def _formula(self: Any, name: str, is_inside: Array, x: Array, shapes: list[Arra
 
 
 def _is_inside(self: Any, name: str, x: Array, shapes: list[Array], low: Any, high: Any) -> Any:
-    is_density = name[-3] == "p"
+    is_density = name.endswith(_DENSITIES)
     if isinstance(self, rv_continuous):
         return _hook(self, "_support_mask" if is_density else "_open_support_mask", x, *shapes)
     if is_density:

@@ -1,6 +1,7 @@
 """Scaled Bessel functions, and those of Hankel, Kelvin and Struve."""
 
 import math
+from typing import Any
 
 import numpy as np
 

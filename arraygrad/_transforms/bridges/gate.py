@@ -13,7 +13,7 @@ import numpy as np
 from arraygrad._array.array import Array, unwrap, wrap
 from arraygrad._array.handle import peek
 from arraygrad._array.operands import array_operand, is_array
-from arraygrad._core.value import Buffer, Tracer, innermost_level
+from arraygrad._core.value import Buffer, Tracer, Value, innermost_level
 from arraygrad._devices.base import Backend
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._errors import NotDifferentiableError
@@ -57,6 +57,14 @@ def _follower(leaf: Any) -> Backend | None:
         leaf = value.raw if type(value) is Buffer else None
     backend = None if leaf is None or type(leaf) in _NEVER_FOLLOWED else backend_of_array(leaf)
     return backend if backend is not None and backend.is_followed_by_library(leaf) else None
+
+
+def is_staged_outside(value: Value) -> bool:
+    """Whether `value` has come into a transform from a function that JAX may be differentiating."""
+    if isinstance(value, Tracer):
+        return any(map(is_staged_outside, value.parts()))
+    is_staged = type(value) is Buffer and value.device._backend.is_staged(value.raw)
+    return is_staged and not _is_across.get()
 
 
 def _as_array(leaf: Any) -> Any:

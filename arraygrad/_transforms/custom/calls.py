@@ -14,6 +14,7 @@ from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     PYTHON_SCALARS,
     Slopes,
+    Tracer,
     Value,
     device_of,
     is_inexact,
@@ -23,11 +24,14 @@ from arraygrad._core.value import (
     unbox,
 )
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._errors import NotDifferentiableError
+from arraygrad._follow.kinds import ATOMS
 from arraygrad._follow.running import call_followed
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, deliver, is_numeric, own_copy, result_value
+from arraygrad._transforms.bridges.gate import is_staged_outside
 from arraygrad._transforms.custom.foreign import attempt, call_foreign, see_into_or_call
 from arraygrad._transforms.custom.rules import Backward, Rules, custom
 from arraygrad._transforms.flat import Like, filled, likes, picked, present, replaced
@@ -89,6 +93,11 @@ class CustomCall(Rules):
     def run(self) -> Sequence[Value]:
         values = self.values
         del self.values  # Graphs keep this object, and must not keep what it was called with.
+        if any(map(is_staged_outside, values)):
+            raise NotDifferentiableError(
+                f"JAX cannot see the rule of {self.name}, because a transformed function closes "
+                "over an array that JAX is tracing. Pass that array as an argument."
+            )
         return custom(*values, rules=self)
 
     def _arguments(self, values: Sequence[Value]) -> Any:
@@ -245,6 +254,9 @@ class VjpCall(CustomCall):
         outputs = attempt(run, values)
         if outputs is None:
             return self._opaque_forward(run, values)
+        objects = [x for x in run.layout.statics if type(x) not in ATOMS]
+        if objects and any(isinstance(value, Tracer) for value in values):  # They may hold some.
+            return outputs[: run.count], values, self._backward_from_arguments
         return outputs[: run.count], outputs[run.count :], self._backward(run.layout)
 
     def _opaque_forward(
@@ -281,7 +293,7 @@ class VjpCall(CustomCall):
             saved = run(*given[count:])[count:]
             return filled(self._backward(run.layout)(given[:count], saved), self._like)
 
-        return call_foreign(f"the rules of {self.name}", both, [*g, *values], self._like)
+        return see_into_or_call(f"the rules of {self.name}", both, [*g, *values], self._like)
 
     def _backward(self, layout: _Saved) -> Backward:
         def backward(g: Sequence[Value], saved: Sequence[Value]) -> Slopes:

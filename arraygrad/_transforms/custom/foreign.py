@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from arraygrad._autograd.batching import Batched
+from arraygrad._concurrency import PerThread
 from arraygrad._core.mode import changed_mode, current_trace
 from arraygrad._core.value import (
     Tracer,
@@ -71,6 +72,8 @@ def call_foreign(
 
 
 _Results = TypeVar("_Results")
+#: Whether the running code will be called on real arrays if it asks for numbers.
+is_attempt: PerThread[bool] = PerThread("is_attempt", False)
 
 
 def attempt(function: Callable[..., _Results], values: Sequence[Value]) -> _Results | None:
@@ -79,7 +82,7 @@ def attempt(function: Callable[..., _Results], values: Sequence[Value]) -> _Resu
         return function(*values)
     failures = {level: level.failure for level in running_levels()}
     results = None
-    trace = current_trace()
+    trace, token = current_trace(), is_attempt.set(True)
     try:
         # Code that branches on values is called as it is, rather than compiled for each path.
         with contextlib.nullcontext() if trace is None else trace.without_branches():
@@ -88,6 +91,8 @@ def attempt(function: Callable[..., _Results], values: Sequence[Value]) -> _Resu
         blocked = isinstance(error, GradientLostError | JitFallbackError)
         if not blocked and all(level.failure is was for level, was in failures.items()):
             raise
+    finally:
+        is_attempt.reset(token)
     for level, was in failures.items():
         if level.failure is not was:  # Foreign code may also have swallowed the error.
             level.failure, results = was, None

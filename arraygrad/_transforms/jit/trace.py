@@ -54,6 +54,7 @@ from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import GraphLevel, Traced
 from arraygrad._ops.elementwise import isfinite
 from arraygrad._transforms.boundary import result_value
+from arraygrad._transforms.bridges.gate import is_staged_outside
 from arraygrad._transforms.jit import aliasing, paths
 from arraygrad._transforms.jit.error_state import error_state
 from arraygrad._transforms.jit.frozen import Contents
@@ -244,6 +245,8 @@ class Trace(GraphLevel):
 
     def _captured(self, source: Any, value: Value) -> _Input:
         if id(source) not in self._by_source:
+            if self.outer is None and is_staged_outside(value):
+                self.refuse("it closes over an array that JAX is tracing (pass it as an argument)")
             value = in_native_order(value)
             entry = self._add_input(source, value, dynamic=varies(value) or is_tracked(value))
             self._by_source[id(source)] = entry

@@ -17,10 +17,11 @@ import numpy as np
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.thresholds import Watch
 from arraygrad._concurrency import recovering
+from arraygrad._core.mode import changed_mode
 from arraygrad._core.value import TRUE, Slopes, Value, device_of, stop_gradient
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.rehearsal import CannotRehearse
-from arraygrad._ops.elementwise import isnan
+from arraygrad._ops.elementwise import bitwise_invert, isnan
 from arraygrad._transforms.boundary import FlatFunction, own_copy
 from arraygrad._transforms.points.bisection import refuse_lost_slope
 from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest
@@ -89,7 +90,7 @@ def _mended(
         return slopes
     around, verdict = Neighbourhood(flat, outputs, watch), Verdict.STRUCTURAL
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), changed_mode(observer=None, nan_detector=None):
             if has_bisection:
                 refuse_lost_slope(around)
             if counts:
@@ -125,7 +126,7 @@ def _are_same(first: Slopes, second: Slopes, tolerance: float) -> bool:
         (size_of(a - b) <= largest(a) * tolerance) | (a == b) | (isnan(a) & isnan(b))
         for a, b in (map(stop_gradient, pair) for pair in pairs)
     )
-    return not anywhere(~everywhere(same))
+    return not anywhere(bitwise_invert(everywhere(same)))
 
 
 def _repeats(around: Neighbourhood, compute: Compute, centre: Sample) -> bool:
@@ -158,7 +159,7 @@ def _examined(
 
 def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdict, Slopes]:
     warnings = sides.centre.warnings
-    is_open = TRUE if warnings else ~sides.is_their_mean()
+    is_open = TRUE if warnings else bitwise_invert(sides.is_their_mean())
     if not anywhere(is_open):
         return Verdict.UNCHANGED, slopes
     slopes, is_mended, is_rough = _with_limits(sides, slopes, is_open, watch)
@@ -179,7 +180,7 @@ def _with_limits(
     """`slopes` for the examples that `is_open`, which were mended, and which are not smooth."""
     is_kink = is_open & sides.is_kink()
     is_open = is_open & ~is_kink
-    is_doubtful = is_mended = ~TRUE
+    is_doubtful = is_mended = bitwise_invert(TRUE)
     for step in steps_for(sides.around.epsilon):
         if not anywhere(is_open):
             break
@@ -187,7 +188,7 @@ def _with_limits(
         is_first = found.is_fair & found.differs & ~is_mended
         if anywhere(is_better := is_open & (is_first | (found.is_sharp & is_mended))):
             slopes, is_mended = chosen(is_better, found.slopes, slopes), is_mended | is_better
-        is_open, is_doubtful = is_open & ~found.is_sharp, is_doubtful | found.is_far
+        is_open, is_doubtful = is_open & bitwise_invert(found.is_sharp), is_doubtful | found.is_far
     if anywhere(is_mended | is_open) and not _repeats(sides.around, sides.compute, sides.centre):
         raise _refusal(watch, "the function gives another result each time it is run")
     is_open = is_open & ~is_mended

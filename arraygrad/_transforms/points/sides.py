@@ -17,7 +17,7 @@ from arraygrad._autograd.thresholds import all_examples
 from arraygrad._core.value import TRUE, Slopes, Value, computed, device_of, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import isfinite, maximum, where
+from arraygrad._ops.elementwise import bitwise_invert, isfinite, maximum, where
 from arraygrad._ops.fitting import cast, zeros_like
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest
@@ -45,7 +45,7 @@ def everywhere(masks: Iterable[Value]) -> Value:
 
 
 def somewhere(masks: Iterable[Value]) -> Value:
-    return ~everywhere(~mask for mask in masks)
+    return bitwise_invert(everywhere(map(bitwise_invert, masks)))
 
 
 def _choose(flag: Value, a: Value, b: Value) -> Value:
@@ -188,7 +188,7 @@ class Sides:
         is_fair, is_far = is_continuous & everywhere(fair), is_continuous & somewhere(far)
         if anywhere((is_fair & differs) | is_far):
             holds = self._holds_all_around(step, limits)
-            is_fair, is_far = is_fair & (holds | ~differs), is_far & holds
+            is_fair, is_far = is_fair & (holds | bitwise_invert(differs)), is_far & holds
         remaining = iter(mended)
         slopes = [next(remaining) if column else None for column in columns]
         return Finding(slopes, differs, is_fair, is_fair & everywhere(sharp), is_far)
@@ -215,7 +215,7 @@ class Sides:
                     slack = (limit.drift + largest(limit.error)) * 32
                     distance = size_of(limit.value if slope is None else slope - limit.value)
                     near.append(distance <= slack + limit.scale * math.sqrt(step) / 8)
-            holds = holds & (everywhere(near) | ~self._is_inside(sample))
+            holds = holds & (everywhere(near) | bitwise_invert(self._is_inside(sample)))
         return holds
 
 

@@ -152,7 +152,7 @@ class Plan:
             assert leaf.node is not None
             return kind.value(value_of(leaf.node))
 
-        new = {key: value_of(node) for key, node in path.written.items()}
+        new: Known = {key: value_of(node) for key, node in path.written.items()}
         for position, (held, k) in enumerate(self._leaves, 1):
             new[position] = value(self._after(path, position), held.kinds[k])
         new[0] = known[0] + 1
@@ -169,9 +169,10 @@ class Plan:
                 used: Any = new.get(("used", n), known["used", n])
                 for k, row in values.items():
                     if (key := ("rows", n, k)) in known:
-                        new[key] = write_window(new.get(key, known[key]), [used], row)
+                        new[key] = write_window((known | new)[key], [used], row)
                 new["used", n] = used + 1
-        return [*(new.get(key, known[key]) for key in self._order), *rows]
+        now = known | new
+        return [*(now[key] for key in self._order), *rows]
 
     def _looped(self, constants: Known, carries: Known, wanted: Any = None) -> tuple[Known, Any]:
         """The last carries and the stacks. With `wanted`, only what those carries need is run."""

@@ -70,7 +70,7 @@ class Path:
             whole.inputs[leaf.position] if leaf.from_input else next(results)
             for leaf in found.result.leaves
         ]
-        met = [Condition(c.value, c.answer, c.is_check) for c in found.conditions]  # type: ignore[arg-type]
+        met = [Condition(c.value, c.answer, c.is_check) for c in found.conditions]
         return cls(Graph(whole.inputs, whole.nodes, outputs), count, positions, met)
 
     @cached_property

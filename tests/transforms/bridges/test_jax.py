@@ -39,15 +39,19 @@ def test_so_it_does_while_compiling_and_for_arrays(name):
     near(jax.grad(lambda v: ag.unwrap(step(ag.namespace(jnp).asarray(v))).sum())(W), expected)
 
 
+def gradient_of_closure(transform, step):
+    return jax.grad(lambda w: transform(lambda c: step(c * w))(jnp.ones((1, 3))).sum())(W)
+
+
+@pytest.mark.filterwarnings("ignore:jit cannot compile.*JAX is tracing")
 @pytest.mark.parametrize("transform", [ag.jit, ag.checkpoint, ag.vmap])
 def test_rules_hold_for_what_a_function_closes_over(transform):
-    rounded = rounded_straight_through()
-
-    def loss(w):
-        step = transform(lambda c: rounded(c * w) + c * w * ag.stop_gradient(c * w))
-        return step(jnp.ones((1, 3))).sum()
-
-    near(jax.grad(loss)(W), 1 + X)
+    near(gradient_of_closure(transform, lambda x: x * ag.stop_gradient(x)), X)
+    if transform is ag.vmap:
+        with pytest.raises(ag.NotDifferentiableError, match="as an argument"):
+            gradient_of_closure(transform, rounded_straight_through())
+    else:
+        near(gradient_of_closure(transform, rounded_straight_through()), np.ones(3))
 
 
 def test_a_numpy_program_under_jaxs_transforms(staged):

@@ -65,7 +65,7 @@ def solve(diagonal, b):
 
 def _solve_backward(saved, g):
     diagonal, x = saved
-    adjoint = scipy.linalg.solve_banded((1, 1), _banded(diagonal), np.asarray(g))
+    adjoint = scipy.linalg.solve_banded((1, 1), _banded(diagonal), ag.unwrap(g))
     return -adjoint * np.asarray(x), adjoint
 
 

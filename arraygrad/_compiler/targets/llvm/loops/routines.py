@@ -61,7 +61,8 @@ class RoutinePrinter(Function):
         self.start("leave")
         self._take_gil()
         out.do(f"ret i64 {out.value('load i64, ptr %status')}")
-        header = "define i64 @run(ptr %arrays, ptr noalias %arena, ptr %calls, ptr %detail) {"
+        arena = "ptr" if self.calls else "ptr noalias"  # Host calls reach it by another route.
+        header = f"define i64 @run(ptr %arrays, {arena} %arena, ptr %calls, ptr %detail) {{"
         start = "  %status = alloca i64", *self.allocas, "  store i64 0, ptr %status"
         return "\n".join([header, *start, *out.lines, "}", *out.needs])
 
