@@ -4,7 +4,7 @@ BACKEND ?= numpy
 # The newest Python that the dependencies support.
 NEWEST = 3.14
 
-.PHONY: demo test test-newest lint bench conformance gpu-check docs install-check
+.PHONY: demo test test-newest test-scipy lint bench conformance gpu-check docs install-check
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
@@ -16,6 +16,10 @@ demo: .venv-demo/installed
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -q -n auto $(PYTEST_ARGS)
+
+# A call of each public name of SciPy, as SciPy is without any setting: docs/scipy-table.md.
+test-scipy: .venv-test/installed
+	SCIPY_ARRAY_API= .venv-test/bin/python -m pytest -q -n auto tests/libraries/check_table.py $(PYTEST_ARGS)
 
 # The tests that touch frames, bytecode or threads. conftest.py says which those are.
 test-newest: .venv-test-newest/installed

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import Path
 
-os.environ["SCIPY_ARRAY_API"] = "1"
+os.environ.setdefault("SCIPY_ARRAY_API", "1")  # `make test-scipy` runs without it.
 os.environ["ARRAYGRAD_CACHE_DIR"] = ""  # Tests neither read nor fill the user's cache of kernels.
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")

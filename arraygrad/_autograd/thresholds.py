@@ -46,6 +46,8 @@ from arraygrad._ops.shapes import to_device
 
 #: A file and a line of the code that called arraygrad.
 Site: TypeAlias = tuple[str, int]
+#: Where a rule has picked one of several tangents, which is no tie that moves or stays.
+FREE_CHOICE: Site = "a decomposition", 0
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 COUNT = np.dtype(np.int32)
@@ -138,7 +140,7 @@ class Watch:
         self._sizes: dict[Site, Value] = {}
         #: How many values were looked at.
         self.size = 0
-        self._warnings: dict[Site, Callable[[], None]] = {}
+        self._refusals: dict[Site, Callable[[], None]] = {}
         #: The random generators that were used, each with a function that rewinds it.
         self.generators: dict[int, tuple[Any, Callable[[], None]]] = {}
         #: The items that ``next`` took from each iterator.
@@ -154,7 +156,7 @@ class Watch:
     def resumed(self) -> Watch:
         """A watch for a later part of the same run, which starts from what this one has met."""
         later = copy.copy(self)
-        later.outer, later._counts, later._warnings = current_watch(), {**self._counts}, {}
+        later.outer, later._counts, later._refusals = current_watch(), {**self._counts}, {}
         return later
 
     def is_listening(self, value: Value) -> bool:
@@ -205,9 +207,9 @@ class Watch:
         return site, (size <= abs(bound)) & ((before == 0) | (before > 0.01))
 
     def count(
-        self, mask: Any, site: Site | None = None, warn: Callable[[], None] | None = None
+        self, mask: Any, site: Site | None = None, refuse: Callable[[], None] | None = None
     ) -> None:
-        """Count the places where `mask` is true. `warn` is for those that prove to be kinks."""
+        """Count the places where `mask` is true. `refuse` is for those that prove to be kinks."""
         if isinstance(mask, Tracer):
             mask = all_examples(mask)
         self.size += mask.size if type(mask.size) is int else 1  # A length may be left open.
@@ -217,11 +219,11 @@ class Watch:
         elif not (found := int(np.count_nonzero(mask) if mask.ndim else mask)):
             return
         self.add(site := site or _calling_site(), found)
-        if warn is not None:
-            self._warnings[site] = warn
+        if refuse is not None:
+            self._refusals[site] = refuse
 
-    def warnings(self) -> list[Callable[[], None]]:
-        return [warn for site, warn in self._warnings.items() if site in self.counts()]
+    def refusals(self) -> dict[Site, Callable[[], None]]:
+        return {site: refuse for site, refuse in self._refusals.items() if site in self.counts()}
 
     def add(self, site: Site, count: Any) -> None:
         known = self._counts.get(site)
@@ -268,6 +270,7 @@ class Watch:
         total = functools.reduce(operator.add, counts.values())
         marks = (where(count > 0, _mark_of(site), count) for site, count in counts.items())
         searches = zeros_like(total) + self.searches
+        searches = searches + counts.get(FREE_CHOICE, 0)  # It too needs an eager run to judge it.
         for flag in self._bisections(total > 0).values():
             searches = searches + to_device(_count(flag), device)
         return stack(total, functools.reduce(operator.add, marks), searches, axis=0)

@@ -47,6 +47,13 @@ class Device:
     def __str__(self) -> str:
         return self.name
 
+    def __eq__(self, other: object) -> bool:
+        """Code for NumPy compares the device of an array with "cpu"."""
+        return self is other or (type(other) is str and other == self.name)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def _is_current(self) -> bool:
         """Whether its library would compute here now, without being told."""
         return True

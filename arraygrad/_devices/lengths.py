@@ -102,6 +102,8 @@ def shown(shape: tuple[Any, ...]) -> tuple[Any, ...]:
     """
     if not has_unknown(shape) or sys._getframe(2).f_globals.get("__name__", "").startswith(_OWN):
         return shape
+    if (settle := on_open_length.get()) is not None:  # In NumPy the length would be a number.
+        settle()
     return tuple(None if type(n) is UnknownLength else n for n in shape)
 
 

@@ -62,6 +62,12 @@ def is_python(method: Any) -> bool:
     return method is not MISSING and method is not None and type(method) not in _METHODS[1:]
 
 
+def _is_custom(kind: type, name: str) -> bool:
+    """Whether a special method is Python, or another one in disguise, as `dict.__setitem__` is."""
+    method = lookup(kind, name)
+    return is_python(method) or getattr(method, "__name__", name) != name
+
+
 def _bound(found: Any, instance: Any, kind: type) -> Any:
     """What a class attribute gives for `instance`, or with `MISSING` for the class itself."""
     sort, owner = type(found), None if instance is MISSING else instance
@@ -274,7 +280,7 @@ def is_plain(kind: type, name: str) -> bool:
 def is_plain_to_set(kind: type, name: str) -> bool:
     if issubclass(kind, np.ndarray | Array) or id(lookup(kind, name)) in BY_IDENTITY:
         return False
-    if is_python(lookup(kind, "__setattr__")):
+    if _is_custom(kind, "__setattr__"):
         return False
     found = lookup(kind, name)
     return not isinstance(found, property) and not is_python(lookup(type(found), "__set__"))
@@ -322,6 +328,6 @@ def set(owner: Any, name: str, value: Any) -> None:
     if kind in ARRAYS:
         return ndarrays.set_attribute_of_array(owner, name, value)
     method = "__delattr__" if value is MISSING else "__setattr__"
-    if is_python(lookup(kind, method)):
+    if _is_custom(kind, method):
         return special(owner, method)(name, *(() if value is MISSING else (value,)))
     return generic_set(owner, name, value, kind)

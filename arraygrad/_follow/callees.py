@@ -61,7 +61,8 @@ def twin(function: Any) -> Function:
 def _as_array(x: Any) -> Any:
     """An object that makes an array of itself does so here, where jit sees what it reads."""
     is_maker = attributes.is_python(attributes.lookup(type(x), "__array__"))
-    return conversions.to_ndarray(x) if is_maker and not isinstance(x, np.ndarray) else x
+    is_foreign = not (isinstance(x, np.ndarray) or is_own(type(x).__module__))
+    return conversions.to_ndarray(x) if is_maker and is_foreign else x
 
 
 def _own(callee: Any, reads: Reads | None) -> Function:

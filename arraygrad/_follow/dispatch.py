@@ -156,7 +156,8 @@ def base_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[s
     lifter, is_at = Lifter(conversions.to_ndarray), method == "at"
     given, options = lifter.arguments(args, kwargs)
     out = kwargs.get("out") or ()
-    if not lifter.arrays:
+    is_python = "O" * ufunc.nin in ufunc.types[0] and len(ufunc.types) == 1
+    if not lifter.arrays and not is_python:
         for x in (args[0],) if is_at else out:
             _announce_write(x)
         if not any(type(x) in ARRAYS or _ndarray not in type(x).__mro__ for x in lifter.others):
@@ -173,7 +174,7 @@ def base_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[s
         options["out"] = _targets(options["out"], lifter)
     elif is_at:
         given[0] = _targets(given[:1], lifter)[0]
-    if "O" * ufunc.nin in ufunc.types[0] and len(ufunc.types) == 1:
+    if is_python:
         return conversions.call_object_ufunc(ufunc, method, given, options)
     if lifter.is_traced():  # CuPy would take the call for itself.
         given = [borrow(x) if has_device_addresses(x) else x for x in given]
@@ -254,6 +255,13 @@ def _is_code(x: Any) -> bool:
     return callable(x) and not isinstance(x, type | np.ufunc)
 
 
+def _with_followed_code(x: Any) -> Any:
+    """An argument such as the function of ``apply_along_axis``, or the list of ``piecewise``."""
+    if type(x) in (list, tuple) and FunctionType in map(type, x):
+        return type(x)(map(_with_followed_code, x))
+    return callees.followed(x) if type(x) is FunctionType else x
+
+
 def _has_array_api(x: Any) -> bool:
     return isinstance(x, _ndarray) or hasattr(type(x), "__array__")
 
@@ -305,7 +313,8 @@ def base_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         if python is not None:
             return callees.twin(python)(*args, **kwargs)
     like = lifter.arrays[0]
-    given = _with_scalars(given, lifter)
+    given = list(map(_with_followed_code, _with_scalars(given, lifter)))
+    options = {name: _with_followed_code(option) for name, option in options.items()}
     result = Array.__array_function__(like, function, (Array,), tuple(given), options)
     return lifter.restored(result)
 

@@ -38,7 +38,8 @@ _PYTHON = {
         fractions functools heapq numbers operator os random statistics types weakref _weakrefset
         _pydatetime _pydecimal _strptime calendar codecs difflib encodings fnmatch graphlib json
         pathlib shlex token tokenize
-        scipy.integrate._quadrature scipy.sparse.linalg._dsolve scipy.sparse.linalg._interface
+        scipy.differentiate scipy.integrate._quadrature scipy.integrate._tanhsinh
+        scipy.sparse.linalg._dsolve scipy.sparse.linalg._interface
         scipy.optimize._bracket scipy.optimize._constraints scipy.sparse.linalg._norm""",
     ),
     **_all(
@@ -49,9 +50,7 @@ _PYTHON = {
         numpy._core.getlimits numpy._core.numerictypes numpy._core._dtype""",
     ),
     **_all(Treatment.THREADS, "concurrent queue threading"),
-    **_all(
-        Treatment.SOLVER, "scipy.differentiate scipy.integrate scipy.optimize scipy.sparse.linalg"
-    ),
+    **_all(Treatment.SOLVER, "scipy.integrate scipy.optimize scipy.sparse.linalg"),
     **_all(Treatment.PURE, "array_api_strict cupy cupyx dask jax jaxlib"),
     **_all(Treatment.UNKNOWN, "cupy.random dask.array.random numba numpy.ctypeslib torch"),
 }

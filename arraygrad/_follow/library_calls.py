@@ -11,6 +11,7 @@ import numpy as np
 from arraygrad._array.array import Array
 from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number, as_scalar
+from arraygrad._core.mode import current_trace
 from arraygrad._core.value import layers
 from arraygrad._devices.addresses import has_device_addresses
 from arraygrad._follow import attributes, operators
@@ -55,7 +56,10 @@ def _is_lazy(function: FunctionType) -> Function | None:
         if type(x := lifted(x)) not in (Array, Number):
             return function(x)
         found = (t for t in layers(read(x)) if not t.level.differentiates)
-        return any(type(t) is not Traced or t.dynamic for t in found) or x.device._backend.lazy
+        is_hidden = any(type(t) is not Traced or t.dynamic for t in found)
+        # Code that is compiled for each path checks its input, as it does in NumPy.
+        is_watched = (trace := current_trace()) is not None and trace.takes_branches
+        return (is_hidden and not is_watched) or x.device._backend.lazy
 
     return is_lazy if _is_compat(function) else None
 

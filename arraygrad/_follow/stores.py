@@ -42,6 +42,9 @@ class Stores:
         self._opened: dict[int, list[Any]] = {}
         self._changed: dict[int, Any] = {}
         self._appended: dict[int, tuple[list[Any], int]] = {}
+        #: The lists that got constants while tracing, each with the length that it had.
+        self._logs: list[tuple[list[Any], int]] = []
+        self.has_logged_counter = False
 
     def note_read(self, owner: Any, place: Place) -> bool:
         """Whether the read needs a guard, which it does not if the trace knows the answer."""
@@ -142,7 +145,7 @@ class Stores:
         Counting, and appending what no input affects, happen only now, as printing does.
         """
         effects = [Effect(c, refill, items_of(c)) for c in self._changed.values()]
-        kept = []
+        kept, logs = [], []
         for key, store in self._stores.items():
             now = store.place.get(store.owner)
             if type(now) is Tally or key in counters:
@@ -154,9 +157,11 @@ class Stores:
             if is_traced(container[length:]):
                 effects.append(Effect(container, list.extend, container[length:]))
             else:
+                self.has_logged_counter |= Tally in map(type, container[length:])
                 container[length:] = [_untallied(item) for item in container[length:]]
-                del self._appended[key]
+                logs.append(self._appended.pop(key))
         self.undo()
+        self._logs = logs
         for store, now in kept:
             store.place.put(store.owner, now)
         return effects
@@ -167,8 +172,17 @@ class Stores:
         for store in self._stores.values():
             if not (store.place.is_item and id(store.owner) in self._changed):
                 store.place.put(store.owner, store.before)
-        for container, length in self._appended.values():
+        for container, length in (*self._appended.values(), *self._logs):
             del container[length:]
+
+    def repeat(self, times: int) -> None:
+        """After `take_effects`, count and append as if the function had run so many times."""
+        for store in self._stores.values():
+            if type(now := store.place.get(store.owner)) is Tally:
+                step = now.value - _untallied(0 if store.before is MISSING else store.before)
+                store.place.put(store.owner, now + step * (times - 1))
+        for container, length in self._logs:
+            container[length:] *= times
 
 
 def _untallied(item: Any) -> Any:

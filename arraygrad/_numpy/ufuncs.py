@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
 from arraygrad import special
 from arraygrad._api._arguments import (
@@ -23,7 +24,7 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import read
 from arraygrad._array.operands import is_operand
 from arraygrad._core.value import PYTHON_SCALARS
-from arraygrad._numpy import fallback, reductions, table
+from arraygrad._numpy import fallback, matrices, reductions, table
 from arraygrad._numpy._common import (
     along,
     constant,
@@ -48,6 +49,9 @@ Function: TypeAlias = Callable[..., Any]
 
 #: What a plain call of each ufunc becomes. SciPy's are added as they are met.
 _CALLS: dict[np.ufunc, Function] = dict(table.UFUNCS)
+# Libraries call the ufuncs behind np.linalg.solve to choose between a vector and a matrix.
+_CALLS[_umath_linalg.solve] = matrices.solve
+_CALLS[_umath_linalg.solve1] = lambda a, b: matrices.solve(a, b[..., None])[..., 0]
 #: SciPy's functions that call a private ufunc.
 _BEHIND_WRAPPERS = {"_zeta": "zeta", "_riemann_zeta": "zeta", "_lambertw": "lambertw"}
 _REDUCTIONS: dict[np.ufunc, Function] = {

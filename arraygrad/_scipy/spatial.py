@@ -25,6 +25,7 @@ from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import General
 from arraygrad._ops.shapes import transposed
+from arraygrad._scipy import _neighbours, _rotations  # noqa: F401
 from arraygrad._scipy._calls import NoRuleError, arrays, calls_back, floats, rule, written
 from arraygrad._scipy._values import modelled
 

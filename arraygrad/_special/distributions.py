@@ -255,9 +255,7 @@ def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     >>> xp.special.nbdtri(1, 3, 0.5)
     Array(0.61427243, dtype=float64)
     """
-    return real_function(
-        lambda k, n, y: ops.betaincinv(*counts.negative_binomial_shapes(k, n), y), k, n, y
-    )
+    return real_function(counts.nbdtri, k, n, y)
 
 
 class DistributionFunctions:

@@ -13,6 +13,7 @@ from arraygrad._array.operands import array_operand
 from arraygrad._core.value import Tracer, Value, ValueLike
 from arraygrad._follow import twins
 from arraygrad._follow.lifting import reaches
+from arraygrad._follow.stores import Stores
 from arraygrad._graph.graph import Graph
 from arraygrad._graph.tracing import GraphLevel, Traced
 from arraygrad._transforms.jit import paths
@@ -59,8 +60,11 @@ class Staged:
     written: dict[int, int]
     #: Whether it changed Python state that it had read, so that its next call may differ.
     alters_state: bool
-    #: It takes back what the function did to Python's state.
-    undo: Callable[[], None]
+    #: What the function did to Python's state.
+    stores: Stores
+
+    def undo(self) -> None:
+        self.stores.undo()
 
 
 def stage(
@@ -105,7 +109,7 @@ def stage(
         store.apply(owner, [value.make([], [], True) for value in store.values])
     return Staged(
         found.graph, len(found.result.leaves), captured, values[len(like) :], written,
-        found.alters_state, trace.reads.stores.undo,
+        found.alters_state, trace.reads.stores,
     )  # fmt: skip
 
 

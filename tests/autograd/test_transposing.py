@@ -108,6 +108,6 @@ def test_a_tall_jacobian_of_linear_algebra_goes_by_columns(inner):
     assert_close(ag.jacobian(inner(model))(2.0), times * -X[0] / 4)
 
 
-def test_a_tall_jacobian_warns_of_a_tie():
-    with pytest.warns(Warning, match="repeated"):
+def test_a_tall_jacobian_refuses_the_vectors_of_a_tie():
+    with pytest.raises(ag.NotDifferentiableError, match="repeated"):
         ag.jacobian(lambda p: xp.linalg.eigh(xp.eye(3) + p)[1])(0.0)

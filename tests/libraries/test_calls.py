@@ -1,12 +1,13 @@
 import contextlib
-import pathlib
 
 import array_api_strict
 import numpy as np
 import pytest
+from scipy import stats
 
 import arraygrad as ag
 from tests.libraries.catalogue import DIFFERENTIABLE, REFUSED, check_derivatives
+from tests.libraries.inputs import X0
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
 
@@ -39,11 +40,8 @@ def test_lazy_paths_compile_and_batch(name):
     )
 
 
-def test_an_option_that_lazy_arrays_lack_makes_jit_run_eagerly():
-    with pytest.warns(ag.JitFallbackWarning, match="nan_policy"):
-        check_derivatives(DIFFERENTIABLE["stats.skew_omit_nan"], NUMPY, ag.jit)
-
-
-def test_the_table_in_the_docs_lists_every_call():
-    page = (pathlib.Path(__file__).parents[2] / "docs" / "scipy-table.md").read_text()
-    assert [n for n in DIFFERENTIABLE | REFUSED if f"`{n.partition('.')[2]}`" not in page] == []
+def test_compiled_code_checks_its_input_as_scipy_does():
+    compiled = ag.jit(lambda x: stats.skew(x, nan_policy="raise"), strict=True)
+    assert compiled(X0) == pytest.approx(stats.skew(X0))
+    with pytest.raises(ValueError, match="nan"):
+        compiled(X0 * np.nan)

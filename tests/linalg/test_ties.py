@@ -1,4 +1,6 @@
-"""Repeated eigenvalues and singular values: right, or a warning."""
+"""Repeated eigenvalues and singular values: right, or refused."""
+
+import re
 
 import numpy as np
 import pytest
@@ -7,8 +9,6 @@ import arraygrad as ag
 from arraygrad.linalg import DegenerateSpectrumWarning
 from tests.ops.table import complexes, reals
 from tests.support import assert_close, numerical_jacobian
-
-pytestmark = pytest.mark.filterwarnings("error::arraygrad.linalg.DegenerateSpectrumWarning")
 
 np_xp = ag.namespace(np)
 WEIGHTS = reals(3, 3, seed=5)
@@ -34,12 +34,11 @@ def test_a_smooth_function_of_tied_vectors_is_right(xp, maybe_jit):
     assert_close(np.asarray(gradient(xp.asarray(TIED))), exact_gradient(np_xp.exp, TIED), 1e-8)
 
 
-def test_a_vector_that_a_tie_leaves_open_warns_at_the_users_line(maybe_jit):
+def test_a_vector_that_a_tie_leaves_open_is_refused_at_the_users_line(maybe_jit):
     gradient = maybe_jit(ag.grad(lambda a: np.linalg.eigh(a).eigenvectors[0, 0] ** 2))
     for _ in range(6):
-        with pytest.warns(DegenerateSpectrumWarning) as caught:
-            assert np.isfinite(gradient(TIED)).all()
-        assert caught[0].filename == __file__
+        with pytest.raises(DegenerateSpectrumWarning, match=re.escape(__file__)):
+            gradient(TIED)
 
 
 def test_the_imperative_tape_refuses_tied_vectors(maybe_jit):
@@ -89,7 +88,7 @@ def test_ties_are_judged_relative_to_the_matrix(scale):
         return np_xp.sum(np_xp.linalg.eigh(a).eigenvectors ** 2 * WEIGHTS)
 
     assert_close(ag.grad(loss)(WEIGHTS * scale) * scale, ag.grad(loss)(WEIGHTS))
-    with pytest.warns(DegenerateSpectrumWarning):
+    with pytest.raises(DegenerateSpectrumWarning):
         ag.grad(loss)(TIED * scale)
 
 
@@ -102,9 +101,17 @@ def test_a_vanishing_singular_value_ties_with_the_complement():
     assert_close(ag.grad(rebuilt)(np.diag([1.0, 0.0])), np.ones((2, 2)))
 
 
-def test_the_choice_of_extra_singular_vectors_warns():
-    with pytest.warns(DegenerateSpectrumWarning, match="full_matrices"):
-        ag.grad(lambda a: np_xp.sum(np_xp.linalg.svd(a).U[:, -1]))(reals(4, 2))
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_only_the_span_of_the_extra_singular_vectors_has_a_derivative(mode, maybe_jit):
+    def projector(a):
+        extra = np.linalg.svd(a).U[:, 2:]
+        return extra @ extra.T
+
+    a = reals(4, 2)
+    found = maybe_jit(ag.jacobian(projector, mode=mode))(a)
+    assert_close(found, numerical_jacobian(projector, a), atol=1e-8)
+    with pytest.raises(DegenerateSpectrumWarning, match="full_matrices"):
+        maybe_jit(ag.jacobian(lambda a: np.linalg.svd(a).U[:, -1].sum(), mode=mode))(a)
 
 
 def test_the_normal_of_a_plane_is_unique():
@@ -116,9 +123,9 @@ def test_the_normal_of_a_plane_is_unique():
 
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
-def test_a_defective_matrix_warns(mode):
+def test_a_defective_matrix_is_refused(mode):
     jordan = TURN @ np.array([[1.0, 1, 0], [0, 1, 0], [0, 0, 3]]) @ TURN.T
-    with pytest.warns(DegenerateSpectrumWarning, match="defective"):
+    with pytest.raises(DegenerateSpectrumWarning, match="defective"):
         ag.jacobian(lambda a: np_xp.real(np_xp.linalg.eigvals(a)), mode=mode)(jordan)
 
 
@@ -146,11 +153,11 @@ def test_the_polar_factor_is_right_at_a_tie():
         assert_close(found, numerical_jacobian(lambda a: polar(a, np), a), atol=1e-8)
 
 
-def test_depending_on_an_arbitrary_phase_warns():
+def test_depending_on_an_arbitrary_phase_is_refused():
     def loss(a):
         return np_xp.imag(np_xp.linalg.eigh(a).eigenvectors[1, 1])
 
-    with pytest.warns(DegenerateSpectrumWarning, match="phase"):
+    with pytest.raises(DegenerateSpectrumWarning, match="phase"):
         ag.grad(loss)(np.diag([1.0, 2, 4]).astype(complex))
 
 

@@ -31,7 +31,7 @@ from arraygrad._ops.linalg.algebra import (
     sandwich,
 )
 from arraygrad._ops.linalg.lu import inv
-from arraygrad._ops.linalg.ties import REPEATED, Gaps, report_repeats, report_singular, resolution
+from arraygrad._ops.linalg.ties import NEARBY, REPEATED, Gaps, report_repeats, resolution
 from arraygrad._ops.shapes import reshaped, transposed
 
 Pair = tuple[Value, Value]
@@ -39,7 +39,8 @@ Pair = tuple[Value, Value]
 _REPEATED = REPEATED.format("eigenvalues")
 _DEFECTIVE = (
     "a derivative reached the eigenvalues of a matrix that is defective or nearly so, where they "
-    "are not differentiable. Avoid the decomposition, for example with xp.linalg.expm or solve."
+    "are not differentiable. Avoid the decomposition, for example with xp.linalg.expm or solve. "
+    + NEARBY
 )
 
 
@@ -156,7 +157,7 @@ def _gaps(w: Value, condition: Value) -> Gaps:
 def _unless_defective(result: Value, condition: Value, used: Value) -> Value:
     # Rounding splits a defective pair by the root of epsilon.
     sound = condition < 0.05 / math.sqrt(epsilon(condition))
-    return report_singular(result, ~sound & used, message=_DEFECTIVE)
+    return report_repeats(result, ~sound & used, message=_DEFECTIVE)
 
 
 def _eig_jvp(t: Value, out: Pair) -> Slopes:

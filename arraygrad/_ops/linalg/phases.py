@@ -20,8 +20,8 @@ from arraygrad._ops.shapes import constant
 
 _ARBITRARY = (
     "a derivative depends on the phase of a complex eigenvector or singular vector whose first "
-    "component vanishes, which is arbitrary, and that dependence was dropped. Use quantities that "
-    "ignore the phase, such as abs(v) or the projector on v."
+    "component vanishes, which is arbitrary. Use quantities that ignore the phase, "
+    "such as abs(v) or the projector on v."
 )
 
 

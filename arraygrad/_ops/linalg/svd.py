@@ -16,7 +16,7 @@ from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.fitting import cast, total, zeros_like
-from arraygrad._ops.guarded import scale
+from arraygrad._ops.guarded import scale, unscale
 from arraygrad._ops.joining import concat
 from arraygrad._ops.kinds import General
 from arraygrad._ops.linalg import native, phases
@@ -42,7 +42,9 @@ from arraygrad._ops.linalg.algebra import (
 from arraygrad._ops.linalg.ties import (
     REPEATED,
     Gaps,
+    arbitrary_rate,
     divide_unless,
+    generic,
     report,
     report_repeats,
     resolution,
@@ -54,7 +56,7 @@ Triple = tuple[Value, Value, Value]
 _REPEATED = REPEATED.format("or vanishing singular values")
 _ARBITRARY = (
     "a derivative depends on the choice of the extra singular vectors of full_matrices=True, which "
-    "is arbitrary, and that dependence was dropped. Use only the space they span, or "
+    "is arbitrary. Use only the space they span, or "
     "xp.linalg.qr(x, mode='complete'), whose extra columns are differentiable."
 )
 
@@ -110,8 +112,20 @@ class _Tall:
             drift = phases.phase_drift(dv, phases.first_pivots(v))
             du, dv = du - scale(drift, u), dv - scale(drift, v)
         if self.extra is not None:
-            du = concat(du, -sandwich(u, adjoint(du), self.extra), axis=du.ndim - 1)
+            du = concat(du, self._push_extra(t, du, self.extra), axis=du.ndim - 1)
         return report_repeats(du, lost, message=_REPEATED), diagonal_of(inner), dv
+
+    def _push_extra(self, t: Value, du: Value, extra: Value) -> Value:
+        moved, width = -sandwich(self.u, adjoint(du), extra), extra.shape[-1]
+        is_free = width > 1 or is_complex(extra)
+        if (
+            not is_free
+            or (rate := arbitrary_rate(t, stop_gradient(self.s) >= 0, _ARBITRARY)) is None
+        ):
+            return moved
+        rate = cast(elementwise.real(rate), t.dtype) if is_complex(rate) else rate
+        rate = unscale(rate, cast(stop_gradient(magnitude(as_row(self.s))), t.dtype))
+        return moved + rate * premultiply(extra, skew_part(generic((width, width), extra)))
 
     def _without_extra(self, gu: Value, extra: Value) -> tuple[Value, Value]:
         """The gradient of the leading columns of `u`, and where the extra ones are used."""

@@ -2,15 +2,16 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from arraygrad._autograd.thresholds import FREE_CHOICE
+from arraygrad._core.mode import current_mode
 from arraygrad._core.primitive import like_first
 from arraygrad._core.traits import LINEAR_MAP, Effect
-from arraygrad._core.value import Value
+from arraygrad._core.value import Shape, Value
 from arraygrad._core.watches import current_watch, running_watches
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import checks_enabled
@@ -30,36 +31,31 @@ from arraygrad._ops.linalg.algebra import (
     per_matrix,
 )
 from arraygrad._ops.linalg.native import may_read
+from arraygrad._ops.shapes import constant
 
 
-class DegenerateSpectrumWarning(UserWarning):
-    """A derivative involved eigenvectors or singular vectors that the matrix does not determine."""
+class DegenerateSpectrumWarning(NotDifferentiableError, UserWarning):
+    """Raised where a result depends on vectors that the matrix does not determine."""
 
 
-_ABOUT_REPEATS = "terms inside the tie were dropped."
+#: It ends the messages about points near which a transform looks for the derivative.
+NEARBY = (
+    "Where the function is smooth, ag.grad and the other transforms find its derivative from "
+    "points nearby, which backward() cannot. xp.linalg.matrix_function is right in both."
+)
 REPEATED = (
-    "the result depends on the vectors of repeated {}, which the matrix does not determine, and "
-    f"has no derivative here; {_ABOUT_REPEATS}"
+    "the result depends on the vectors of repeated {}, which the matrix does not determine. "
+    + NEARBY
 )
 
-_already_shown: dict[str, dict[Any, Any]] = {}
 
-
-def _warn(message: str) -> None:
-    filename, line = user_line()
-    registry = _already_shown.setdefault(filename, {})
-    warnings.warn_explicit(message, DegenerateSpectrumWarning, filename, line, registry=registry)
+def _refuse(message: str) -> None:
+    raise DegenerateSpectrumWarning(f"at {':'.join(map(str, user_line()))}, {message}")
 
 
 def _raised(message: str) -> None:
-    if not message.endswith(_ABOUT_REPEATS):
-        _warn(message)
-    elif current_watch() is None:  # Otherwise the graph has also counted them.
-        raise NotDifferentiableError(
-            "a derivative reached the vectors of repeated eigenvalues or singular values, which "
-            "the matrix does not determine. ag.grad and the other transforms find it from points "
-            "nearby; backward() cannot. Use one of them, or xp.linalg.matrix_function."
-        )
+    if not message.endswith(NEARBY) or current_watch() is None:  # A watch has counted those.
+        _refuse(message)
 
 
 def _numpy_report(x: Any, flags: Any, *, message: str) -> Any:
@@ -74,7 +70,7 @@ def _portable_report(backend: Backend, x: Any, flags: Any, *, message: str) -> A
         import jax
 
         if checks_enabled():
-            jax.lax.cond(raised, lambda: jax.debug.callback(lambda: _warn(message)), lambda: None)
+            jax.lax.cond(raised, lambda: jax.debug.callback(lambda: _refuse(message)), lambda: None)
     elif may_read(backend, raised) and bool(raised):
         _raised(message)
     return backend.copy(x)
@@ -84,7 +80,7 @@ def _batch_report(args: Sequence[Value], batched: Sequence[bool], *, message: st
     return report(batch_all(args, batched)[0], args[1], message=message)
 
 
-#: A copy of the first operand, and a warning if the second has a True. Rules cannot branch, and
+#: A copy of the first operand, and an error if the second has a True. Rules cannot branch, and
 #: as a step on the way to the result this survives vmap and jit.
 report: Linear = Linear(
     "report",
@@ -98,21 +94,34 @@ report: Linear = Linear(
 
 
 def report_repeats(x: Value, flags: Value, *, message: str) -> Value:
-    """`x`, from which terms were dropped at `flags`. A transform mends that, or else warns."""
+    """`x`, from which terms were dropped at `flags`. A transform mends that, or else raises."""
     watches = [watch for watch in running_watches() if watch.is_listening(flags)]
     for watch in watches:
-        watch.count(flags, warn=functools.partial(_warn, message))
+        watch.count(flags, refuse=functools.partial(_refuse, message))
     # A derived graph may later run under the imperative tape, so it keeps its flags.
     is_seen = any(watch.trace is None or watch.is_compiled for watch in watches)
     return report(x, flags & False if is_seen else flags, message=message)
 
 
-def report_singular(x: Value, flags: Value, *, message: str) -> Value:
-    """As `report`. A transform also mends the derivative, if the function is smooth there."""
+def arbitrary_rate(t: Value, flags: Value, message: str) -> Value | None:
+    """For each matrix, how fast to turn the vectors that are free to at `flags`; None for 0.
+
+    They turn only in a rehearsal, where a result that depends on them gives itself away.
+    """
     for watch in running_watches():
         if watch.is_listening(flags):
-            watch.count(flags)
-    return report(x, flags, message=message)
+            watch.count(flags, FREE_CHOICE, refuse=functools.partial(_refuse, message))
+    if (mode := current_mode()) is None or mode.rehearsal is None:
+        return None
+    weighted = t * generic(t.shape[-2:], t)
+    return reductions.sum(weighted, axes=(t.ndim - 2, t.ndim - 1), keepdims=True)
+
+
+def generic(shape: Shape, like: Value) -> Value:
+    """A constant matrix without any symmetry."""
+    parts = np.random.default_rng(0).normal(size=(2, *shape))
+    entries = parts[0] + 1j * parts[1] if like.dtype.kind == "c" else parts[0]
+    return constant(entries.astype(like.dtype), like)
 
 
 def resolution(values: Value) -> Value:

@@ -45,3 +45,8 @@ def bdtri(k: Value, n: Value, y: Value) -> Value:
 
 def negative_binomial_shapes(k: Value, n: Value) -> tuple[Value, Value]:
     return where(n < 1, math.nan, floor(n)), shape_past(k)
+
+
+def nbdtri(k: Value, n: Value, y: Value) -> Value:
+    at_end = (n < 1) & (k > -1) & ((y == 0) | (y == 1))  # There SciPy does not look at `n`.
+    return where(at_end, y, continuous.betaincinv(*negative_binomial_shapes(k, n), y))

@@ -14,6 +14,7 @@ from arraygrad._array.array import wrap
 from arraygrad._autograd.batching import map_batch
 from arraygrad._core.value import Slopes, Tracer, Value, computed, device_of, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._follow import callees
 from arraygrad._follow.running import call_followed
 from arraygrad._ops.elementwise import isfinite, where
 from arraygrad._ops.fitting import cast, expand
@@ -257,7 +258,7 @@ def _converged(name: str, success: Any, values: Values) -> list[Value]:
 @solver(integrate.tanhsinh)
 def _tanhsinh(call: Call) -> Any:
     if call.log or call.preserve_shape:
-        call.refuse("with log or preserve_shape", "Use quad_vec.")
+        return callees.twin(call.function)(**call.given_besides())
     args = tuple(call.args) if np.iterable(call.args) else (call.args,)
     given = [_real(call.a), _real(call.b), *map(on_cpu, args)]
     shape = np.broadcast_shapes(*(value.shape for value in given))

@@ -8,7 +8,8 @@ from typing import Any
 from arraygrad._array.array import Array
 from arraygrad._autograd.forward import push_forward
 from arraygrad._core.primitive import Function
-from arraygrad._core.value import Value, ValueLike, device_of, is_python_scalar
+from arraygrad._core.value import Value, ValueLike, device_of, is_python_scalar, stop_gradient
+from arraygrad._ops import elementwise as ew
 from arraygrad._ops.fitting import full, zeros_like
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
@@ -80,6 +81,12 @@ def root_of(name: str, residual: Function) -> Elementwise:
     """The function whose result makes ``residual(result, *operands)`` zero."""
 
     def slope(position: int) -> Function:
-        return lambda *at: -slope_of(residual, position, *at) / slope_of(residual, 0, *at)
+        def at_root(*at: Value) -> Value:
+            found = -slope_of(residual, position, *at) / slope_of(residual, 0, *at)
+            # Without a root in its range, SciPy's search stays at the end of that range.
+            is_at_end = (at[0] == 0) & (ew.abs(residual(*map(stop_gradient, at))) > 1e-6)
+            return ew.where(is_at_end, 0.0, found)
+
+        return at_root
 
     return with_slopes(name, *map(slope, range(1, _count(residual))))

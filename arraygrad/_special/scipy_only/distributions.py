@@ -163,7 +163,6 @@ _ncf_pdf = with_slopes("_ncf_pdf", *[DIFFERENCES] * 4)
 _ncfdtr = with_slopes("ncfdtr", *[DIFFERENCES] * 3, lambda out, *at: _ncf_pdf(at[3], *at[:3]))
 _ncf_sf = with_slopes("_ncf_sf", lambda out, *at: -_ncf_pdf(*at), *[DIFFERENCES] * 3)
 root_of("ncfdtri", lambda x, dfn, dfd, nc, p: _ncfdtr(dfn, dfd, nc, x) - p)
-root_of("ncfdtrinc", lambda nc, dfn, dfd, p, x: _ncfdtr(dfn, dfd, nc, x) - p)
 root_of("_ncf_isf", lambda x, p, dfn, dfd, nc: _ncf_sf(x, dfn, dfd, nc) - p)
 
 _nct_pdf = with_slopes("_nct_pdf", *[DIFFERENCES] * 3)

@@ -24,7 +24,7 @@ from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, deliver, holds_array, is_numeric
 from arraygrad._transforms.bridges.gate import bridging
 from arraygrad._transforms.loops.checkpoint import as_given, segment_for, values_in
-from arraygrad._transforms.loops.tracing import CarryChanged, run_rolled
+from arraygrad._transforms.loops.tracing import StepChanged, run_rolled
 
 #: How many first steps may run on their own under jit, until the carry's dtypes have settled.
 _MAX_PEELED = 3
@@ -131,7 +131,7 @@ class _Scan:
                     backwards=self.reverse,
                     checkpoints=checkpoints,
                 )
-            except CarryChanged:
+            except StepChanged:
                 self.advance()
                 continue
             if found is None:

@@ -1,19 +1,17 @@
 """Tracing the step of a scan once, where every step is sure to do the same."""
 
-import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from arraygrad._api._arguments import as_array
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import locate
 from arraygrad._array.numbers import Number, number
-from arraygrad._array.operands import is_array, raw_value
 from arraygrad._array.writes import write
 from arraygrad._autograd.thresholds import added_up
 from arraygrad._core.mode import current_trace
-from arraygrad._core.value import Boxed, Value, is_pending, to_host, unbox
-from arraygrad._graph.graph import LITERAL, Graph, Node
+from arraygrad._core.value import Value
+from arraygrad._graph.graph import Graph
 from arraygrad._ops.indexing import take_slice
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import Function, as_tracked, is_numeric, result_value
@@ -23,34 +21,12 @@ from arraygrad._transforms.loops.draws import can_draw_ahead
 from arraygrad._transforms.staging import Staged, stage
 
 
-class CarryChanged(Exception):
-    """The step returns another kind of carry than it was given, as a first step may."""
+class StepChanged(Exception):
+    """The step changes the kind of its carry, or Python state that it reads, as a first one may."""
 
 
 def _is_number(leaf: Any) -> bool:
     return type(leaf) in (float, Number)
-
-
-def _identity(value: Value) -> Hashable:
-    """Equal for equal contents. A lazy array's name stands for them."""
-    return unbox(value).name if is_pending(value) else to_host(value, "scan").tobytes()
-
-
-def _outline(staged: Staged) -> list[Hashable]:
-    """What two traces of a step have in common if it does the same each time."""
-    numbers = {node: position for position, node in enumerate(staged.graph)}
-    outline: list[Hashable] = [numbers[node] for node in staged.graph.outputs]
-    for node in staged.graph.nodes:
-        operands = [numbers[o] if type(o) is Node else repr(o) for o in node.operands]
-        if node.name == LITERAL:
-            params: Hashable = _identity(node.params["value"])
-        else:
-            params = re.sub(r"0x\w+", "", repr(node.params))
-        outline.append((node.name, node.shape, params, *operands))
-    for source in staged.sources:
-        is_raw = is_array(source) and type(source) is not Array and not isinstance(source, Boxed)
-        outline.append(_identity(raw_value(source)) if is_raw else id(source))
-    return outline
 
 
 class _Step:
@@ -100,16 +76,12 @@ def _staged(flat: _Step, like: Sequence[Value], roots: Sequence[Any]) -> Staged 
         return None
     is_valid = not flat.changes_carry and can_draw_ahead(staged.graph)
     is_valid = is_valid and not (flat.aliases_carry and staged.written)
-    if is_valid and staged.alters_state:  # That state may enter its arithmetic.
-        again = stage(flat, like, roots, flat.numbers)
-        is_valid = again is not None and _outline(again) == _outline(staged)
-        if again is not None:
-            again.undo()
-    if is_valid:
+    is_first = staged.alters_state or staged.stores.has_logged_counter
+    if is_valid and not is_first:
         return staged
     staged.undo()
-    if flat.changes_carry:
-        raise CarryChanged
+    if flat.changes_carry or is_first:
+        raise StepChanged
     return None
 
 
@@ -130,6 +102,7 @@ def run_rolled(
     staged = _staged(flat, like, [step, *statics])
     if staged is None:
         return None
+    staged.stores.repeat(options["length"])
     graph, count, given = staged.graph, len(flat.carries), len(like)
     # An array from outside that the step writes to is carried as well.
     written = {k: output for k, output in staged.written.items() if k >= given}
@@ -142,9 +115,8 @@ def run_rolled(
     results = run_loop(body, picked(values, constants), carries, xs, **options) if outputs else []
     if flat.has_ties:
         summary = added_up(results.pop())
-        current_trace().note_ties(
-            summary, [summary]
-        )  # No input stands for what they differentiate.
+        # No input stands for what they differentiate.
+        current_trace().note_ties(summary, [summary])
     for position, value in zip(written, results[count:]):
         write(as_array(staged.sources[position - given]), value)
     last = [number(v) if flag else wrap(v) for v, flag in zip(results, flat.numbers)]

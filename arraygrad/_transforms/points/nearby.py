@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     values: list[Value]
     slopes: list[Value | None]
     ties: dict[Site, int]
-    warnings: Sequence[Callable[[], None]] = ()
+    refusals: dict[Site, Callable[[], None]]
 
 
 def largest(value: Value) -> Value:
@@ -117,7 +117,7 @@ class Neighbourhood:
             return None
         if [value.shape for value in values] != [value.shape for value in self.values]:
             return None
-        return Sample(values, list(slopes), watch.counts(), watch.warnings())
+        return Sample(values, list(slopes), watch.counts(), watch.refusals())
 
 
 def aligned(rows: Sequence[Slopes]) -> list[list[Value] | None]:

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from arraygrad._autograd.reverse import linearize
-from arraygrad._autograd.thresholds import Watch
+from arraygrad._autograd.thresholds import FREE_CHOICE, Watch, all_examples
 from arraygrad._concurrency import recovering
 from arraygrad._core.mode import changed_mode
-from arraygrad._core.value import TRUE, Slopes, Value, device_of, stop_gradient
+from arraygrad._core.value import TRUE, Slopes, Value, computed, device_of, stop_gradient
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.rehearsal import CannotRehearse
 from arraygrad._ops.elementwise import bitwise_invert, isnan
@@ -120,10 +120,10 @@ def _refusal(watch: Watch, reason: str) -> NotDifferentiableError:
     )
 
 
-def _are_same(first: Slopes, second: Slopes, tolerance: float) -> bool:
+def _are_same(first: Slopes, second: Slopes, tolerance: float, floor: Any = 0.0) -> bool:
     pairs = filter(None, aligned([first, second]))
     same = (
-        (size_of(a - b) <= largest(a) * tolerance) | (a == b) | (isnan(a) & isnan(b))
+        (size_of(a - b) <= largest(a) * tolerance + floor) | (a == b) | (isnan(a) & isnan(b))
         for a, b in (map(stop_gradient, pair) for pair in pairs)
     )
     return not anywhere(bitwise_invert(everywhere(same)))
@@ -143,12 +143,18 @@ def _examined(
     around: Neighbourhood, compute: Compute, slopes: Slopes, watch: Watch
 ) -> tuple[Verdict, Slopes]:
     first = around.sample(compute, steps_for(around.epsilon)[0])
-    if first is not None and first.ties == watch.counts():
+    if first is not None and first.ties == watch.counts() and FREE_CHOICE not in first.ties:
         return Verdict.STRUCTURAL, slopes
     if (centre := around.sample(compute, 0)) is None:
         raise _refusal(watch, "the function fails when it is run again")
     # Compiled code runs as Python in a rehearsal, which may know better.
     differs = not _are_same(slopes, centre.slopes, around.epsilon**0.5)
+    if differs and FREE_CHOICE in centre.refusals:
+        size = max(computed(all_examples(largest(v)), "a size").max() for v in around.values)
+        if not _are_same(
+            slopes, centre.slopes, around.epsilon**0.5, 100 * around.epsilon * float(size)
+        ):
+            centre.refusals[FREE_CHOICE]()
     if is_better := differs and _repeats(around, compute, centre):
         slopes = centre.slopes
     if first is not None and first.ties == centre.ties:
@@ -158,14 +164,13 @@ def _examined(
 
 
 def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdict, Slopes]:
-    warnings = sides.centre.warnings
-    is_open = TRUE if warnings else bitwise_invert(sides.is_their_mean())
+    refusals = [refuse for site, refuse in sides.centre.refusals.items() if site != FREE_CHOICE]
+    is_open = TRUE if refusals else bitwise_invert(sides.is_their_mean())
     if not anywhere(is_open):
         return Verdict.UNCHANGED, slopes
     slopes, is_mended, is_rough = _with_limits(sides, slopes, is_open, watch)
-    if warnings and anywhere(is_rough):
-        warnings[0]()
-        return Verdict.HARMFUL, slopes
+    if refusals and anywhere(is_rough):
+        refusals[0]()
     # The function may have a kink in some inputs, and be smooth in the others.
     if anywhere(is_rough) and (masks := sides.misled_inputs()) is not None:
         part = Sides(sides.around.along(masks), sides.compute, sides.centre)

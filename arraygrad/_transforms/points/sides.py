@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class Sides:
         if (sample := self.around.sample(self.compute, step, direction)) is not None:
             return sample
         values = [zeros_like(value) + math.nan for value in self.centre.values]
-        return Sample(values, [None] * len(self.centre.slopes), {})
+        return Sample(values, [None] * len(self.centre.slopes), {}, {})
 
     def _is_inside(self, *samples: Sample) -> Value:
         """Whether the function is defined at all of `samples`."""
@@ -167,13 +167,11 @@ class Sides:
         limits = [_limit(column[1:], *sides) if column else None for column in columns]
         found = [(c[0], limit) for c, limit in zip(columns, limits) if c and limit]
         scales = (cast(to_device(limit.scale, CPU), np.dtype(float)) for _, limit in found)
-        overall = functools.reduce(maximum, scales, np.float64(0))
+        overall: Any = functools.reduce(maximum, scales, np.float64(0))
         sharp, fair, differ, far, mended = [], [], [], [], []
         for centre, limit in found:
             # Beside large derivatives, one that is zero consists of their rounding errors.
-            floor = to_device(
-                cast(np.asarray(overall / 1024), limit.error.dtype), device_of(centre)
-            )
+            floor = to_device(cast(overall / 1024, limit.error.dtype), device_of(centre))
             scale = maximum(limit.scale, largest(centre)) + floor
             is_void = ~(isfinite(size_of(centre)) | isfinite(limit.error))
             sharp.append((limit.error <= scale * self._tolerance) | is_void)

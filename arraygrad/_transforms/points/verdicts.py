@@ -26,7 +26,7 @@ class Verdict(enum.IntEnum):
     STRUCTURAL = 0
     #: They move, and the chain rule's result stands.
     UNCHANGED = 1
-    #: The result had to be mended, or came with a warning.
+    #: The result had to be mended.
     HARMFUL = 2
 
 

@@ -6,6 +6,7 @@ then, so they are right however the variables around the function change afterwa
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -76,8 +77,8 @@ def untracked(function: Callable[..., Any]) -> Callable[..., Any]:
 class _CallbackTrace(PathTrace):
     """Its branches go by the numbers that one run of the solver has."""
 
-    def __init__(self, known: dict[int, Value], *counters: Any) -> None:
-        super().__init__(*counters)
+    def __init__(self, known: dict[int, Value], *counters: Any, **options: Any) -> None:
+        super().__init__(*counters, **options)
         self._known_numbers = known
         self.takes_branches = self.outer is None
 
@@ -141,7 +142,7 @@ class Callback(Piecewise):
         call = as_arrays(lambda *arrays: [copy(value_of(x)) for x in self._function(*arrays)])
         try:
             trace, found = traced(
-                lambda *counters: _CallbackTrace(known, *counters),
+                functools.partial(_CallbackTrace, known),
                 call, list(map(Array._of, args)), args, self._roots,
             )  # fmt: skip
         except CannotCompileError as error:
