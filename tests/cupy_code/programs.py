@@ -234,3 +234,37 @@ def kernels_with_rules(cp, x, w):
 @program
 def kernels_on_constants(cp, x, w):
     return sum((kernel(w + k) * x**2).sum() for k, kernel in enumerate(cubes(cp)))
+
+
+@program
+def image_filters(cp, x, w):
+    ndimage = cp.scipy.ndimage
+    edges = ndimage.sobel(ndimage.gaussian_filter(x, 1.0)) + ndimage.uniform_filter(x, 3)
+    return (ndimage.convolve(edges, x[:2, :3], mode="wrap") ** 2 * ndimage.laplace(w)).sum()
+
+
+@program
+def resampled_images(cp, x, w):
+    ndimage = cp.scipy.ndimage
+    moved = ndimage.map_coordinates(w, 1.7 * x[:2], order=1) + ndimage.shift(x, 0.3, order=1)
+    return (moved**2).sum() + (ndimage.maximum_filter(x, 2) * w).sum()
+
+
+@program
+def signals(cp, x, w):
+    signal = cp.scipy.signal
+    blurred = signal.convolve2d(x, w[:2, :2], mode="same") + signal.fftconvolve(x, x, mode="same")
+    return (blurred**2).sum() + signal.lfilter(x[0, :2], cp.asarray([2.0, 0.5]), x[1]).prod()
+
+
+@program
+def transforms(cp, x, w):
+    fft = cp.scipy.fft
+    return (abs(fft.rfft2(x * w)) ** 3).sum() + (fft.dct(x, norm="ortho") ** 2 * w).sum()
+
+
+@program
+def factorisations(cp, x, w):
+    linalg, a = cp.scipy.linalg, x + 4 * cp.eye(4)
+    solved = linalg.solve_triangular(a, w, lower=True) + linalg.lu_solve(linalg.lu_factor(a), w)
+    return (solved**2).sum() + (linalg.expm(x / 4) * w).sum() + linalg.toeplitz(x[0]).var()
