@@ -6,6 +6,7 @@ import copy
 import gc
 import operator
 import sys
+import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -14,16 +15,17 @@ import numpy as np
 
 from arraygrad._api._arguments import DeviceLike, DTypeLike, as_shape, dtype_on, one_axis
 from arraygrad._array.array import Array, ArrayLike, new_array, wrap
+from arraygrad._array.conditions import require
 from arraygrad._array.operands import array_operand, as_dtype, is_array, operand
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     Shape,
-    Tracer,
     Value,
     device_of,
     is_complex,
     is_pending,
     is_python_scalar,
+    is_tracked,
     shape_of,
     stop_gradient,
     to_host,
@@ -31,14 +33,18 @@ from arraygrad._core.value import (
 from arraygrad._devices import registry
 from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
+from arraygrad._linalg.namespace import LinalgFunctions as linalg
 from arraygrad._ops import random as ops
-from arraygrad._ops.elementwise import add, isfinite, multiply, where
+from arraygrad._ops.elementwise import add, bitwise_invert, isfinite, multiply, where, with_slope_of
+from arraygrad._ops.fitting import expand
 from arraygrad._ops.indexing import gather
 from arraygrad._ops.shapes import to_device
+from arraygrad._ops.special import distributions as laws
 
 __all__ = ["Generator"]
 
 _Size: TypeAlias = int | Sequence[int] | None
+_INDEFINITE = "covariance is not symmetric positive-semidefinite."
 
 
 def __dir__() -> list[str]:
@@ -60,12 +66,20 @@ def _result_shape(size: _Size, *parameters: Shape) -> Shape:
 
 
 def _checked(value: Value, invalid: Value, error: Exception) -> Value:
-    """`value`, or `error` if any is `invalid`. Where contents cannot be read, those become NaN."""
-    if isinstance(stop_gradient(invalid), Tracer) or is_pending(invalid):
+    """`value`, or `error` if any is `invalid`. In a lazy array, those become NaN."""
+    if device_of(invalid)._backend.lazy and (current_trace() or is_pending(stop_gradient(invalid))):
         return where(invalid, np.nan, value)
-    if to_host(invalid, "checking a parameter").any():
-        raise error
+    require(bitwise_invert(invalid), lambda: error)
     return value
+
+
+def _moving_with(drawn: Value, tails: Sequence[Any], is_high: Value, *shapes: Value) -> Value:
+    """`drawn`, which keeps its quantile as the `shapes` move. The smaller tail has the digits."""
+    if current_trace() is None and not any(map(is_tracked, shapes)):
+        return drawn
+    fixed = list(map(stop_gradient, shapes))
+    low, high = (inverse(*shapes, tail(*fixed, drawn)) for tail, inverse in tails)
+    return with_slope_of(drawn, where(is_high, high, low))
 
 
 def _refuse_if_kept(generator: weakref.ref[Generator], trace: Any, handled: Any) -> None:
@@ -114,10 +128,12 @@ class Generator:
             trace.refuse("it copies a random generator, whose state changes between calls")
         return Generator, (self._stream.source, self._device)
 
-    def _draw(self, method: str, shape: Shape, dtype: DTypeLike, **options: Any) -> Value:
+    def _draw(
+        self, method: str, shape: Shape, dtype: DTypeLike, *given: Value, **options: Any
+    ) -> Value:
         dtype = dtype_on(dtype, self._device)
         law = ops.Law(method, shape, dtype, self._device, tuple(options.items()))
-        return ops.draw(stream=self._stream, law=law)
+        return ops.draw(*given, stream=self._stream, law=law)
 
     def _floats(self, method: str, size: _Size, dtype: DTypeLike, out: Array | None) -> Array:
         if dtype_on(dtype, self._device).name not in ("float32", "float64"):
@@ -196,6 +212,111 @@ class Generator:
         width = _checked(width, ~isfinite(width), OverflowError("high - low is not finite"))
         width = _checked(width, width < 0, ValueError("high - low < 0; swap the bounds"))
         return wrap(add(multiply(self._draw("random", shape, float), width), low))
+
+    def exponential(self, scale: ArrayLike = 1.0, size: _Size = None) -> Array:
+        """``scale * e`` for standard exponential `e`, differentiable in `scale`.
+
+        >>> xp.random.default_rng(0).exponential(2.0, 2)
+        Array([1.35986381, 2.0391942 ], dtype=float64)
+        """
+        scale = self._parameter(scale)
+        shape = _result_shape(size, scale.shape)
+        scale = _checked(scale, scale < 0, ValueError("scale < 0; it is the mean"))
+        return wrap(multiply(self._draw("standard_exponential", shape, float), scale))
+
+    def gamma(self, shape: ArrayLike, scale: ArrayLike = 1.0, size: _Size = None) -> Array:
+        """Gamma variates. As `shape` moves, each keeps its quantile, which gives its derivative.
+
+        >>> xp.random.default_rng(0).gamma(2.0, size=3).shape
+        (3,)
+        """
+        a, scale = self._parameter(shape), self._parameter(scale)
+        size = _result_shape(size, a.shape, scale.shape)
+        scale = _checked(scale, scale < 0, ValueError("scale < 0; it must not be negative"))
+        a = expand(self._local(a), size)
+        drawn = self._draw("standard_gamma", size, float, a)
+        tails = (laws.gammainc, laws.gammaincinv), (laws.gammaincc, laws.gammainccinv)
+        return wrap(multiply(_moving_with(drawn, tails, drawn > stop_gradient(a), a), scale))
+
+    def beta(self, a: ArrayLike, b: ArrayLike, size: _Size = None) -> Array:
+        """Beta variates. As `a` and `b` move, each keeps its quantile, which gives its derivative.
+
+        >>> xp.random.default_rng(0).beta(2.0, 3.0, size=3).shape
+        (3,)
+        """
+        given = self._parameter(a), self._parameter(b)
+        size = _result_shape(size, *(x.shape for x in given))
+        a, b = (expand(self._local(x), size) for x in given)
+        drawn = self._draw("beta", size, float, a, b)
+        tails = (laws.betainc, laws.betaincinv), (laws.betaincc, laws.betainccinv)
+        return wrap(_moving_with(drawn, tails, drawn > stop_gradient(a / (a + b)), a, b))
+
+    def multivariate_normal(
+        self,
+        mean: ArrayLike,
+        cov: ArrayLike,
+        size: _Size = None,
+        check_valid: str = "warn",
+        tol: float = 1e-8,
+        *,
+        method: str = "svd",
+    ) -> Array:
+        """Normal vectors, differentiable in `mean` and `cov`.
+
+        Where eigenvalues of `cov` repeat, only ``method="cholesky"`` has a derivative.
+
+        >>> xp.random.default_rng(0).multivariate_normal(xp.zeros(2), xp.eye(2), 3).shape
+        (3, 2)
+        """
+        if method not in ("svd", "eigh", "cholesky"):
+            raise ValueError(f"method must be 'svd', 'eigh' or 'cholesky', not {method!r}")
+        if check_valid not in ("warn", "raise", "ignore"):
+            raise ValueError(
+                f"check_valid must be 'warn', 'raise' or 'ignore', not {check_valid!r}"
+            )
+        centre, matrix = (wrap(self._local(self._parameter(x))) for x in (mean, cov))
+        if centre.ndim != 1 or matrix.shape != centre.shape * 2:
+            raise ValueError(
+                f"mean must be a vector and cov a square matrix of its length, but their shapes "
+                f"are {centre.shape} and {matrix.shape}"
+            )
+        shape = (*_result_shape(size), len(centre))
+        normal = wrap(self._draw("standard_normal", shape, float))
+        if method == "cholesky":
+            return centre + normal @ linalg.cholesky(matrix).T
+        values, vectors = linalg.eigh(matrix) if method == "eigh" else linalg.svd(matrix)[1::-1]
+        factor = vectors * abs(values) ** 0.5
+        if check_valid != "ignore" and not np.allclose(factor @ factor.T, matrix, tol, tol):
+            if check_valid == "raise":
+                raise ValueError(_INDEFINITE)
+            warnings.warn(_INDEFINITE, RuntimeWarning, stacklevel=2)
+        return centre + normal @ factor.T
+
+    def choice(
+        self,
+        a: int | ArrayLike,
+        size: _Size = None,
+        replace: bool = True,
+        p: ArrayLike | None = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Array:
+        """Slices of `a` along one axis, or for an integer, entries of ``arange(a)``.
+
+        It is differentiable in `a`. A draw does not move with the chances `p`, so their slope is 0.
+
+        >>> xp.random.default_rng(0).choice(5, 3)
+        Array([4, 3, 2], dtype=int64)
+        """
+        is_count = not isinstance(a, list | tuple | range) and not shape_of(a)
+        pool = None if is_count else self._local(array_operand(a))
+        axis = one_axis(axis, 1 if pool is None else pool.ndim)
+        count = operator.index(a) if pool is None else pool.shape[axis]  # type: ignore[arg-type]
+        chances = [] if p is None else [self._local(array_operand(p))]
+        shape = _result_shape(size)
+        options = {"a": count, "size": shape, "replace": replace, "shuffle": shuffle}
+        picks = self._draw("choice", shape, int, *chances, **options)
+        return wrap(picks if pool is None else gather(pool, picks, axis=axis))
 
     def integers(
         self,

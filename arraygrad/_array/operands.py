@@ -62,7 +62,7 @@ def raw_value(raw: Any, *, native: bool = True) -> Value:
     if backend is not NUMPY:
         return Buffer(raw, backend.device_of(raw))
     if raw.dtype.kind not in "biufc":
-        raise TypeError(f"arrays of dtype {raw.dtype} are not supported; convert them to numbers")
+        raise TypeError(f"Unsupported dtype {raw.dtype}; convert the array to numbers")
     if type(raw) is not np.ndarray and isinstance(raw, np.ndarray):
         if hasattr(raw, "mask"):
             raise TypeError("masked arrays are not supported; use .filled() and xp.where")

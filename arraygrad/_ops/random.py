@@ -1,4 +1,4 @@
-"""Random draws: primitives without operands, whose state is a NumPy generator on the host."""
+"""Random draws: primitives whose state is a NumPy generator on the host."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from arraygrad._core.value import (
     box,
     next_rank,
     running_levels,
+    stop_gradient,
+    to_host,
 )
 from arraygrad._core.watches import note_generator
 from arraygrad._devices.base import Device
@@ -58,7 +60,17 @@ class Law:
     device: Device
     options: tuple[tuple[str, Any], ...] = ()
 
-    def sample(self, source: np.random.Generator) -> Value:
+    def _choices(self, source: np.random.Generator, *chances: Any) -> Any:
+        """`shape` may have axes for examples before those of `size`. Each example draws anew."""
+        options = dict(self.options)
+        examples = self.shape[: len(self.shape) - len(options["size"])]
+        rows = [
+            source.choice(p=chances[0][at] if chances else None, **options)
+            for at in np.ndindex(examples)
+        ]
+        return np.array(rows, self.dtype).reshape(self.shape)
+
+    def sample(self, source: np.random.Generator, *parameters: Any) -> Value:
         device = self.device
         if self.method in ("random", "standard_normal") and not device._backend.is_on_host(device):
             # The library's own generator spares an accelerator the upload.
@@ -68,27 +80,32 @@ class Law:
         if self.method == "permutation":
             ordered = np.broadcast_to(np.arange(self.shape[-1], dtype=self.dtype), self.shape)
             drawn = source.permuted(ordered, axis=-1, out=ordered.copy())
+        elif self.method == "choice":
+            drawn = self._choices(source, *parameters)
+        elif parameters:
+            drawn = getattr(source, self.method)(*parameters, size=self.shape).astype(self.dtype)
         else:
             method = getattr(source, self.method)
             drawn = method(size=self.shape, dtype=self.dtype, **dict(self.options))
         return drawn if device is CPU else box(device._backend.from_host(drawn, device), device)
 
 
-def _sample(stream: Stream, law: Law) -> Value:
+def _sample(stream: Stream, law: Law, operands: Sequence[Value]) -> Value:
     if (trace := current_trace()) is not None:
-        return trace.process(draw, (), {"stream": stream, "law": law})
+        return trace.process(draw, tuple(operands), {"stream": stream, "law": law})
+    parameters = [np.array(to_host(x, "a parameter of a distribution")) for x in operands]
     note_generator(stream.source)
     if not observers:
-        return law.sample(stream.source)
+        return law.sample(stream.source, *parameters)
     bits = stream.source.bit_generator
     state = bits.state
 
     def repeat() -> Value:
         twin = type(bits)(0)
         twin.state = state
-        return law.sample(np.random.Generator(twin))
+        return law.sample(np.random.Generator(twin), *parameters)
 
-    return reproducible(law.sample(stream.source), repeat)
+    return reproducible(law.sample(stream.source, *parameters), repeat)
 
 
 def mapping_levels(stream: Stream) -> list[Any]:
@@ -99,11 +116,14 @@ def mapping_levels(stream: Stream) -> list[Any]:
     return sorted((level for level in mapping if level.rank > floor), key=lambda level: level.rank)
 
 
-def _draw(*, stream: Stream, law: Law) -> Value:
-    levels = mapping_levels(stream)
+def _draw(*operands: Value, stream: Stream, law: Law) -> Value:
+    """The `operands` are parameters that decide how many numbers of the stream are used up."""
+    levels, parameters = mapping_levels(stream), list(map(stop_gradient, operands))
+    for level in reversed(levels):
+        parameters = [level.stacked(x, level.examples) for x in parameters]
     if levels:
         law = replace(law, shape=(*(level.examples for level in levels), *law.shape))
-    value = _sample(stream, law)
+    value = _sample(stream, law, parameters)
     for level in levels:
         value = level.per_example(value)
     return value
@@ -117,14 +137,14 @@ def _restart(*, stream: Stream, seed: Any) -> np.bool:
 
 
 class _Effect(Primitive):
-    """With no operand to bring a level, its function finds the running ones by itself."""
+    """There may be no operand to bring a level, so its function finds the running ones."""
 
     def __call__(self, *args: ValueLike, **params: Any) -> Any:
         # Not through an observer, which would step aside and so miss `reproducible`.
-        return self.numpy(**params)
+        return self.numpy(*args, **params)
 
     def run_on(self, device: Device, args: Sequence[Value], params: Params) -> Any:
-        return self.numpy(**params)
+        return self.numpy(*(box(raw, device) for raw in args), **params)
 
     def result_device(self, device: Device, params: Params) -> Device:
         return params["law"].device if "law" in params else CPU
@@ -133,7 +153,7 @@ class _Effect(Primitive):
 draw: Primitive = _Effect(
     "random_draw",
     _draw,
-    infer=lambda *, stream, law: Spec(law.shape, law.dtype),
+    infer=lambda *operands, stream, law: Spec(law.shape, law.dtype),
     traits=ARRAY_FUNCTION.but(effect=Effect.IMPURE),
 )
 restart: Primitive = _Effect(

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.stats
 
 import arraygrad as ag
-from tests.support import assert_close
+from tests.support import assert_close, numerical_jacobian
 
 host = ag.namespace(np)
 default_rng = host.random.default_rng
@@ -30,6 +31,13 @@ def every_draw(rng):
         rng.permutation([3.0, 1.0, 4.0]),
         rng.permutation(TABLE, axis=1),
         rng.random(0),
+        rng.exponential([1.0, 3.0]),
+        rng.gamma([0.4, 3.0], 2.0, size=(3, 2)),
+        rng.beta(0.5, [0.7, 4.0]),
+        rng.choice(9),
+        rng.choice(TABLE, 3, replace=False, axis=1),
+        rng.choice(3, (2, 2), p=[0.2, 0.1, 0.7]),
+        rng.choice([2.0, 5.0, 7.0], 2, replace=False, p=[0.2, 0.1, 0.7]),
     ]
 
 
@@ -52,6 +60,58 @@ def test_gradients_in_the_parameters(xp, maybe_jit):
     z, u = reference.standard_normal(4).sum(), reference.random(4).sum()
     found = maybe_jit(ag.grad(f, argnums=(0, 1, 2, 3)))(*map(xp.asarray, (0.5, 2.0, 1.0, 3.0)))
     assert_close([part.item() for part in found], [4, z, 4 - u, u])
+
+
+@pytest.mark.parametrize(("name", "shapes"), [("gamma", [0.7]), ("gamma", [9]), ("beta", [2, 0.6])])
+def test_a_draw_keeps_its_quantile(name, shapes, maybe_jit):
+    law, shapes = getattr(scipy.stats, name), np.array(shapes, float)
+
+    def draw(shapes):
+        return getattr(default_rng(1), name)(*shapes, size=20)
+
+    quantiles = law.cdf(getattr(np.random.default_rng(1), name)(*shapes, size=20), *shapes)
+    expected = numerical_jacobian(lambda shapes: law.ppf(quantiles, *shapes), shapes)
+    for mode in "forward", "reverse":
+        assert_close(maybe_jit(ag.jacobian(draw, mode=mode))(shapes), expected, 1e-6, 1e-8)
+
+
+def test_each_example_draws_with_its_own_parameters(maybe_jit):
+    rng, shapes = default_rng(3), np.array([0.5, 2.0, 70.0])
+    found = maybe_jit(ag.vmap(lambda a: rng.gamma(a, size=2)))(shapes)
+    assert_close(found, np.random.default_rng(3).gamma(shapes[:, None], size=(3, 2)))
+    assert_close(maybe_jit(ag.vmap(lambda p: rng.choice(3, p=p)))(np.eye(3)), [0, 1, 2])
+    seeded = ag.vmap(lambda a: default_rng(3).gamma(a))(shapes)
+    assert_close(seeded, [np.random.default_rng(3).gamma(a) for a in shapes])
+
+
+def test_draws_with_parameters_in_a_loop(maybe_jit):
+    def last(a, rng):
+        return ag.scan(lambda a, _: (1 + rng.gamma(a), None), a, length=30)[0]
+
+    expected, reference = 2.0, np.random.default_rng(4)
+    for _ in range(30):
+        expected = 1 + reference.gamma(expected)
+    assert_close(maybe_jit(lambda a: last(a, default_rng(4)))(2.0), expected)
+
+
+@pytest.mark.parametrize("method", ["svd", "eigh", "cholesky"])
+def test_normal_vectors(method, maybe_jit):
+    def draw(root, make=default_rng):
+        return make(2).multivariate_normal(root[0], root @ root.T, (2, 2), method=method)
+
+    root = np.array([[1.0, 0.3], [-0.4, 2.0]])
+    assert_close(maybe_jit(draw)(root), draw(root, np.random.default_rng))
+    expected = numerical_jacobian(lambda root: draw(root, np.random.default_rng), root)
+    assert_close(maybe_jit(ag.jacobian(draw))(root), expected, 1e-6, 1e-8)
+
+
+def test_bad_parameters_are_refused(maybe_jit):
+    rng = default_rng(0)
+    for draw in rng.gamma, rng.exponential, lambda x: rng.beta(x, 1), lambda x: rng.normal(0, x):
+        with pytest.raises(ValueError, match="0"):
+            maybe_jit(draw)(-1.0)
+    with pytest.raises(ValueError, match="semidefinite"):
+        rng.multivariate_normal([0, 0], [[1, 2], [2, 1]], check_valid="raise")
 
 
 def test_gradient_of_a_permutation():
@@ -160,10 +220,6 @@ class TestJit:
         with pytest.warns(ag.JitFallbackWarning):
             found = ag.jit(lambda x: rng.random() if rng.random() < time.time() else x)(0.0)
         assert found == np.random.default_rng(0).random(2)[1]
-
-    def test_a_negative_scale_gives_nan(self):
-        rng = default_rng(0)
-        assert np.isnan(ag.jit(lambda scale: rng.normal(0.0, scale), strict=True)(-1.0))
 
 
 def _strict(f):
