@@ -434,7 +434,7 @@ def _is_plain_run(run: Any) -> bool:
 
 @replaces_named("submit", "map")
 def _submit(method: Any) -> Function | None:
-    if not method.__module__.startswith("concurrent.futures"):
+    if not str(method.__module__).startswith("concurrent.futures"):
         return None
 
     def submit(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -81,7 +81,7 @@ def _own(callee: Any, reads: Reads | None) -> Function:
             if name == "asarray" and (found := rows.as_array(args[0])) is not None:
                 args = (found, *args[1:])
         reads.hand_over((args, kwargs), with_attributes=False)
-        if getattr(callee, "__module__", "").startswith("arraygrad._transforms") or hasattr(
+        if str(getattr(callee, "__module__", "")).startswith("arraygrad._transforms") or hasattr(
             callee, "_reaches"
         ):
             return callee(*args, **kwargs)

@@ -24,7 +24,7 @@ Function = Callable[..., Any]
 
 def _is_compat(function: FunctionType) -> bool:
     """SciPy and scikit-learn have their own copies of array-api-compat."""
-    return "array_api_compat" in function.__module__
+    return "array_api_compat" in (function.__module__ or "")
 
 
 @replaces_named("array_namespace")

@@ -5,6 +5,13 @@ from arraygrad._array.array import Array, ArrayLike
 from arraygrad._ops.special import counts
 from arraygrad._ops.special import distributions as ops
 from arraygrad._special.calling import real_function
+from arraygrad._special.models import modelled
+
+_fdtr, _fdtrc = modelled("fdtr", ops.fdtr), modelled("fdtrc", ops.fdtrc)
+_pdtri = modelled("pdtri", counts.pdtri)
+_bdtr, _bdtrc = modelled("bdtr", counts.bdtr), modelled("bdtrc", counts.bdtrc)
+_nbdtr, _nbdtrc = modelled("nbdtr", counts.nbdtr), modelled("nbdtrc", counts.nbdtrc)
+_bdtri, _nbdtri = modelled("bdtri", counts.bdtri), modelled("nbdtri", counts.nbdtri)
 
 
 def gammainc(a: ArrayLike, x: ArrayLike, /) -> Array:
@@ -134,7 +141,7 @@ def fdtr(dfn: ArrayLike, dfd: ArrayLike, x: ArrayLike, /) -> Array:
     >>> xp.special.fdtr(3.0, 7.0, 2.0)
     Array(0.79730636, dtype=float64)
     """
-    return real_function(ops.fdtr, dfn, dfd, x)
+    return real_function(_fdtr, dfn, dfd, x)
 
 
 def fdtrc(dfn: ArrayLike, dfd: ArrayLike, x: ArrayLike, /) -> Array:
@@ -143,7 +150,7 @@ def fdtrc(dfn: ArrayLike, dfd: ArrayLike, x: ArrayLike, /) -> Array:
     >>> xp.special.fdtrc(3.0, 7.0, 2.0)
     Array(0.20269364, dtype=float64)
     """
-    return real_function(ops.fdtrc, dfn, dfd, x)
+    return real_function(_fdtrc, dfn, dfd, x)
 
 
 def fdtri(dfn: ArrayLike, dfd: ArrayLike, p: ArrayLike, /) -> Array:
@@ -197,7 +204,7 @@ def pdtri(k: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.pdtri(2, 0.5)
     Array(2.67406031, dtype=float64)
     """
-    return real_function(lambda k, p: ops.gammainccinv(counts.shape_past(k), p), k, p)
+    return real_function(_pdtri, k, p)
 
 
 def bdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -206,7 +213,7 @@ def bdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.bdtr(1, 3, 0.5)
     Array(0.5, dtype=float64)
     """
-    return real_function(counts.bdtr, k, n, p)
+    return real_function(_bdtr, k, n, p)
 
 
 def bdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -215,7 +222,7 @@ def bdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.bdtrc(0, 3, 0.5)
     Array(0.875, dtype=float64)
     """
-    return real_function(counts.bdtrc, k, n, p)
+    return real_function(_bdtrc, k, n, p)
 
 
 def bdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
@@ -224,7 +231,7 @@ def bdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     >>> xp.special.bdtri(1, 3, 0.5)
     Array(0.5, dtype=float64)
     """
-    return real_function(counts.bdtri, k, n, y)
+    return real_function(_bdtri, k, n, y)
 
 
 def nbdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -233,9 +240,7 @@ def nbdtr(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.nbdtr(1, 3, 0.5)
     Array(0.3125, dtype=float64)
     """
-    return real_function(
-        lambda k, n, p: ops.betainc(*counts.negative_binomial_shapes(k, n), p), k, n, p
-    )
+    return real_function(_nbdtr, k, n, p)
 
 
 def nbdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
@@ -244,9 +249,7 @@ def nbdtrc(k: ArrayLike, n: ArrayLike, p: ArrayLike, /) -> Array:
     >>> xp.special.nbdtrc(1, 3, 0.5)
     Array(0.6875, dtype=float64)
     """
-    return real_function(
-        lambda k, n, p: ops.betaincc(*counts.negative_binomial_shapes(k, n), p), k, n, p
-    )
+    return real_function(_nbdtrc, k, n, p)
 
 
 def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
@@ -255,7 +258,7 @@ def nbdtri(k: ArrayLike, n: ArrayLike, y: ArrayLike, /) -> Array:
     >>> xp.special.nbdtri(1, 3, 0.5)
     Array(0.61427243, dtype=float64)
     """
-    return real_function(counts.nbdtri, k, n, y)
+    return real_function(_nbdtri, k, n, y)
 
 
 class DistributionFunctions:

@@ -235,7 +235,8 @@ def cotdg(x: ArrayLike, /) -> Array:
     >>> xp.special.cotdg(45.0)
     Array(1., dtype=float64)
     """
-    return real_function(lambda x: ops.cosdg(x) / ops.sindg(x), x)
+    # Past 1e14 SciPy takes all digits for lost.
+    return real_function(lambda x: ew.where(ew.abs(x) > 1e14, 0.0, ops.cosdg(x) / ops.sindg(x)), x)
 
 
 def radian(d: ArrayLike, m: ArrayLike, s: ArrayLike, /) -> Array:

@@ -20,6 +20,6 @@ def claims():
                 yield from ((module, name, kind) for name in re.findall(r"`(\w+)`", line))
 
 
-@pytest.mark.parametrize(("module", "name", "kind"), claims())
+@pytest.mark.parametrize(("module", "name", "kind"), list(claims()))
 def test_claim(module, name, kind):
     assert outcome(public.sample_call(module, name)) in _AT_LEAST[kind]

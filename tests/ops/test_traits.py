@@ -103,7 +103,7 @@ def linear_groups():
             yield primitive.name, None
 
 
-@pytest.mark.parametrize(("name", "group"), linear_groups(), ids=str)
+@pytest.mark.parametrize(("name", "group"), list(linear_groups()), ids=str)
 def test_declared_linearity(name, group):
     args, params = call_of(PRIMITIVES[name])
     group = group or range(len(args))

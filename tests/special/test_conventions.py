@@ -200,10 +200,13 @@ def test_scipys_own_ufuncs_differentiate(xp, maybe_jit):
 
 def test_arguments_that_only_scipy_takes():
     x, step = np.array([0.3, 0.6]), 1e-6
-    for f in (lambda x: scipy.special.jv(1, x * 1j), lambda x: scipy.special.eval_legendre(2.5, x)):
+    bessel, legendre = lambda x: scipy.special.jv(1, x * 1j), lambda x: scipy.special.eval_legendre(2.5, x)
+    for f in bessel, legendre:
         assert_close(f(xp.asarray(x)), f(x))
-        slope = (f(x + step * x) - f(x - step * x)) / (2 * step)
-        assert_close(ag.jvp(f, (x,), (x,))[1], slope)
+    slope = (bessel(x + step * x) - bessel(x - step * x)) / (2 * step)
+    assert_close(ag.jvp(bessel, (x,), (x,))[1], slope)
+    with pytest.raises(ag.GradientLostError, match="whole number"):
+        ag.jvp(legendre, (x,), (x,))
 
 
 def test_polygamma_far_left_of_zero():

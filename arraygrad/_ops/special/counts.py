@@ -20,6 +20,10 @@ def pdtrc(k: Value, mean: Value) -> Value:
     return continuous.gammainc(shape_past(k), mean)
 
 
+def pdtri(k: Value, p: Value) -> Value:
+    return continuous.gammainccinv(shape_past(k), p)
+
+
 def _binomial_shapes(k: Value, n: Value) -> tuple[Value, Value]:
     return shape_past(k), floor(n) - floor(k)
 
@@ -43,10 +47,17 @@ def bdtri(k: Value, n: Value, y: Value) -> Value:
     return continuous.betainccinv(*_binomial_shapes(k, n), y)
 
 
-def negative_binomial_shapes(k: Value, n: Value) -> tuple[Value, Value]:
+def _negative_binomial_shapes(k: Value, n: Value) -> tuple[Value, Value]:
     return where(n < 1, math.nan, floor(n)), shape_past(k)
 
 
+def nbdtr(k: Value, n: Value, p: Value) -> Value:
+    return continuous.betainc(*_negative_binomial_shapes(k, n), p)
+
+
+def nbdtrc(k: Value, n: Value, p: Value) -> Value:
+    return continuous.betaincc(*_negative_binomial_shapes(k, n), p)
+
+
 def nbdtri(k: Value, n: Value, y: Value) -> Value:
-    at_end = (n < 1) & (k > -1) & ((y == 0) | (y == 1))  # There SciPy does not look at `n`.
-    return where(at_end, y, continuous.betaincinv(*negative_binomial_shapes(k, n), y))
+    return continuous.betaincinv(*_negative_binomial_shapes(k, n), y)

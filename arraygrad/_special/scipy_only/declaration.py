@@ -1,21 +1,19 @@
 """Ways to give one of SciPy's ufuncs its slopes. The values are always SciPy's."""
 
 import functools
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from arraygrad._array.array import Array
-from arraygrad._autograd.forward import push_forward
 from arraygrad._core.primitive import Function
-from arraygrad._core.value import Value, ValueLike, device_of, is_python_scalar, stop_gradient
+from arraygrad._core.value import Value, stop_gradient
 from arraygrad._ops import elementwise as ew
-from arraygrad._ops.fitting import full, zeros_like
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
 from arraygrad._ops.special.declaration import from_library
 from arraygrad._ops.special.differences import by_differences
 from arraygrad._special.calling import real_function
+from arraygrad._special.models import as_values, operand_count, slope_of, with_slopes_of
 
 #: By the name of the ufunc, a function of what users pass.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -35,10 +33,6 @@ def offer_several(name: str, *parts: Function) -> None:
     FUNCTIONS[name] = call
 
 
-def _as_values(like: Value, args: Sequence[ValueLike]) -> list[Value]:
-    return [full((), x, like.dtype, device_of(like)) if is_python_scalar(x) else x for x in args]
-
-
 def with_slopes(name: str, *slopes: Any, **options: Any) -> Elementwise:
     """Each slope is a function of the result and the operands, or None if it is zero."""
 
@@ -47,34 +41,17 @@ def with_slopes(name: str, *slopes: Any, **options: Any) -> Elementwise:
             return by_differences(name, position)
         if slope is None or slope is NO_DERIVATIVE:
             return slope
-        return lambda t, out, *rest: scale(t, slope(out, *_as_values(out, rest)))
+        return lambda t, out, *rest: scale(t, slope(out, *as_values(out, rest)))
 
     primitive = from_library(name, *map(partial, range(len(slopes)), slopes), **options)
     offer(name, primitive)
     return primitive
 
 
-def slope_of(function: Function, position: int, *args: Value) -> Value:
-    """A partial derivative of an elementwise function of values."""
-    x = args[position]
-    tangents = [
-        full(x.shape, 1, x.dtype, device_of(x)) if k == position else None for k in range(len(args))
-    ]
-    (value,), (slope,) = push_forward(lambda *at: [function(*at)], args, tangents)
-    return zeros_like(value) if slope is None else slope
-
-
-def _count(function: Function) -> int:
-    return len(inspect.signature(function).parameters)
-
-
 def like(name: str, model: Function) -> Elementwise:
     """With the slopes of a formula that may have fewer digits, or a smaller range."""
-
-    def slope(position: int) -> Function:
-        return lambda out, *args: slope_of(model, position, *args)
-
-    return with_slopes(name, *map(slope, range(_count(model))))
+    offer(name, primitive := with_slopes_of(name, model))
+    return primitive
 
 
 def root_of(name: str, residual: Function) -> Elementwise:
@@ -89,4 +66,4 @@ def root_of(name: str, residual: Function) -> Elementwise:
 
         return at_root
 
-    return with_slopes(name, *map(slope, range(1, _count(residual))))
+    return with_slopes(name, *map(slope, range(1, operand_count(residual))))

@@ -32,7 +32,10 @@ class Visit:
         self._site = loop.file, loop.lines[0]
         self._steps_taken = -1
         self._peeled = 0
-        self._is_given_up = self._site in trace.literal_sites
+        # An inner loop is met again in each step and path of those around it.
+        self._is_given_up = (
+            self._site in trace.literal_sites or self._site in trace.literal_sites.notes
+        )
         self._nodes, self._branches = len(trace.nodes), trace.branches
 
     def _has_just_branched(self) -> bool:
