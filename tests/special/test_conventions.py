@@ -200,7 +200,10 @@ def test_scipys_own_ufuncs_differentiate(xp, maybe_jit):
 
 def test_arguments_that_only_scipy_takes():
     x, step = np.array([0.3, 0.6]), 1e-6
-    bessel, legendre = lambda x: scipy.special.jv(1, x * 1j), lambda x: scipy.special.eval_legendre(2.5, x)
+    bessel, legendre = (
+        lambda x: scipy.special.jv(1, x * 1j),
+        lambda x: scipy.special.eval_legendre(2.5, x),
+    )
     for f in bessel, legendre:
         assert_close(f(xp.asarray(x)), f(x))
     slope = (bessel(x + step * x) - bessel(x - step * x)) / (2 * step)

@@ -31,7 +31,7 @@ from arraygrad._ops.linalg.algebra import (
     triangle,
 )
 from arraygrad._ops.linalg.matmul import matmul
-from arraygrad._ops.shapes import constant, reshaped, transposed
+from arraygrad._ops.shapes import constant, copy, reshaped, transposed
 from arraygrad._scipy._solving import Call, each_matrix, floating, on_cpu, solver
 from arraygrad._scipy.linalg.dense import CheckedSystem, axes_of, hermitian, is_square
 from arraygrad._transforms.solving.attached import Derivative, Tangents, Values, attach
@@ -44,8 +44,8 @@ _origins: dict[int, tuple[Any, Value, Any]] = {}
 
 def _remember(factor: Value, matrix: Value, kind: Any) -> None:
     # A matrix that is no tracer may be written to, and has no derivative to keep anyway.
-    if isinstance(matrix, Tracer) and getattr(matrix, "private", True):
-        key = id(factor)
+    if isinstance(matrix, Tracer):
+        key, matrix = id(factor), matrix if getattr(matrix, "private", True) else copy(matrix)
         _origins[key] = weakref.ref(factor, lambda _: _origins.pop(key, None)), matrix, kind
 
 

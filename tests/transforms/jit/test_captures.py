@@ -6,6 +6,7 @@ import math
 import random
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tests.support import assert_close
 
 nx = ag.namespace(np)
 SCALE = np.ones(2)
+X = np.array([1.0, 2.0, 3.0])
 
 
 def test_a_captured_array_is_read_at_each_call(xp):
@@ -518,3 +520,39 @@ def test_items_of_an_iterator_are_not_frozen():
     f = ag.jit(lambda x: x * next(numbers))
     with pytest.warns(ag.JitFallbackWarning, match="iterator"):
         assert [f(1.0), f(1.0), f(1.0)] == [1.0, 2.0, 3.0]
+
+
+def test_a_rule_that_is_set_again():
+    same = ag.custom_vjp(lambda x: x)
+    compiled = ag.jit(ag.grad(lambda x: nx.sum(same(x))), strict=True)
+    for slope in 2.0, 3.0:
+        same.defvjp(lambda x: (x, None), lambda _, g, slope=slope: (slope * g,))
+        assert_close(compiled(X), np.full(3, slope))
+
+
+def test_counting_calls_with_get_compiles():
+    calls = {}
+
+    def f(x):
+        calls["f"] = calls.get("f", 0) + 1
+        return 2 * x
+
+    compiled = ag.jit(f, strict=True)
+    assert_close([compiled(X) for _ in range(3)], [2 * X] * 3)
+    assert calls["f"] < 3
+
+
+def test_work_in_other_threads_is_not_frozen():
+    w = nx.ones(3)
+    with ThreadPoolExecutor(1) as pool:
+        compiled = ag.jit(lambda x: pool.submit(lambda: x * w).result())
+        with pytest.warns(ag.JitFallbackWarning, match="threads"):
+            compiled(X)
+        w[:] = 2
+        assert_close(compiled(X), 2 * X)
+
+
+def test_a_compiled_jacobian_of_a_rule_that_calls_its_opaque_function():
+    flip = ag.custom_vjp(lambda x: np.asarray(x)[::-1])
+    flip.defvjp(lambda x: (flip(x), None), lambda _, g: (flip(g),))
+    assert_close(ag.jit(ag.jacobian(flip), strict=True)(X), np.eye(3)[::-1])

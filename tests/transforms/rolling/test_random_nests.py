@@ -73,7 +73,7 @@ class Program:
                 self._add(depth + 1, rng.choice(STATEMENTS), inner)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", [*range(20), 243])  # The last made LLVM abort.
 def test_a_rolled_nest_gives_what_python_does(seed, monkeypatch):
     monkeypatch.setattr(policy, "_MANY_STEPS", 3)
     monkeypatch.setattr(policy, "_MANY_INNER_STEPS", 3)

@@ -28,7 +28,8 @@ except (ImportError, OSError) as error:
 
 #: So many of the latest routines are kept even if no program uses them any more.
 _MAX_RECENT = 256
-#: The emitter has vectorised and hoisted, so a few cheap ones suffice.
+#: The emitter has vectorised and hoisted, so a few cheap ones suffice. On nested branches new_gvn
+#: can abort the process.
 _PASSES = ("always_inliner", "global_dead_code_eliminate", "sroa", "new_gvn", "simplify_cfg")
 _GENERATOR_OPTIONS = {"opt": 2, "jit": True}
 #: LLVM does not report a symbol that it cannot find. It then fills in no address, nor this one.
@@ -91,22 +92,28 @@ def _passes() -> Any:
     return passes
 
 
-def optimized(text: str, processor: Processor, context: Any) -> Any:
-    """The parsed module."""
+def optimized(text: str, processor: Processor, context: Any, is_nest: bool = False) -> Any:
+    """The parsed module. A nest of loops and branches gets LLVM's own pipeline."""
     machine = _generator(processor)
     module = llvm.parse_assembly(text, context)
     module.triple = processor.triple
     module.data_layout = str(machine.target_data)
     module.verify()
-    _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
+    tuning.loop_unrolling = tuning.loop_interleaving = tuning.loop_vectorization = False
+    builder = llvm.create_pass_builder(machine, tuning)
+    (builder.getModulePassManager() if is_nest else _passes()).run(module, builder)
     return module
 
 
-def _object_code(text: str, processor: Processor) -> bytes:
+def _object_code(text: str, processor: Processor, is_nest: bool) -> bytes:
     settings = llvmlite.__version__, llvm.llvm_version_info, processor, _PASSES, _GENERATOR_OPTIONS
-    entry = disk_cache.Entry(f"{settings}\n{text}")
+    entry = disk_cache.Entry(f"{settings} {is_nest}\n{text}")
     if (code := entry.read()) is None:
-        with llvm.create_context() as context, optimized(text, processor, context) as module:
+        with (
+            llvm.create_context() as context,
+            optimized(text, processor, context, is_nest) as module,
+        ):
             code = _generator(processor).emit_object(module)
         entry.write(code)
     return code
@@ -128,10 +135,10 @@ def check_execution() -> None:
 class Library:
     """Machine code, which lives as long as this object. The caller holds `no_fork`."""
 
-    def __init__(self, text: str, processor: Processor) -> None:
+    def __init__(self, text: str, processor: Processor, *, is_nest: bool = False) -> None:
         check_execution()
         text += _WITNESS
-        code = _object_code(text, processor)
+        code = _object_code(text, processor, is_nest)
         called = re.findall(r"declare [^@]*@(\w+)\(", text)  # Not LLVM's own.
         empty = llvm.parse_assembly(f'target triple = "{processor.triple}"')
         self._engine = llvm.create_mcjit_compiler(empty, processor.target_machine())

@@ -46,7 +46,7 @@ class NativeRoutine:
         text = printer.text()
         runtime()  # It checks the layout of lists and arrays.
         with no_fork:
-            self._library = machine.Library(text, machine.host())
+            self._library = machine.Library(text, machine.host(), is_nest=True)
             self._run = _Entry(self._library.address("run"))
         self._calls, self._errors = printer.calls, list(printer.errors)
         self._operands, self._results = operand_specs(bodies), result_specs(bodies)
