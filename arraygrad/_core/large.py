@@ -1,16 +1,20 @@
 """The seam through which eager arithmetic on large NumPy arrays reaches threaded kernels."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from arraygrad._core import spares
+from arraygrad._core.value import DType, Shape
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._devices.targets import target_module
 
 #: From this many elements on, a result repays the cost of calling a kernel.
 LARGE = 1 << 17
+#: More zeros than this come from pages that the system clears only when they are touched.
+_LARGEST_CLEARED = 1 << 21
 
 
 def run_kernel(name: str, args: Sequence[Any]) -> Any:
@@ -52,6 +56,29 @@ def into_spare(ufunc: np.ufunc, *args: Any) -> Any:
         getattr(arg, "dtype", np.dtype(bool) if type(arg) is bool else type(arg)) for arg in args
     )
     return ufunc(*args, out=spares.empty(result.shape, ufunc.resolve_dtypes((*kinds, None))[-1]))
+
+
+def copied(x: Any) -> Any:
+    """A copy with the layout of `x`, or a row-major one if that is broadcast."""
+    if x.size >= LARGE and _is_row_major(x):
+        return spares.copy(x)
+    return np.array(x, order="C") if 0 in x.strides else np.array(x)
+
+
+def joined(parts: Sequence[Any], axis: int, length: int) -> Any:
+    """``np.concatenate``, for arrays of one dtype whose lengths add up to `length`."""
+    shape = (*parts[0].shape[:axis], length, *parts[0].shape[axis + 1 :])
+    if math.prod(shape) < LARGE or not all(map(_is_row_major, parts)):
+        return np.concatenate(parts, axis)
+    return np.concatenate(parts, axis, out=spares.empty(shape, parts[0].dtype))
+
+
+def filled(shape: Shape, fill: complex, dtype: DType) -> Any:
+    if LARGE <= math.prod(shape) <= _LARGEST_CLEARED:
+        result = spares.empty(shape, dtype)
+        result.fill(fill)
+        return result
+    return np.zeros(shape, dtype) if type(fill) is int and not fill else np.full(shape, fill, dtype)
 
 
 def for_large_arrays(

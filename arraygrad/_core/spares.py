@@ -6,7 +6,7 @@ The system takes freed memory back, and mapping it afresh costs more than most a
 import math
 import sys
 import weakref
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -73,3 +73,11 @@ def empty(shape: Shape, dtype: DType) -> Any:
         _arrays[key] = [*_arrays.pop(key, ()), array]
         _bytes += nbytes
         return array
+
+
+def copy(array: Any, order: Literal["C", "F"] = "C") -> Any:
+    """As ``np.array(array, order=order)``, for a large array."""
+    source = array.T if order == "F" else array
+    result = empty(source.shape, source.dtype)
+    np.copyto(result, source)
+    return result.T if order == "F" else result

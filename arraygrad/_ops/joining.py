@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arraygrad._core import keys
+from arraygrad._core import keys, large
 from arraygrad._core.primitive import Function
 from arraygrad._core.traits import MOVE, Form, Linearity
 from arraygrad._core.value import Params, Shape, Spec, Value
@@ -31,7 +31,7 @@ def _take_piece(position: int, args: Sequence[Value], params: Params) -> Functio
 
 _concat: Linear = Linear(
     "concat",
-    lambda *xs, axis, bounds: np.concatenate(xs, axis),
+    lambda *xs, axis, bounds: large.joined(xs, axis, bounds[-1]),
     portable=lambda backend, *xs, axis, bounds: backend.xp.concat(xs, axis=axis),
     infer=lambda x, *xs, axis, bounds: Spec(
         (*x.shape[:axis], bounds[-1], *x.shape[axis + 1 :]), x.dtype

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from arraygrad._core import large
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.traits import ARRAY_FUNCTION, LINEAR_MAP, MOVE, REINDEXING, Form, Memory
@@ -28,8 +29,7 @@ from arraygrad._ops.kinds import Linear, identity
 
 
 def _numpy_full(*, shape: Shape, fill: complex, dtype: DType, device: Device) -> Any:
-    # Zeros come from pages that the system clears only when they are touched.
-    return np.zeros(shape, dtype) if type(fill) is int and not fill else np.full(shape, fill, dtype)
+    return large.filled(shape, fill, dtype)
 
 
 def _portable_full(
@@ -58,7 +58,7 @@ _Full(
 
 copy: Linear = Linear(
     "copy",
-    lambda x: np.array(x, order="C") if 0 in x.strides else np.array(x),
+    large.copied,
     portable=lambda backend, x: backend.copy(x),
     infer=like_first,
     transposes=[identity],

@@ -232,3 +232,13 @@ def test_voigts_profile_with_the_negative_widths_that_an_optimiser_tries(point):
         return scipy.special.voigt_profile(*p)
 
     assert_close(ag.grad(f)(np.array(point)), numerical_jacobian(f, np.array(point)), 1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_psi_inside_a_kernel(dtype):
+    edges = [0.0, -0.0, -1, -7, np.inf, -np.inf, np.nan, 1e-30, -1e-30, 1e30]
+    x = np.r_[edges, np.linspace(-20.01, 30, 999), np.geomspace(1e-20, 1e20, 99)].astype(dtype)
+    rounding = 8 * np.finfo(dtype).eps
+    expected = scipy.special.psi(x.astype(float))
+    assert_close(ag.jit(sp.psi, strict=True)(x), expected, 200 * rounding, rounding)
+    assert_close(ag.jit(sp.psi, strict=True)(x[20:30] + 1j), scipy.special.psi(x[20:30] + 1j))

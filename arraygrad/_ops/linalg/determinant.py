@@ -96,14 +96,15 @@ def _numpy_cofactor(a: Any) -> Any:
     if a.shape[-1] < 2 or not a.size:
         return np.ones_like(a)
     with np.errstate(all="ignore"):
-        determinant = np.linalg.det(a)[..., None, None]
-        limits = np.finfo(a.dtype)
-        if np.all(np.isfinite(determinant) & (np.abs(determinant) > limits.tiny)):
-            inverse = np.linalg.inv(a)
-            condition = np.abs(a).max((-2, -1)) * np.abs(inverse).max((-2, -1))
-            if np.all(condition < limits.eps ** (-1 / 3)):
-                return determinant * inverse.mT
-        return _cofactor(NUMPY, a)
+        determinant, limits = np.linalg.det(a), np.finfo(a.dtype)
+        is_regular = np.isfinite(determinant) & (np.abs(determinant) > limits.tiny)
+        identity = np.eye(a.shape[-1], dtype=a.dtype)
+        inverse = np.linalg.inv(np.where(is_regular[..., None, None], a, identity))
+        condition = np.abs(a).max((-2, -1)) * np.abs(inverse).max((-2, -1))
+        result = determinant[..., None, None] * inverse.mT
+        if (is_hard := ~(is_regular & (condition < limits.eps ** (-1 / 3)))).any():
+            result[is_hard] = _cofactor(NUMPY, a[is_hard])
+        return result
 
 
 def _slope(backend: Backend, a: Any, t: Any) -> Any:

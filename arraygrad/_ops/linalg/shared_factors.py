@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arraygrad._core import spares
 from arraygrad._devices.numpy_backend import memory_owner
 
 #: Below, the factors are cheap. Above, keeping them and the matrix takes too much memory.
 _ORDERS = range(128, 4097)
+_BLOCK = 64
 
 
 class _Factors(NamedTuple):
@@ -41,7 +43,7 @@ def forget() -> None:
 def _lapack() -> dict[str, Any] | None:
     try:
         library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
-        names = "getrf", "getrs", "getri", "potrf", "potrs", "potri"
+        names = "getrf", "getrs", "getri", "potrf", "potrs", "potri", "trtrs"
         return {name: library[f"scipy_d{name}_64_"] for name in names}
     except (AttributeError, OSError):
         return None
@@ -61,7 +63,7 @@ def _cholesky(matrix: Any) -> Any:
     """The lower factor, or None unless `matrix` is symmetric and clearly positive definite."""
     if not (np.array_equal(matrix[0], matrix[:, 0]) and np.array_equal(matrix, matrix.T)):
         return None
-    lower = np.array(matrix.T, order="F")
+    lower = spares.copy(matrix.T, "F")
     if _call("potrf", b"L", len(matrix), lower, len(matrix)):
         return None
     # Where a pivot is nearly all rounding error, LU decides what is singular, as in NumPy.
@@ -79,11 +81,11 @@ def _factors(a: Any) -> tuple[_Factors, bool] | None:
         forget()
         packed, pivots = _cholesky(matrix), None
         if packed is None:
-            packed, pivots = np.array(matrix, order="F"), np.empty(len(a), np.int64)
+            packed, pivots = spares.copy(matrix, "F"), np.empty(len(a), np.int64)
             if _call("getrf", len(a), len(a), packed, len(a), pivots):
                 return None
         anchor = weakref.ref(memory_owner(a), lambda _: _latest.pop(thread, None))
-        known = _latest[thread] = _Factors(matrix.copy(), packed, pivots, anchor)
+        known = _latest[thread] = _Factors(spares.copy(matrix), packed, pivots, anchor)
     return known, flipped
 
 
@@ -98,6 +100,17 @@ def solve(a: Any, b: Any) -> Any:
         _call(
             "getrs", b"T" if flipped else b"N", order, x.shape[1], packed, order, pivots, x, order
         )
+    return np.ascontiguousarray(x)
+
+
+def solve_triangular(a: Any, b: Any, lower: bool) -> Any:
+    """For one regular matrix in double precision; else None. NumPy has no such function."""
+    if a.ndim != 2 or not a.dtype == b.dtype == np.float64 or not b.size or _lapack() is None:
+        return None
+    flipped = not a.flags.f_contiguous
+    matrix, x = np.asfortranarray(a.T if flipped else a), np.array(b, order="F")
+    flags = b"L" if lower != flipped else b"U", b"T" if flipped else b"N", b"N"
+    _call("trtrs", *flags, len(a), x.shape[1], matrix, len(a), x, len(a))
     return np.ascontiguousarray(x)
 
 
@@ -117,10 +130,14 @@ def inv(a: Any) -> Any:
     if (found := _factors(a)) is None:
         return np.linalg.inv(a)
     (_, packed, pivots, _), flipped = found
-    inverse, order = packed.copy(order="F"), len(a)
+    inverse, order = spares.copy(packed, "F"), len(a)
     if pivots is None:
         _call("potri", b"L", order, inverse, order)
-        return np.where(np.tri(order, dtype=bool), inverse, inverse.T).T
+        for start in range(0, order, _BLOCK):  # The upper triangle, in pieces that fit the cache.
+            rows = slice(start, start + _BLOCK)
+            inverse[:start, rows] = inverse[rows, :start].T
+            inverse[rows, rows] = np.tril(inverse[rows, rows]) + np.tril(inverse[rows, rows], -1).T
+        return inverse
     work = np.empty(64 * order)
     _call("getri", order, inverse, order, pivots, work, len(work))
     return inverse.T if flipped else inverse

@@ -13,7 +13,7 @@ from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._ops.elementwise import conjugate
 from arraygrad._ops.fitting import total
 from arraygrad._ops.kinds import General
-from arraygrad._ops.linalg import native
+from arraygrad._ops.linalg import native, shared_factors
 from arraygrad._ops.linalg.algebra import (
     adjoint,
     fold_onto_lower,
@@ -46,6 +46,9 @@ def _substitute(backend: Backend, a: Any, b: Any, lower: bool) -> Any:
     xp = backend.xp
     if (solution := backend.solve_triangular(a, b, lower=lower)) is not None:
         return solution
+    if backend is NUMPY and a.shape[-1] > _BLOCK and b.ndim == 2:
+        if (solution := shared_factors.solve_triangular(a, b, lower)) is not None:
+            return solution
     if not lower:
         return _back_substitute(backend, a, b)
     flipped = backend.copy(xp.flip(a, axis=(-2, -1)))

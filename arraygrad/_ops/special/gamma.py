@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from arraygrad._core.traits import ScalarBuilder, ScalarExpression
 from arraygrad._core.value import Boxed, Value, ValueLike, is_complex, unbox
 from arraygrad._ops import elementwise as ew
 from arraygrad._ops.elementwise import exp, log, log1p, where
@@ -30,7 +31,34 @@ loggamma = from_library(
     composite=lambda x: where(x < 0, math.nan, gammaln(x)),
     takes_complex=True,
 )
-psi: Elementwise = from_library("psi", lambda t, x: scale(t, polygamma(1, x)), takes_complex=True)
+#: The coefficients of psi's asymptotic series in ``1 / z**2``, the highest first.
+_ASYMPTOTIC = 1 / 12, -691 / 32760, 1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12
+
+
+def _psi_in_kernels(e: ScalarBuilder, x: ScalarExpression) -> ScalarExpression:
+    """Reflection to the right of zero, ten steps of the recurrence, and then the series."""
+    is_left = e("less", x, 0)
+    z = e("where", is_left, e("subtract", 1, x), x)
+    steps = series = e.constant(0, x.dtype)
+    for k in range(5):  # Each takes two steps with one division.
+        steps = e("add", steps, e("divide", 2, e("multiply", e("add", z, k), e("add", z, 9 - k))))
+    far = e("add", z, 10)
+    inverse = e("divide", 1, far)
+    for coefficient in _ASYMPTOTIC:
+        series = e("multiply", e("add", series, coefficient), e("multiply", inverse, inverse))
+    rest = e("add", series, e("multiply", inverse, 0.5))
+    right = e("subtract", e("log", far), e("add", rest, e("multiply", steps, e("add", z, 4.5))))
+    part = e("subtract", x, e("floor", e("add", x, 0.5)))
+    left = e("subtract", right, e("divide", math.pi, e("tan", e("multiply", part, math.pi))))
+    left = e("where", e("equal", part, 0), math.nan, left)
+    at_pole = e("divide", -1, x)
+    right = e("where", e("equal", x, math.inf), x, e("where", e("less", x, 1e-18), at_pole, right))
+    return e("where", is_left, left, right)
+
+
+psi: Elementwise = from_library(
+    "psi", lambda t, x: scale(t, polygamma(1, x)), takes_complex=True, expansion=_psi_in_kernels
+)
 
 
 def _zeta_by_reflection(s: Value, q: Value) -> Value:
