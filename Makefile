@@ -4,7 +4,7 @@ BACKEND ?= numpy
 # The newest Python that the dependencies support.
 NEWEST = 3.14
 
-.PHONY: demo test test-newest test-scipy lint bench conformance gpu-check docs install-check
+.PHONY: demo test test-newest test-scipy test-windows test-aarch64 lint bench conformance gpu-check docs install-check
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
@@ -31,6 +31,11 @@ NEWEST_PYTHON ?= .venv-python$(NEWEST)/bin/python
 .venv-test-newest/installed: | $(filter .venv-%,$(NEWEST_PYTHON))
 .venv-python$(NEWEST)/bin/python:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-python$(NEWEST) --channel conda-forge python=$(NEWEST)
+
+# The compiler, the loops and followed code on other systems, without the optional back ends.
+PLATFORM_TESTS ?= tests/compiler tests/follow tests/numpy_code tests/transforms/loops tests/transforms/rolling
+test-windows test-aarch64:
+	tests/platforms/$(@:test-%=%).sh -q --ignore tests/compiler/cuda -k "not jax" $(PLATFORM_TESTS) $(PYTEST_ARGS)
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .

@@ -61,7 +61,17 @@ def _touches_the_interpreter(path):
     )
 
 
+# These compare with NumPy where Microsoft's C library differs from the others: it overflows early,
+# rounds the last subnormal number otherwise, and gives infinity the exponent -1.
+_OTHER_ON_WINDOWS = re.compile(
+    r"test_functions_over_the_whole_range|test_floats\[float32|test_frexp_is_exact"
+    r"|test_special_values_match_numpy\[\w+-double-atan2"
+)
+
+
 def pytest_itemcollected(item):
+    if os.name == "nt" and _OTHER_ON_WINDOWS.match(item.name):
+        item.add_marker(pytest.mark.xfail(reason="NumPy's reference differs on Windows"))
     if _touches_the_interpreter(item.path):
         item.add_marker("interpreter")
 

@@ -4,7 +4,6 @@ import functools
 import shutil
 import tracemalloc
 
-import jax.numpy
 import numpy as np
 import pytest
 
@@ -131,6 +130,8 @@ def test_too_large_a_graph_runs_eagerly(monkeypatch):
 
 
 def test_jax_runs_the_graph_as_one_computation(monkeypatch):
+    import jax.numpy
+
     jax_xp = ag.namespace(jax.numpy)
     compiled = ag.jit(lambda x, k, rate: jax_xp.sin(x)[k] * rate, strict=True)
     x = jax.numpy.arange(3.0)
