@@ -3,6 +3,8 @@ PYTHON ?= python3
 BACKEND ?= numpy
 # The newest Python that the dependencies support.
 NEWEST = 3.14
+# Many tests start a Python of their own.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-newest test-scipy test-windows test-aarch64 lint bench conformance gpu-check docs install-check
 
@@ -15,11 +17,11 @@ demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest -q -n auto $(PYTEST_ARGS)
+	.venv-test/bin/python -m pytest -q -n auto --dist worksteal --ignore tests/scipy_solvers $(PYTEST_ARGS)
 
-# A call of each public name of SciPy, as SciPy is without any setting: docs/scipy-table.md.
+# SciPy as it is without any setting: its solvers, and each call that docs/scipy-table.md lists.
 test-scipy: .venv-test/installed
-	SCIPY_ARRAY_API= .venv-test/bin/python -m pytest -q -n auto tests/libraries/check_table.py $(PYTEST_ARGS)
+	SCIPY_ARRAY_API= .venv-test/bin/python -m pytest -q -n auto tests/scipy_solvers tests/libraries/check_table.py $(PYTEST_ARGS)
 
 # The tests that touch frames, bytecode or threads. conftest.py says which those are.
 test-newest: .venv-test-newest/installed

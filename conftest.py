@@ -9,6 +9,7 @@ from pathlib import Path
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")  # `make test-scipy` runs without it.
 os.environ["ARRAYGRAD_CACHE_DIR"] = ""  # Tests neither read nor fill the user's cache of kernels.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Each core has a test of its own.
 os.environ.setdefault("JAX_ENABLE_X64", "1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")

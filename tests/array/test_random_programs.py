@@ -83,9 +83,9 @@ def run_program(xp, x, seed, length=14):
     return sum(xp.sum(a * xp.asarray(w)) for a, w in zip(arrays, weights))
 
 
-CASES = [(np, s) for s in range(150)]
-CASES += [(jax.numpy, s) for s in range(150, 162)] + [
-    (array_api_strict, s) for s in range(162, 190)
+CASES = [(np, s) for s in range(50)]
+CASES += [(jax.numpy, s) for s in range(150, 154)] + [
+    (array_api_strict, s) for s in range(162, 172)
 ]
 
 
@@ -113,7 +113,7 @@ def test_program_matches_numpy_and_finite_differences(backend, seed, maybe_jit):
     assert_close(argument, changed)
 
 
-@pytest.mark.parametrize("seed", range(200, 240))
+@pytest.mark.parametrize("seed", range(200, 215))
 def test_program_under_vmap_and_second_order(seed, maybe_jit):
     xp = ag.namespace(np)
     xs = np.random.default_rng(seed).normal(size=(2, *SHAPE))

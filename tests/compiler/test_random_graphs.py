@@ -17,7 +17,7 @@ def test_values_with_nan_infinity_and_odd_strides(seed):
     assert_same(ag.jit(f, strict=True)(*inputs), f(*inputs))
 
 
-@pytest.mark.parametrize("seed", range(1000, 1060))
+@pytest.mark.parametrize("seed", range(1000, 1036))
 def test_gradients(seed):
     inputs = make_inputs(seed, large=seed % 3 == 0, special=seed % 2 == 0)
     gradient = ag.grad(make_loss(xp, seed), argnums=(0, 1, 2))

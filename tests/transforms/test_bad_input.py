@@ -53,7 +53,6 @@ MISTAKES = {
     "no batch": (lambda: ag.vmap(nx.sin, None)(X), ValueError, "nothing to map"),
     "in_axes": (lambda: ag.vmap(nx.sin, (0, 0))(X), ValueError, "in_axes"),
     "out_axes": (lambda: ag.vmap(nx.sin, 0, None)(X), ValueError, "out_axes"),
-    "batched export": (lambda: ag.vmap(ag.unwrap)(X), RuntimeError, "where"),
     "mode": (lambda: ag.jacobian(nx.sin, mode="fwd"), ValueError, "'forward'"),
     "cycle, grad": (lambda: ag.grad(square)(circular()), ValueError, "contains itself"),
     "cycle, vmap": (lambda: ag.vmap(square)(circular()), ValueError, "contains itself"),

@@ -127,3 +127,16 @@ def test_function_may_hand_work_to_other_threads():
             return sum(pool.map(lambda k: xp.sum(ag.grad(lambda y: xp.sum(y**k))(x)), [2, 3]))
 
     assert_close(ag.grad(f)(X), 2 + 6 * X)
+
+
+def test_vmap_parts_examples_that_take_other_branches_or_shapes():
+    def f(x):
+        if x[0] > 1:
+            return np.sum(np.unique(x) ** 2)
+        while x[0] < 4:
+            x = x + 1.5
+        return x[np.lexsort((x,))[0]] * np.sum(x[x > 4])
+
+    rows = np.array([[2.0, 3.0, 1.0], [0.5, 0.2, 0.7], [3.0, 3.0, 1.0], [-2.0, 0.1, 0.2]])
+    assert_close(ag.vmap(f)(rows), list(map(f, rows)))
+    assert_close(ag.vmap(ag.grad(f))(rows), list(map(ag.grad(f), rows)))
