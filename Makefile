@@ -48,7 +48,7 @@ lint: .venv-lint/installed
 docs: .venv-docs/installed
 	.venv-docs/bin/mkdocs build --strict
 
-# A wheel, an sdist and a git URL each run the README's example, outside this checkout.
+# A wheel, an sdist and a git URL each work outside this checkout, and the README's example runs.
 install-check:
 	$(PYTHON) tests/install/check.py
 

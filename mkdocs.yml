@@ -24,6 +24,8 @@ nav:
       - limits.md
   - Differentiating:
       - transforms.md
+      - trees.md
+      - jacobians.md
       - writes-and-views.md
       - derivatives.md
       - custom-rules.md
@@ -34,8 +36,11 @@ nav:
       - scipy-table.md
       - linalg.md
       - special.md
+      - random.md
+      - frameworks.md
   - Speed and scale:
       - jit.md
+      - loops.md
       - performance.md
       - memory.md
       - backends.md

@@ -32,7 +32,7 @@ from arraygrad._transforms.vmap import vmap
 
 _old_names.register_stand_ins()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Array",

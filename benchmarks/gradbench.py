@@ -1,6 +1,6 @@
 """The evals of GradBench (github.com/gradbench/gradbench) at one size each, on random data.
 
-`particle` and `saddle` are missing: they iterate until they converge, and have no version for JAX.
+`particle` and `saddle` are in nested_optimisers.py.
 """
 
 import itertools

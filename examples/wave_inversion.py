@@ -1,7 +1,7 @@
 """Recover the wave speed inside a square from echoes recorded at its edges.
 
-The simulation is ordinary NumPy-style code that updates slices in place. ``ag.scan`` holds a few
-dozen of its 2,000 states during the backward pass, and recomputes the others.
+The simulation is a plain NumPy loop that updates slices in place. ``ag.jit`` compiles it as a loop,
+and its backward pass holds some of the 2,000 states and recomputes the others.
 
     python examples/wave_inversion.py --output wave_inversion.png
 """
@@ -15,11 +15,8 @@ from tqdm import tqdm
 
 import arraygrad as ag
 
-xp = ag.namespace(np)
-
 FASTEST = 1.2
 DURATION = 5.0
-CHECKPOINTS = 40
 
 
 class Survey:
@@ -53,34 +50,33 @@ class Survey:
         near, far = self.edge, self.size - 1 - self.edge
         along = slice(near, far, max(self.size // 32, 1))
 
-        def step(state, pulse):
-            u, v = state
+        u, v = np.zeros((self.size, self.size)), np.zeros((self.size, self.size))
+        recordings = []
+        for pulse in self.pulses:
             laplacian = u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
             v[1:-1, 1:-1] += stiffness * laplacian - self.damping * v[1:-1, 1:-1]
             v[self.rows, self.columns] += pulse
             u[1:-1, 1:-1] += v[1:-1, 1:-1]
-            return (u, v), xp.stack([u[near, along], u[far, along], u[along, near], u[along, far]])
+            edges = u[near, along], u[far, along], u[along, near], u[along, far]
+            recordings.append(np.stack(edges))
+        return np.stack(recordings)
 
-        rest = xp.zeros((self.size, self.size))
-        return ag.scan(step, (rest, rest), self.pulses, checkpoints=CHECKPOINTS)[1]
 
-
-def invert(survey, iterations, compiled=True):
+def invert(survey, iterations):
     """The recovered speed, and the relative misfit at each evaluation."""
-    compile_ = ag.jit if compiled else lambda f: f
-    observed = np.asarray(compile_(survey.record)(survey.true_speed()))
+    observed = survey.record(survey.true_speed())
     # The unknowns weigh smooth bumps, which keeps the speed from fitting the grid's own ripples.
     centres = np.linspace(0.2, 0.8, 13)
     bumps = np.exp(-(((survey.x[0][:, None] - centres) / 0.06) ** 2))
 
     def speed(weights):
-        change = bumps @ xp.reshape(weights, (13, 13)) @ bumps.T
-        return 1 + (FASTEST - 1) * xp.tanh(change)
+        change = bumps @ np.reshape(weights, (13, 13)) @ bumps.T
+        return 1 + (FASTEST - 1) * np.tanh(change)
 
     def misfit(weights):
-        return xp.sum((survey.record(speed(weights)) - observed) ** 2)
+        return np.sum((survey.record(speed(weights)) - observed) ** 2)
 
-    value_and_grad = compile_(ag.value_and_grad(misfit))
+    value_and_grad = ag.jit(ag.value_and_grad(misfit))
     history = []
 
     def objective(weights):
@@ -127,14 +123,13 @@ def main(arguments=None):
     parser.add_argument("--size", type=int, default=200, help="grid points along each side")
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--iterations", type=int, default=20)
-    parser.add_argument("--eager", action="store_true", help="run without ag.jit")
     parser.add_argument("--output", default="wave_inversion.png", help="where the plot goes")
     options = parser.parse_args(arguments)
     try:
         survey = Survey(options.size, options.steps)
     except ValueError as error:
         parser.error(str(error))
-    speed, history = invert(survey, options.iterations, compiled=not options.eager)
+    speed, history = invert(survey, options.iterations)
     plot(survey, speed, history, options.output)
     truth = survey.true_speed()
     error = np.linalg.norm(speed - truth) / np.linalg.norm(1 - truth)

@@ -37,6 +37,20 @@ class Flat:
 
     def __init__(self, array: Any) -> None:
         self._array = array
+        #: The position of the element that ``next`` gives.
+        self.index = 0
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        position = min(self.index, len(self) - 1)
+        return tuple(map(int, np.unravel_index(position, self._array.shape))) if len(self) else ()
+
+    def __next__(self) -> Array:
+        if self.index >= len(self):
+            raise StopIteration
+        element = self._array[self.coords]
+        self.index += 1
+        return element
 
     def __len__(self) -> int:
         return self._array.size

@@ -245,7 +245,7 @@ class Number(Array):
         return hash(computed(export.exported(self, "using it as a key"), "a key").item())
 
     def __repr__(self) -> str:
-        return repr(_shown(self)) if _is_at_hand([self]) else super().__repr__()
+        return self._noted(repr(_shown(self))) if _is_at_hand([self]) else super().__repr__()
 
     __str__ = __repr__
 

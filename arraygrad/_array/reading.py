@@ -17,6 +17,8 @@ from arraygrad._core.value import (
     device_of,
     is_pending,
     is_tracked,
+    layers,
+    running_levels,
     stop_gradient,
 )
 from arraygrad._graph.tracing import Traced
@@ -118,7 +120,14 @@ class Readable(Handle):
 
     def __str__(self) -> str:
         host = self._host_copy_for_printing()
-        return repr(self) if host is None else str(host)
+        return repr(self) if host is None else self._noted(str(host))
+
+    def _noted(self, text: str) -> str:
+        """`text`, which followed code may then not read back as a number."""
+        for layer in layers(peek(self)):
+            if layer.level.differentiates and not layer.shape and layer.level in running_levels():
+                layer.level.texts[id(text)] = text
+        return text
 
     def _for_text(self) -> np.ndarray[Any, Any]:
         value = stop_gradient(read(self))
@@ -127,7 +136,7 @@ class Readable(Handle):
         )
 
     def __format__(self, spec: str) -> str:
-        return format(self._for_text(), spec) if spec else str(self)
+        return self._noted(format(self._for_text(), spec)) if spec else str(self)
 
     # Exports, which refuse tracked values
 

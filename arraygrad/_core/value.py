@@ -128,6 +128,8 @@ class Level:
         #: The imperative tape begun inside this transform, if any.
         self.tape: Level | None = None
         self.on_exit: list[Callable[[], None]] = []
+        #: By identity, the texts that were made of its numbers.
+        self.texts: dict[int, str] = {}
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
         raise NotImplementedError

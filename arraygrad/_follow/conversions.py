@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._array import export
 from arraygrad._array.array import Array
 from arraygrad._array.numbers import Number, as_number, as_scalar
 from arraygrad._array.raws import as_raw
@@ -194,6 +195,8 @@ def _from_iterable(function: Any, /, iter: Any, dtype: Any, count: int = -1) -> 
 @replaces(*NUMPY_SCALARS)
 def _to_numpy_scalar(kind: Any, /, *args: Any) -> Any:
     if len(args) != 1 or type(args[0]) in ATOMS:
+        if args and type(args[0]) is str and kind is not np.str_:
+            export.refuse_if_printed(args[0])
         return kind(*args)
     x = numeric(args[0])
     if type(x) not in ARRAYS or not is_traced(x):
@@ -206,6 +209,8 @@ def _converted(x: Any, kind: type, methods: Sequence[str]) -> Any:
     """``kind(x)``, where `kind` is one of Python's numbers and `methods` convert to it."""
     if type(x) is Number and x.dtype == kind:
         return x
+    if type(x) is str:
+        export.refuse_if_printed(x)
     array = base_of(x) if isinstance(x, _ndarray) else lifted(x)
     if type(x) not in ARRAYS and type(x) is not _ndarray:
         for name in methods:

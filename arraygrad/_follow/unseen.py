@@ -6,6 +6,7 @@ An Array gives no numbers away, so such code can store it or pass it on, but not
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -249,6 +250,9 @@ def _call_method(owner: Any, name: str, *args: Any) -> Any:
 
 def call_compiled(callee: Any, module: str, /, *args: Any, **kwargs: Any) -> Any:
     """A compiled callable from `module`, for which the table has no entry."""
+    if args and type(args[0]) is str and isinstance(callee, type):
+        if issubclass(callee, numbers.Number):
+            export.refuse_if_printed(args[0])
     if (reads := current_reads()) is not None and not reads.is_rehearsal:
         return _watched(callee, module, args, kwargs, reads)
     callee = repeatable(callee, module)

@@ -6,12 +6,18 @@ import warnings
 import numpy as np
 
 import arraygrad as ag
+from benchmarks.irregular_workloads import IRREGULAR_WORKLOADS
+from benchmarks.loop_workloads import LOOP_WORKLOADS
 from benchmarks.workloads import WORKLOADS
 from tests.compiler.cuda import primitives, properties
+from tests.cupy_code.checks import check_program
+from tests.cupy_code.programs import PROGRAMS
 from tests.ops import checks, test_hard_gradients, test_table
 from tests.ops.table import all_ops
+from tests.support import assert_close
 
 _FLOATS = ("float32", "float64")
+_FURTHER = LOOP_WORKLOADS | IRREGULAR_WORKLOADS
 
 
 def _operation(cupy, op, call):
@@ -57,6 +63,23 @@ def _properties():
     ]
 
 
+def _program(cupy, name):
+    check_program(cupy, PROGRAMS[name])
+
+
+def _against_the_cpu(cupy, name):
+    loss, make_inputs = _FURTHER[name]
+    inputs = make_inputs(np.random.default_rng(0))
+    expected, found = (
+        ag.jit(ag.value_and_grad(functools.partial(loss, ag.namespace(library))))(
+            *map(library.asarray, inputs)
+        )
+        for library in (np, cupy)
+    )
+    for ours, reference in zip(found, expected):
+        assert_close(ours.get(), reference, 1e-6, 1e-8 * np.abs(reference).max())
+
+
 @functools.cache
 def suites():
     """For each suite, its cases as a label and a function of the ``cupy`` module."""
@@ -65,6 +88,8 @@ def suites():
         "operation table": list(_operations()),
         "hard gradients": _calls(_hard_gradient, *hard),
         "property tests": _properties(),
+        "plain CuPy programs": _calls(_program, *PROGRAMS),
+        "loops and irregular work": _calls(_against_the_cpu, *_FURTHER),
     }
 
 

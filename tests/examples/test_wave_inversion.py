@@ -8,8 +8,6 @@ pytest.importorskip("tqdm")
 
 from examples import wave_inversion
 
-xp = ag.namespace(np)
-
 
 def test_a_small_run_recovers_the_speed(tmp_path, capsys):
     path = tmp_path / "speed.png"
@@ -24,7 +22,7 @@ def test_the_gradient_of_the_simulation(maybe_jit):
     speed, direction, step = survey.true_speed(), np.cos(7 * survey.x + survey.y), 1e-6
 
     def energy(speed):
-        return xp.sum(survey.record(speed) ** 2)
+        return np.sum(survey.record(speed) ** 2)
 
     expected = (energy(speed + step * direction) - energy(speed - step * direction)) / (2 * step)
     found = np.sum(maybe_jit(ag.grad(energy))(speed) * direction)

@@ -1,4 +1,6 @@
-"""A wheel, an sdist and a git URL each run the README's example with only the core dependencies.
+"""A wheel, an sdist and a git URL each work with only the core dependencies.
+
+With SciPy added, the wheel runs the README's example.
 
 ``make install-check`` runs this. It works in a temporary directory, and needs a package index.
 """
@@ -13,7 +15,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-#: Runs after the README's example.
 VERIFY = """
 import importlib.util, pathlib, sys
 import numpy, arraygrad
@@ -53,7 +54,8 @@ def git_url(work):
 def main(work):
     start = time.monotonic()
     example = re.search(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)[1]
-    (work / "example.py").write_text(example + VERIFY)
+    (work / "example.py").write_text(example)
+    (work / "verify.py").write_text(VERIFY)
     venv.create(work / "tools", with_pip=True, symlinks=True)
     venv.create(work / "user", symlinks=True)
     tools, user = work / "tools/bin/python", work / "user/bin/python"
@@ -67,13 +69,16 @@ def main(work):
     pip = tools, "-m", "pip", "--python", user
     for kind, source in sources.items():
         run(*pip, "install", "--no-compile", source, cwd=work)
-        run(user, "-I", "-W", "error", "example.py", cwd=work)
+        run(user, "-I", "-W", "error", "verify.py", cwd=work)
         if kind == "wheel":
             report = run(user, "-I", "-m", "arraygrad", cwd=work)
             if "broken" in report or "works" not in report:
                 raise SystemExit(report)
         run(*pip, "uninstall", "--yes", "arraygrad", cwd=work)
-        print(f"The {kind} runs the README's example ({time.monotonic() - start:.0f} s so far).")
+        print(f"The {kind} works ({time.monotonic() - start:.0f} s so far).")
+    run(*pip, "install", "--no-compile", f"{sources['wheel']}[scipy]", cwd=work)
+    run(user, "-I", "-W", "error", "example.py", cwd=work)
+    print("The README's example runs.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What happens where NumPy code leaves the functions and options that arraygrad has."""
 
+import decimal
 import math
 
 import numpy as np
@@ -44,6 +45,7 @@ def written_by(function):
         written_by(np.copyto),
         lambda x: np.sum(x, out=np.zeros(())),
         lambda x: math.sin(x[0]),
+        lambda x: sum(k * math.sin(v) for (k,), v in np.ndenumerate(x)),
         lambda x: x.tolist()[1] * x[0].item() * float(x[2]),
     ],
 )
@@ -79,6 +81,14 @@ def test_a_refusal_names_the_cause_even_if_it_is_swallowed(f, message):
     with pytest.raises(ag.GradientLostError, match=message) as caught:
         ag.grad(swallowing)(X)
     assert "stop_gradient" in str(caught.value)
+
+
+@pytest.mark.parametrize("number", [float, complex, np.float64, decimal.Decimal])
+@pytest.mark.parametrize("text", [str, lambda x: f"{x:.17g}", lambda x: repr(float(x))])
+def test_a_number_does_not_pass_through_text(number, text):
+    with pytest.raises(ag.GradientLostError, match="text"):
+        ag.grad(lambda x: x * float(abs(number(text(x)))))(2.0)
+    assert ag.grad(lambda x: x * len(text(x)) * float(abs(number("2.5"))))(2.5) == 7.5
 
 
 def test_numpy_itself_runs_the_rest_on_constants(xp):

@@ -12,7 +12,7 @@ from arraygrad._compiler.loops.ir import HostCall, Parts
 from arraygrad._compiler.loops.lowering import lower
 from arraygrad._compiler.loops.placement import place
 from arraygrad._compiler.targets.llvm import machine
-from arraygrad._compiler.targets.llvm.loops.routines import RoutinePrinter
+from arraygrad._compiler.targets.llvm.loops.routines import PYTHON_TABLE, RoutinePrinter
 from arraygrad._compiler.targets.llvm.runtime import runtime
 from arraygrad._compiler.targets.llvm.workspace import free_arenas, return_arena, take_arena
 from arraygrad._core.forking import no_fork
@@ -24,7 +24,9 @@ from arraygrad._ops.linalg import shared_factors
 _LOCAL_SIZE = 64
 
 _POINTER = ctypes.c_void_p
-_Entry = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, _POINTER, ctypes.py_object, _POINTER)
+_Entry = ctypes.PYFUNCTYPE(
+    ctypes.c_int64, ctypes.py_object, _POINTER, ctypes.py_object, _POINTER, _POINTER
+)
 
 
 def _dense(value: Any, spec: Spec) -> Any:
@@ -63,7 +65,11 @@ class NativeRoutine:
         arena = take_arena(nbytes) if nbytes else None
         calls = [self._bound(call, arrays, arena) for call in self._calls]
         status = self._run(
-            arrays, 0 if arena is None else arena.ctypes.data, calls, ctypes.byref(detail)
+            arrays,
+            0 if arena is None else arena.ctypes.data,
+            calls,
+            ctypes.byref(detail),
+            PYTHON_TABLE,
         )
         if nbytes:
             return_arena(arena)

@@ -1,8 +1,8 @@
-"""Printing a routine as the function ``run(arrays, arena, calls, detail)``.
+"""Printing a routine as the function ``run(arrays, arena, calls, detail, python)``.
 
 It is called with the GIL, and lets go of it. `arrays` is a list, and `calls` one of the functions
 for its host calls. It returns 0, or a status of `Function.errors` with its integer in `detail`, or
--1 with a Python exception set.
+-1 with a Python exception set. `python` is `PYTHON_TABLE`.
 """
 
 import ctypes
@@ -40,6 +40,15 @@ _MAX_UNROLLED_WORK = 400
 #: An array's address is its first field, and that of a list's items follows its length.
 _ARRAY_DATA, _LIST_ITEMS = object.__basicsize__, object.__basicsize__ + 8
 
+_PYTHON_NAMES = (
+    "PyEval_SaveThread", "PyEval_RestoreThread", "PyObject_CallNoArgs", "Py_DecRef",
+    "PyErr_CheckSignals",
+)  # fmt: skip
+#: Not every platform exports these to LLVM, and addresses in the text would defeat the disk cache.
+PYTHON_TABLE = (ctypes.c_void_p * len(_PYTHON_NAMES))(
+    *(ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p) for name in _PYTHON_NAMES)
+)
+
 
 class RoutinePrinter(Function):
     def __init__(self, routine: Routine, placement: Placement, vector_bytes: int) -> None:
@@ -62,7 +71,8 @@ class RoutinePrinter(Function):
         self._take_gil()
         out.do(f"ret i64 {out.value('load i64, ptr %status')}")
         arena = "ptr" if self.calls else "ptr noalias"  # Host calls reach it by another route.
-        header = f"define i64 @run(ptr %arrays, {arena} %arena, ptr %calls, ptr %detail) {{"
+        parameters = f"ptr %arrays, {arena} %arena, ptr %calls, ptr %detail, ptr %python"
+        header = f"define i64 @run({parameters}) {{"
         start = "  %status = alloca i64", *self.allocas, "  store i64 0, ptr %status"
         return "\n".join([header, *start, *out.lines, "}", *out.needs])
 
@@ -83,11 +93,9 @@ class RoutinePrinter(Function):
                 pointer = self.variable(f"[{cells.size} x {kind}], align {alignment}")
             self.pointers[cells] = pointer
 
-    # Python's own functions are called by address, since not every platform exports them to LLVM.
-
     def _python(self, result: str, name: str, *args: str) -> str:
-        address = ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
-        call = f"call {result} inttoptr (i64 {address} to ptr)({', '.join(args)})"
+        function = self._field("%python", 8 * _PYTHON_NAMES.index(name))
+        call = f"call {result} {function}({', '.join(args)})"
         if result != "void":
             return self.out.value(call)
         self.out.do(call)
