@@ -311,7 +311,7 @@ class Generator:
         is_count = not isinstance(a, list | tuple | range) and not shape_of(a)
         pool = None if is_count else self._local(array_operand(a))
         axis = one_axis(axis, 1 if pool is None else pool.ndim)
-        count = operator.index(a) if pool is None else pool.shape[axis]  # type: ignore[arg-type]
+        count = operator.index(a) if pool is None else pool.shape[axis]
         chances = [] if p is None else [self._local(array_operand(p))]
         shape = _result_shape(size)
         options = {"a": count, "size": shape, "replace": replace, "shuffle": shuffle}

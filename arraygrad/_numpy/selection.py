@@ -171,14 +171,19 @@ def sort_complex(a: ArrayLike) -> Array:
 
 
 def partition(
-    a: ArrayLike, kth: Any, axis: int | None = -1, kind: Any = "introselect", order: Any = None
+    a: ArrayLike,
+    kth: Any,
+    axis: int | None = -1,
+    kind: Any = "introselect",
+    order: Any = None,
+    descending: Any = None,
 ) -> Array:
     """A copy with the `kth` smallest element in its sorted place. All the others are sorted too.
 
     >>> xp.partition(xp.asarray([3, 1, 2]), 1)[1]
     Array(2, dtype=int64)
     """
-    ordered = xp.sort(a, axis=axis)
+    ordered = _sorted(xp.sort, a, axis, descending)
     blank = np.empty(ordered.shape[axis or 0], bool)
     np.partition(blank, on_host(kth, "kth"), kind=kind, order=order)  # Checks them.
     return ordered

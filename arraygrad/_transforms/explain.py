@@ -12,8 +12,9 @@ from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._graph.printing import graph_dot, graph_text
 from arraygrad._transforms.boundary import Function
 from arraygrad._transforms.jit.arguments import Arguments
+from arraygrad._transforms.jit.attempts import traced
 from arraygrad._transforms.jit.call import Compiled
-from arraygrad._transforms.jit.trace import Trace, traced
+from arraygrad._transforms.jit.trace import Trace
 
 _TARGETS = ("cpu", "cuda")
 #: Graphviz takes minutes over more nodes than this.

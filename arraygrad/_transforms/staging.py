@@ -17,9 +17,10 @@ from arraygrad._follow.stores import Stores
 from arraygrad._graph.graph import Graph
 from arraygrad._graph.tracing import GraphLevel, Traced
 from arraygrad._transforms.jit import paths
+from arraygrad._transforms.jit.attempts import traced
 from arraygrad._transforms.jit.paths import Condition
 from arraygrad._transforms.jit.results import Result, is_stand_in
-from arraygrad._transforms.jit.trace import Trace, traced
+from arraygrad._transforms.jit.trace import Trace
 from arraygrad._transforms.jit.written import Write
 
 #: How many objects are searched for an Array of a transform.

@@ -12,7 +12,7 @@ MODULES = [np, np.linalg, np.fft, np.lib.stride_tricks]
 REASONS = {
     "followed as Python": """
         asarray_chkfinite asmatrix bmat fromfunction fromiter frompyfunc ix_ kaiser matrix poly1d
-        require row_stack vectorize
+        require row_stack top_k vectorize
     """,
     "takes only integers, booleans or dates": """
         bartlett base_repr binary_repr bitwise_count blackman broadcast_shapes busday_count
@@ -34,6 +34,7 @@ REASONS = {
         errstate get_include get_printoptions getbufsize geterr geterrcall info printoptions
         set_printoptions setbufsize seterr seterrcall show_config show_runtime test
     """,
+    "is new in NumPy 2.6, and refused: min and max give the same": "minmax",
     "is gone in NumPy 2.4, in favour of a name that is supported": "in1d trapz",
 }
 LISTED = {name for names in REASONS.values() for name in names.split()}

@@ -12,7 +12,7 @@ from scipy.interpolate import BPoly, PPoly
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array
 from arraygrad._numpy._common import filled
-from arraygrad._scipy._calls import NoRuleError, floats, followed, rule
+from arraygrad._scipy._calls import NoRuleError, floats, followed, helpers_of, rule
 from arraygrad._scipy.interpolate.pieces import (
     evaluated,
     integral,
@@ -23,6 +23,8 @@ from arraygrad._scipy.interpolate.pieces import (
 )
 
 _STATE = ("c", "x", "extrapolate", "axis")
+#: From SciPy 1.18 on, a BPoly hands its work to an object of a private class.
+_BERNSTEIN = (BPoly, *helpers_of(BPoly.__init__, "_BPoly"))
 
 
 def _piece(x: Array, at: Array) -> Array:
@@ -64,7 +66,7 @@ def _in_bernstein_form(c: Array, x: Array, nu: int, at: Array) -> Array:
     return rows[0]
 
 
-@rule(PPoly.__call__, BPoly.__call__, state=_STATE)
+@rule(*(kind.__call__ for kind in (PPoly, *_BERNSTEIN)), state=_STATE)
 def _call(
     c: Any,
     breaks: Any,
@@ -79,7 +81,7 @@ def _call(
         raise ValueError(f"the order of a derivative cannot be negative, as {nu} is")
     c, breaks, at = floats(c, breaks, x)
     function = functools.partial(
-        _in_bernstein_form if isinstance(self, BPoly) else _in_powers, c, breaks, nu
+        _in_bernstein_form if isinstance(self, _BERNSTEIN) else _in_powers, c, breaks, nu
     )
     return evaluated(
         function, at, (breaks[0], breaks[-1]), default if extrapolate is None else extrapolate, axis

@@ -34,15 +34,20 @@ def _on_triangles(points: Any, values: Any, fill_value: Any = np.nan, rescale: b
     return result
 
 
-def _call(points: Any, values: Any, fill_value: Any, self: Any, *args: Any) -> Array:
+def _call(
+    points: Any, values: Any, fill_value: Any, self: Any, *args: Any, simplex_tolerance: float = 1.0
+) -> Array:
     points, values = floats(points, values)
     ndim, mesh, shape = points.shape[1], attributes.get(self, "tri"), self.values_shape
     (at,) = floats(as_points(args, ndim))
     if at.shape[-1] != ndim:
         raise ValueError(f"points of shape {at.shape} do not have {ndim} coordinates each")
     at = at if self.scale is None else (at - self.offset) / self.scale
+    slack = simplex_tolerance * 100 * np.finfo(float).eps  # Qhull's own, times that.
     (cell,) = without_derivative(
-        lambda at: [mesh.find_simplex(at)], [at], [Spec(at.shape[:-1], np.dtype(np.intp))]
+        lambda at: [mesh.find_simplex(at, tol=slack)],
+        [at],
+        [Spec(at.shape[:-1], np.dtype(np.intp))],
     )
     vertices = arrays(mesh.simplices)[0][cell]
     corners, heights = points[vertices], values[vertices]

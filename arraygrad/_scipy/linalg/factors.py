@@ -38,6 +38,8 @@ from arraygrad._transforms.solving.attached import Derivative, Tangents, Values,
 from arraygrad._transforms.solving.host import host_arrays
 from arraygrad._transforms.solving.systems import Solver, solve
 
+#: From SciPy 1.18 on, the unused triangle is zeroed.
+_CHO_FACTOR_KEEPS_TRIANGLE = bool(linalg.cho_factor(np.eye(2) + 1)[0][1, 0])
 #: For each living factor by identity: its matrix, and how it was made.
 _origins: dict[int, tuple[Any, Value, Any]] = {}
 
@@ -83,10 +85,11 @@ class _Cholesky(Derivative):
 
 @solver(linalg.cholesky, linalg.cho_factor)
 def _cholesky(call: Call) -> Any:
-    lower, is_clean, checks = bool(call.lower), call.name.endswith("cholesky"), call.check_finite
+    lower, is_paired, checks = bool(call.lower), call.name.endswith("cho_factor"), call.check_finite
+    is_clean = not (is_paired and _CHO_FACTOR_KEEPS_TRIANGLE)
 
     def factorise(a: Any) -> list[Any]:
-        if is_clean:
+        if not is_paired:
             return [linalg.cholesky(a, lower, check_finite=checks)]
         return [linalg.cho_factor(a, lower, check_finite=checks)[0]]
 
@@ -95,7 +98,7 @@ def _cholesky(call: Call) -> Any:
         found = host_arrays(call.name, factorise, [a], [a])
         (factor,) = attach(_Cholesky(call.name, lower=lower, is_clean=is_clean), found, [a])
         _remember(factor, a, lower)
-        return wrap(factor) if is_clean else (wrap(factor), call.lower)
+        return (wrap(factor), call.lower) if is_paired else wrap(factor)
 
     return each_matrix(one, floating(call.a))
 

@@ -39,19 +39,15 @@ from arraygrad._transforms.jit.arguments import (
     source_order,
     spec_of,
 )
+from arraygrad._transforms.jit.attempts import traced
 from arraygrad._transforms.jit.drift import Drift
 from arraygrad._transforms.jit.eager import call_eagerly
 from arraygrad._transforms.jit.entry import Binding, Detour, Entry
 from arraygrad._transforms.jit.error_state import error_state
 from arraygrad._transforms.jit.liberties import is_own_fault
 from arraygrad._transforms.jit.paths import Path
-from arraygrad._transforms.jit.trace import (
-    ExampleFailed,
-    Specialization,
-    Trace,
-    source_value,
-    traced,
-)
+from arraygrad._transforms.jit.specialization import Specialization
+from arraygrad._transforms.jit.trace import ExampleFailed, Trace, source_value
 from arraygrad._transforms.jit.versions import MAX_PATHS, MAX_SIGNATURES, Cache, Versions
 
 #: After this many calls in a row that each found the surroundings changed, tracing stops paying.

@@ -20,7 +20,8 @@ from arraygrad._transforms.jit import paths
 from arraygrad._transforms.jit.arguments import spec_of
 from arraygrad._transforms.jit.paths import Path, Rewinder
 from arraygrad._transforms.jit.results import Result
-from arraygrad._transforms.jit.trace import Specialization, source_value
+from arraygrad._transforms.jit.specialization import Specialization
+from arraygrad._transforms.jit.trace import source_value
 from arraygrad._transforms.points.compiled import NewTies
 
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import threading
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -43,7 +41,6 @@ from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import on_open_length
 from arraygrad._devices.numpy_backend import CPU, memory_owner
 from arraygrad._errors import CannotCompileError, Obstacle, calling_line, user_line
-from arraygrad._follow.guards import Guards
 from arraygrad._follow.lifting import lifted
 from arraygrad._follow.reads import Reads
 from arraygrad._follow.running import call_followed
@@ -61,7 +58,8 @@ from arraygrad._transforms.jit.frozen import Contents
 from arraygrad._transforms.jit.layouts import layout_of_result
 from arraygrad._transforms.jit.liberties import LiteralSites, Retrace, is_own_fault
 from arraygrad._transforms.jit.paths import Condition, Rewinder
-from arraygrad._transforms.jit.results import Describer, Recipe, Store
+from arraygrad._transforms.jit.results import Describer
+from arraygrad._transforms.jit.specialization import Specialization
 from arraygrad._transforms.jit.written import Write, parts_written
 from arraygrad._transforms.points.compiled import TieCheck
 
@@ -90,35 +88,6 @@ class _Input:
     @property
     def is_written(self) -> bool:
         return self.stand_in._value is not self.tracer
-
-
-@dataclass
-class Specialization:
-    """Everything that a trace found out. Sources are the arguments, then the captured arrays.
-
-    The graph's outputs are those of the results, then the new contents of written sources, and
-    last the count of ties and the answers to conditions, each if there is any.
-    """
-
-    graph: Graph
-    #: They find the captured arrays, and then the owners of `stores`.
-    guards: Guards
-    #: What they found during the trace. The first call takes it.
-    found: list[Any]
-    result: Recipe
-    stores: list[Store]
-    writes: list[Write]
-    conditions: list[Condition]
-    #: The sources whose contents the trace depends on.
-    frozen: dict[int, Contents] = field(default_factory=dict)
-    reusable: bool = True
-    #: The places with numbers that the function advanced and used, with their names.
-    counters: dict[Hashable, str] = field(default_factory=dict)
-    #: Whether it changed Python state that it had read, so that its next call may differ.
-    alters_state: bool = False
-    ties: TieCheck | None = None
-    #: The sites at which it is more general than the traced call needed.
-    liberties: Sequence[Hashable] = ()
 
 
 class Trace(GraphLevel):
@@ -541,31 +510,3 @@ class Trace(GraphLevel):
 
 class CounterUsed(Exception):
     """A number that was taken for a mere counter has a bearing on the results."""
-
-
-def _with_liberties(make: Callable[..., Trace], arguments: Any) -> tuple[Trace, Specialization]:
-    """A trace that takes as many liberties as the function can bear."""
-    trace = make()
-    while True:
-        try:
-            return trace, trace.run(*arguments)
-        except Retrace as retrace:
-            if retrace.trace is not trace:
-                raise
-            trace.literal_sites.add(retrace.site, retrace.reason)
-        except Exception as error:
-            if not trace.liberties or type(error) is CounterUsed or not is_own_fault(error):
-                raise
-            trace.literal_sites.add(trace.liberties[-1], f"tracing raised {error!r}")
-        trace = make(literal_sites=trace.literal_sites)
-
-
-def traced(make: Callable[..., Trace], *arguments: Any) -> tuple[Trace, Specialization]:
-    """``make().run(*arguments)``, and again if it advances numbers that may be mere counters."""
-    trace, found = _with_liberties(make, arguments)
-    if not found.counters:
-        return trace, found
-    trace.reads.stores.undo()
-    with contextlib.suppress(CounterUsed):
-        return _with_liberties(functools.partial(make, list(found.counters)), arguments)
-    return trace, found

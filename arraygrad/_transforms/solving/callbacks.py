@@ -26,8 +26,9 @@ from arraygrad._ops.shapes import copy, to_device
 from arraygrad._transforms.custom.foreign import example_of
 from arraygrad._transforms.flat import filled, likes
 from arraygrad._transforms.imperative import no_grad
+from arraygrad._transforms.jit.attempts import traced
 from arraygrad._transforms.jit.results import Result
-from arraygrad._transforms.jit.trace import ExampleFailed, traced
+from arraygrad._transforms.jit.trace import ExampleFailed
 from arraygrad._transforms.solving.host import is_at_hand, map_parts, on_host
 from arraygrad._transforms.solving.paths import Numeric, Path, PathTrace, Piecewise, as_arrays
 

@@ -14,7 +14,8 @@ from arraygrad._graph.graph import Graph, Node, ancestry
 from arraygrad._graph.replay import Replay, evaluate
 from arraygrad._graph.tracing import Traced, trace_values
 from arraygrad._transforms.flat import Flat, picked
-from arraygrad._transforms.jit.trace import Specialization, Trace
+from arraygrad._transforms.jit.specialization import Specialization
+from arraygrad._transforms.jit.trace import Trace
 from arraygrad._transforms.solving.stepping import Condition, Detour, Stepper
 
 Numeric = Callable[..., list[Any]]
