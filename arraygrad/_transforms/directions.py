@@ -82,7 +82,8 @@ class Directions(Batch):
 
     def __init__(self, seeds: Sequence[Seed | None], count: int, name: str, few: int = 4) -> None:
         super().__init__(name)
-        self._deferring = Deferring(name, self._in_first)
+        weak = weakref.proxy(self)  # A cycle would keep the tangents until the next collection.
+        self._deferring = Deferring(name, lambda value: weak._in_first(value))
         self._seeds, self._count = seeds, count
         self._given = [seed for seed in seeds if seed is not None]
         devices = [seed.like.device for seed in self._given]

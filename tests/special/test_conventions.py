@@ -241,4 +241,7 @@ def test_psi_inside_a_kernel(dtype):
     rounding = 8 * np.finfo(dtype).eps
     expected = scipy.special.psi(x.astype(float))
     assert_close(ag.jit(sp.psi, strict=True)(x), expected, 200 * rounding, rounding)
+    by_zero = (1.4616321449683622 + np.geomspace(1e-7, 0.1, 20)).astype(dtype)
+    expected = scipy.special.psi(by_zero.astype(float))
+    assert_close(ag.jit(sp.psi, strict=True)(by_zero), expected, 8 * np.finfo(dtype).eps, 0)
     assert_close(ag.jit(sp.psi, strict=True)(x[20:30] + 1j), scipy.special.psi(x[20:30] + 1j))

@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.gpu_check import __main__ as program
 from benchmarks.gpu_check import report, timing
+from benchmarks.gpu_check.suites import suites
 from benchmarks.gpu_check.workers import Failure, run_jobs
 from benchmarks.libraries import installed
 from benchmarks.measure import Measurement
@@ -20,7 +21,7 @@ def test_rehearsal(cupy, capsys):
     assert program.main(["--stand-in", "--every", "100", "--workloads", "rosenbrock"]) == 0
     table = capsys.readouterr().out
     assert "no GPU" in table
-    assert len(re.findall(r"[1-9]\d* passed, 0 failed, 0 not run", table)) == 3
+    assert len(re.findall(r"[1-9]\d* passed, 0 failed, 0 not run", table)) == len(suites())
     name, *times, _, share, verdict = table.splitlines()[-1].split()
     assert (name, share[-1], verdict) == ("rosenbrock", "%", "missed")
     for library, cell in zip(timing.PEERS, times[1:], strict=True):
