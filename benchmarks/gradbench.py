@@ -207,6 +207,6 @@ GRADBENCH = {
     "kmeans": Task(k_means, _normal((100, 16), (10_000, 16))),
     "llsq": Task(least_squares, lambda r: (r.random(128), np.linspace(-1, 1, 16_392))),
     "logsumexp": Task(log_sum_exp, lambda r: (r.uniform(-100, 100, 1_280_000),)),
-    "lstm": Task(lstm, _normal((2, 8, 14), (3, 14), (2, 2, 14), (1024, 14))),
+    "lstm_text": Task(lstm, _normal((2, 8, 14), (3, 14), (2, 2, 14), (1024, 14))),
     "ode": Task(ode, lambda r: (r.random(10_000),)),
 }

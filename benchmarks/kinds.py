@@ -49,6 +49,7 @@ KINDS = {
     "call": Kind("One tiny call", {"tiny": TINY}, (*_EAGER, *_COMPILED)),
 }
 PROGRAMS = {name: program for kind in KINDS.values() for name, program in kind.programs.items()}
+assert len(PROGRAMS) == sum(len(kind.programs) for kind in KINDS.values()), "a name is used twice"
 
 
 def inputs_of(name):
