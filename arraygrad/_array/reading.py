@@ -105,14 +105,14 @@ class Readable(Handle):
         if (device := device_of(value).name) != "cpu":
             details += f", device={device!r}"
         escaped = isinstance(value, Tracer) and not value.level.alive
+        value = value if escaped else read(self)
         host = None if escaped else self._host_copy_for_printing()
         if host is None and not escaped and is_pending(stop_gradient(value)):
             details += ", tracked" if is_tracked(value) else ""
             return f"Array(<lazy>, shape={shape_of_handle(self)}, {details})"
         if host is None:
-            tracer = value if escaped else read(self)
-            assert isinstance(tracer, Tracer)
-            level = tracer.level.name
+            assert isinstance(value, Tracer)
+            level = value.level.name
             state = f"escaped from {level}" if escaped else f"inside {level}"
             return f"Array(<{state}>, shape={shape_of_handle(self)}, {details})"
         text = np.array2string(host, separator=", ", prefix="Array(")

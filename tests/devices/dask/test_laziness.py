@@ -82,6 +82,7 @@ def test_imperative_tape_stays_lazy(xp):
 def test_printing_computes_nothing(xp):
     with nothing_computed():
         assert "<lazy>, shape=(12,)" in repr(xp.asarray(chunked()[2]) + 1)
+        assert "dtype=bool" in repr(xp.expand_dims(xp.asarray(False), axis=0))
         assert str(xp.asarray([1.0, 2.0])) == "[1. 2.]"
 
 
