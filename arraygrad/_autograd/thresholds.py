@@ -14,7 +14,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from types import FrameType
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,7 +33,13 @@ from arraygrad._core.value import (
     shape_of,
     stop_gradient,
 )
-from arraygrad._core.watches import current_watch, innermost_watch, running_watches
+from arraygrad._core.watches import (
+    FREE_CHOICE,
+    Site,
+    current_watch,
+    innermost_watch,
+    running_watches,
+)
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import elementwise, reductions
@@ -43,11 +49,6 @@ from arraygrad._ops.indexing import index, take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import to_device
-
-#: A file and a line of the code that called arraygrad.
-Site: TypeAlias = tuple[str, int]
-#: Where a rule has picked one of several tangents, which is no tie that moves or stays.
-FREE_CHOICE: Site = "a decomposition", 0
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 COUNT = np.dtype(np.int32)

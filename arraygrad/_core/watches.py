@@ -2,9 +2,14 @@
 
 import _random
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 from arraygrad._concurrency import PerThread
+
+#: A file and a line of the code that called arraygrad.
+Site: TypeAlias = tuple[str, int]
+#: Where a rule has picked one of several tangents, which is no tie that moves or stays.
+FREE_CHOICE: Site = "a decomposition", 0
 
 #: An `arraygrad._autograd.thresholds.Watch`, or None outside the transforms that have one.
 innermost_watch: PerThread[Any] = PerThread("innermost_watch", None)

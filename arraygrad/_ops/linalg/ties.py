@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._autograd.thresholds import FREE_CHOICE
 from arraygrad._core.mode import current_mode
 from arraygrad._core.primitive import like_first
 from arraygrad._core.traits import LINEAR_MAP, Effect
 from arraygrad._core.value import Shape, Value
-from arraygrad._core.watches import current_watch, running_watches
+from arraygrad._core.watches import FREE_CHOICE, current_watch, running_watches
 from arraygrad._devices.base import Backend
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._errors import NotDifferentiableError, user_line

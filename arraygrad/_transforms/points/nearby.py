@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from arraygrad._autograd.thresholds import Site, Watch
+from arraygrad._autograd.thresholds import Watch
 from arraygrad._core.value import Slopes, Value, is_inexact, real_dtype, stop_gradient
+from arraygrad._core.watches import Site
 from arraygrad._follow.rehearsal import CannotRehearse, rehearsal
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import where

@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from arraygrad._autograd.reverse import linearize
-from arraygrad._autograd.thresholds import FREE_CHOICE, Watch, all_examples
+from arraygrad._autograd.thresholds import Watch, all_examples
 from arraygrad._concurrency import recovering
 from arraygrad._core.mode import changed_mode
 from arraygrad._core.value import TRUE, Slopes, Value, computed, device_of, stop_gradient
+from arraygrad._core.watches import FREE_CHOICE
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.rehearsal import CannotRehearse
 from arraygrad._ops.elementwise import bitwise_invert, isnan
