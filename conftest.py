@@ -32,6 +32,7 @@ collect_ignore_glob = [
     "arraygrad/*/dask",
     "arraygrad/*/targets/jax",
     "arraygrad/_devices/jax_sharding.py",
+    "arraygrad/_transforms/bridges/for_*.py",
     "arraygrad/_cupy",
     "arraygrad/_devices/cupy_*.py",
     "tests/cupy_on_cpu/raw_kernel.py",
