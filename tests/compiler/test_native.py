@@ -42,8 +42,12 @@ def test_older_instruction_sets(features, monkeypatch):
         assert_same(ag.jit(f, strict=True)(*inputs), f(*inputs))
 
 
-def test_compiles_for_aarch64(monkeypatch):
-    arm = machine.Processor("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon")
+@pytest.mark.parametrize(
+    ("triple", "name"),
+    [("aarch64-unknown-linux-gnu", "neoverse-n1"), ("arm64-apple-darwin", "apple-m1")],
+)
+def test_compiles_for_aarch64(monkeypatch, triple, name):
+    arm = machine.Processor(triple, name, "+neon")
     monkeypatch.setattr(machine, "host", lambda: arm)
     texts = [runtime.driver_text(arm.triple)]
     for seed in range(3):
