@@ -20,13 +20,13 @@ from arraygrad._array.shadows import Shadow, joined, shadowing, shadows
 from arraygrad._array.steps import Indexed, Path, Step, extend, has_part, layout_of, shortest
 from arraygrad._autograd.tape import Recorded
 from arraygrad._core.mode import Mode, current_mode
+from arraygrad._core.pins import memory_key
 from arraygrad._core.value import (
     Buffer,
     DType,
     Shape,
     Tracer,
     Value,
-    device_of,
     in_native_order,
     real_dtype,
     stop_gradient,
@@ -113,10 +113,6 @@ orphans: dict[Hashable, Any] = {}
 
 def is_writable_buffer(value: Value) -> bool:
     return type(value) is np.ndarray or (type(value) is Buffer and value.device._backend.mutable)
-
-
-def memory_key(buffer: Value) -> Hashable:
-    return device_of(buffer)._backend.memory_key(unbox(buffer))
 
 
 def may_overlap(a: Value, b: Value) -> bool:

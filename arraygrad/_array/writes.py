@@ -16,7 +16,6 @@ from arraygrad._array.handle import (
     dtype_of,
     is_writable_buffer,
     may_overlap,
-    memory_key,
     peek,
     resolve,
     root_layout,
@@ -29,6 +28,7 @@ from arraygrad._autograd.imperative import OUTERMOST_TAPE, is_imperative, is_lea
 from arraygrad._concurrency import updating
 from arraygrad._core import keys, pins
 from arraygrad._core.mode import current_mode, current_trace
+from arraygrad._core.pins import memory_key
 from arraygrad._core.value import (
     Level,
     Shape,

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from arraygrad._autograd.tape import Recorded, TapeNode, next_key
+from arraygrad._autograd.tape import Recorded, TapeNode, next_key, with_pins
 from arraygrad._core.pins import Pin, protect
 from arraygrad._core.primitive import Rule
 from arraygrad._core.value import Buffer, Value
@@ -24,10 +24,6 @@ def _edge(backend: Backend, rule: Rule) -> tuple[Any, tuple[int, ...]]:
     if rule.function is identity:
         return None, ()
     return functools.partial(backend.run_rule, rule.function), rule.reads
-
-
-def _unpinned(function: Callable[..., Value], g: Value, *saved: Any) -> Value:
-    return function(g, *(value.get() if type(value) is Pin else value for value in saved))
 
 
 def shortcut(primitive: Elementwise) -> Callable[..., Value | None]:
@@ -94,7 +90,7 @@ def _recorded(level: Any, out: Buffer, operands: Any, primals: list[Any], rules:
                         if id(value) not in kept:
                             kept[id(value)] = protect(value)
                         if type(value := kept[id(value)]) is Pin:
-                            function = functools.partial(_unpinned, function)
+                            function = functools.partial(with_pins, function)
                 saved.append(value)
             edges.insert(0, (x.node, function, tuple(saved)))
     node, result = _new(TapeNode), _new(Recorded)

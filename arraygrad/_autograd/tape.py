@@ -88,12 +88,12 @@ class Recorded(Tracer):
         return Recorded(self.level, parts[0], self.node, self.private)
 
 
-def _with_pins(function: Callable[..., Any], g: Value, *saved: Any) -> Any:
+def with_pins(function: Callable[..., Any], g: Value, *saved: Any) -> Any:
     return function(g, *(value.get() if type(value) is Pin else value for value in saved))
 
 
 def _call_first_saved(g: Any, function: Callable[..., Any], *saved: Any) -> Any:
-    return _with_pins(function, g, *saved)
+    return with_pins(function, g, *saved)
 
 
 def _watched(mode: Mode, name: str | None, function: Any, saved: Any, parent: Any = None) -> Any:
@@ -227,7 +227,7 @@ class Tape(Level):
                 saved.append(kept[position])
                 pinned = pinned or type(saved[-1]) is Pin
             if pinned:
-                function = functools.partial(_with_pins, function)
+                function = functools.partial(with_pins, function)
             if mode is not None:
                 function = _watched(mode, primitive.describe(params), function, saved, parent)
             return parent, function, tuple(saved)

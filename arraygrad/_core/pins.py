@@ -72,7 +72,7 @@ def fingerprint(buffer: Value) -> int | None:
     return digest.intdigest()
 
 
-def _memory_key(buffer: Value) -> Hashable:
+def memory_key(buffer: Value) -> Hashable:
     return device_of(buffer)._backend.memory_key(unbox(buffer))
 
 
@@ -127,7 +127,7 @@ class Pin:
         else:
             self.take_fingerprint()
         with no_fork:
-            keys = map(_memory_key, writable_buffers(value))
+            keys = map(memory_key, writable_buffers(value))
             self._groups = [_groups.setdefault(key, _PinGroup()) for key in keys]
             for group in self._groups:
                 group[id(value)] = self
@@ -177,7 +177,7 @@ def protect(value: Value) -> Value | Pin:
         return copy_buffer(value) if is_lazy else value
     if all(map(is_small, buffers)) or not all(map(_can_be_watched, buffers)):
         return map_buffers(copy_buffer, value)
-    group = _groups.get(_memory_key(buffers[0]))
+    group = _groups.get(memory_key(buffers[0]))
     pin = None if group is None else group.get(id(value))
     return pin if pin is not None and pin.value is value and pin.is_intact() else Pin(value)
 
@@ -191,6 +191,6 @@ def release(buffer: Value) -> None:
     if not _groups:
         return
     with no_fork:
-        group = _groups.pop(_memory_key(buffer), None)
+        group = _groups.pop(memory_key(buffer), None)
         for pin in [] if group is None else list(group.values()):
             pin.take_copy()
