@@ -69,7 +69,7 @@ def is_own_file(filename: str) -> bool:
 def calling_line() -> tuple[str, int]:
     """The innermost line on the stack that is outside arraygrad."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and is_own_file(frame.f_code.co_filename):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
 

@@ -35,9 +35,10 @@ from arraygrad._devices.base import Backend, Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._linalg.namespace import LinalgFunctions as linalg
 from arraygrad._ops import random as ops
-from arraygrad._ops.elementwise import add, bitwise_invert, isfinite, multiply, where, with_slope_of
+from arraygrad._ops.elementwise import add, multiply, where, with_slope_of
 from arraygrad._ops.fitting import expand
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
+from arraygrad._ops.logic import bitwise_invert, isfinite
 from arraygrad._ops.shapes import to_device
 from arraygrad._ops.special import distributions as laws
 

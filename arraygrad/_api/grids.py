@@ -19,9 +19,10 @@ from arraygrad._core.value import (
 )
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._ops.elementwise import floor, greater_equal, less_equal, where, with_slope_of
+from arraygrad._ops.elementwise import floor, where, with_slope_of
 from arraygrad._ops.fitting import cast, expand, full
 from arraygrad._ops.kinds import Elementwise
+from arraygrad._ops.logic import greater_equal, less_equal
 from arraygrad._ops.shapes import copy, iota, reshaped, to_device
 
 

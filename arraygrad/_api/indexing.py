@@ -3,7 +3,7 @@
 from arraygrad._api._arguments import flattened, index_operand, one_axis
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand
-from arraygrad._ops import indexing
+from arraygrad._ops import gathering
 
 
 def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Array:
@@ -15,7 +15,7 @@ def take(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = None) -> Arr
     value = array_operand(x)
     value = flattened(value) if axis is None else value
     k = one_axis(axis or 0, value.ndim)
-    return wrap(indexing.gather(value, index_operand(indices, value), axis=k))
+    return wrap(gathering.gather(value, index_operand(indices, value), axis=k))
 
 
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = -1) -> Array:
@@ -39,7 +39,7 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, /, *, axis: int | None = -
             f"indices of shape {positions.shape} do not broadcast against an array of shape "
             f"{value.shape} outside axis {k}"
         )
-    return wrap(indexing.take_along_axis(value, positions, k))
+    return wrap(gathering.take_along_axis(value, positions, k))
 
 
 class IndexingFunctions:

@@ -1,28 +1,28 @@
 """Elementwise comparisons, tests, logic and bit operations."""
 
 from arraygrad._array.array import Array, ArrayLike, binary, unary
-from arraygrad._ops import elementwise as ops
+from arraygrad._ops import logic
 
-_bitwise_and = binary(ops.bitwise_and)
-_bitwise_invert = unary(ops.bitwise_invert)
-_bitwise_left_shift = binary(ops.bitwise_left_shift)
-_bitwise_or = binary(ops.bitwise_or)
-_bitwise_right_shift = binary(ops.bitwise_right_shift)
-_bitwise_xor = binary(ops.bitwise_xor)
-_equal = binary(ops.equal)
-_greater = binary(ops.greater)
-_greater_equal = binary(ops.greater_equal)
-_isfinite = unary(ops.isfinite)
-_isinf = unary(ops.isinf)
-_isnan = unary(ops.isnan)
-_less = binary(ops.less)
-_less_equal = binary(ops.less_equal)
-_logical_and = binary(ops.logical_and)
-_logical_not = unary(ops.logical_not)
-_logical_or = binary(ops.logical_or)
-_logical_xor = binary(ops.logical_xor)
-_not_equal = binary(ops.not_equal)
-_signbit = unary(ops.signbit)
+_bitwise_and = binary(logic.bitwise_and)
+_bitwise_invert = unary(logic.bitwise_invert)
+_bitwise_left_shift = binary(logic.bitwise_left_shift)
+_bitwise_or = binary(logic.bitwise_or)
+_bitwise_right_shift = binary(logic.bitwise_right_shift)
+_bitwise_xor = binary(logic.bitwise_xor)
+_equal = binary(logic.equal)
+_greater = binary(logic.greater)
+_greater_equal = binary(logic.greater_equal)
+_isfinite = unary(logic.isfinite)
+_isinf = unary(logic.isinf)
+_isnan = unary(logic.isnan)
+_less = binary(logic.less)
+_less_equal = binary(logic.less_equal)
+_logical_and = binary(logic.logical_and)
+_logical_not = unary(logic.logical_not)
+_logical_or = binary(logic.logical_or)
+_logical_xor = binary(logic.logical_xor)
+_not_equal = binary(logic.not_equal)
+_signbit = unary(logic.signbit)
 
 
 def bitwise_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:

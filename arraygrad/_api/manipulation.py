@@ -30,7 +30,8 @@ from arraygrad._devices.lengths import broadcast_lengths, has_unknown
 from arraygrad._ops import joining, reductions, shapes
 from arraygrad._ops.cumulative import cumulative_sum
 from arraygrad._ops.fitting import expand
-from arraygrad._ops.indexing import gather, take_slice
+from arraygrad._ops.gathering import gather
+from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.ordering import searchsorted
 
 

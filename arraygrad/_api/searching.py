@@ -16,7 +16,7 @@ from arraygrad._array.run_time_keys import true_positions, varies
 from arraygrad._core.value import device_of
 from arraygrad._ops import elementwise, ordering, reductions
 from arraygrad._ops.fitting import cast
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
 from arraygrad._ops.kinds import General
 from arraygrad._ops.shapes import index_dtype, reshaped
 

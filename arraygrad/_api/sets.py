@@ -22,7 +22,8 @@ from arraygrad._ops import ordering, reductions
 from arraygrad._ops.cumulative import cumulative_sum, prepended
 from arraygrad._ops.elementwise import minimum, with_slope_of
 from arraygrad._ops.fitting import cast, full, zeros_like
-from arraygrad._ops.indexing import gather, scatter, scatter_add, take_slice
+from arraygrad._ops.gathering import gather, scatter, scatter_add
+from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.masks import distinct
 from arraygrad._ops.shapes import constant, reshaped

@@ -7,9 +7,9 @@ import numpy as np
 from arraygrad._api._arguments import AxisLike, DTypeLike, axes_of, dtype_on, flattened, only_axis
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand
-from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import DType, Value, device_of, real_dtype, stop_gradient
+from arraygrad._devices import keys
 from arraygrad._devices.lengths import has_unknown
 from arraygrad._ops import cumulative, reductions
 from arraygrad._ops import elementwise as ops

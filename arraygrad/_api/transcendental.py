@@ -2,27 +2,28 @@
 
 from arraygrad._array.array import Array, ArrayLike, binary, unary
 from arraygrad._ops import elementwise as ops
+from arraygrad._ops import logistic, trigonometric
 
-_acos = unary(ops.acos)
-_acosh = unary(ops.acosh)
-_asin = unary(ops.asin)
-_asinh = unary(ops.asinh)
-_atan = unary(ops.atan)
-_atan2 = binary(ops.atan2)
-_atanh = unary(ops.atanh)
-_cos = unary(ops.cos)
-_cosh = unary(ops.cosh)
+_acos = unary(trigonometric.acos)
+_acosh = unary(trigonometric.acosh)
+_asin = unary(trigonometric.asin)
+_asinh = unary(trigonometric.asinh)
+_atan = unary(trigonometric.atan)
+_atan2 = binary(trigonometric.atan2)
+_atanh = unary(trigonometric.atanh)
+_cos = unary(trigonometric.cos)
+_cosh = unary(trigonometric.cosh)
 _exp = unary(ops.exp)
 _expm1 = unary(ops.expm1)
 _log = unary(ops.log)
 _log10 = unary(ops.log10)
 _log1p = unary(ops.log1p)
 _log2 = unary(ops.log2)
-_logaddexp = binary(ops.logaddexp)
-_sin = unary(ops.sin)
-_sinh = unary(ops.sinh)
-_tan = unary(ops.tan)
-_tanh = unary(ops.tanh)
+_logaddexp = binary(logistic.logaddexp)
+_sin = unary(trigonometric.sin)
+_sinh = unary(trigonometric.sinh)
+_tan = unary(trigonometric.tan)
+_tanh = unary(trigonometric.tanh)
 
 
 def acos(x: ArrayLike, /) -> Array:

@@ -8,9 +8,10 @@ from arraygrad._api.statistical import reduce
 from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.operands import array_operand, promoted
 from arraygrad._ops import reductions
-from arraygrad._ops.elementwise import not_equal, subtract
+from arraygrad._ops.elementwise import subtract
 from arraygrad._ops.fitting import expand
 from arraygrad._ops.indexing import take_slice
+from arraygrad._ops.logic import not_equal
 from arraygrad._ops.ordering import truth
 from arraygrad._ops.shapes import copy
 

@@ -40,11 +40,12 @@ from arraygrad._core.value import (
     unbox,
 )
 from arraygrad._devices import registry
-from arraygrad._devices.addresses import has_addresses, has_device_addresses
+from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import UnknownLength, shown
 from arraygrad._devices.transfer import is_lent
 from arraygrad._ops import elementwise as ops
+from arraygrad._ops import logic
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import copy, to_device
 
@@ -315,22 +316,22 @@ class Array(NdarrayMethods):
     __mod__, __rmod__, __imod__ = _operators(ops.remainder)
     __pow__, __rpow__, __ipow__ = _operators(ops.pow, _power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(None, _matmul)
-    __and__, __rand__, __iand__ = _operators(ops.bitwise_and)
-    __or__, __ror__, __ior__ = _operators(ops.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _operators(ops.bitwise_xor)
-    __lshift__, __rlshift__, __ilshift__ = _operators(ops.bitwise_left_shift)
-    __rshift__, __rrshift__, __irshift__ = _operators(ops.bitwise_right_shift)
-    __lt__ = binary(ops.less, is_operator=True)
-    __le__ = binary(ops.less_equal, is_operator=True)
-    __gt__ = binary(ops.greater, is_operator=True)
-    __ge__ = binary(ops.greater_equal, is_operator=True)
-    __eq__ = binary(ops.equal, is_operator=True)  # type: ignore[assignment]
-    __ne__ = binary(ops.not_equal, is_operator=True)  # type: ignore[assignment]
+    __and__, __rand__, __iand__ = _operators(logic.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(logic.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(logic.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(logic.bitwise_left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(logic.bitwise_right_shift)
+    __lt__ = binary(logic.less, is_operator=True)
+    __le__ = binary(logic.less_equal, is_operator=True)
+    __gt__ = binary(logic.greater, is_operator=True)
+    __ge__ = binary(logic.greater_equal, is_operator=True)
+    __eq__ = binary(logic.equal, is_operator=True)  # type: ignore[assignment]
+    __ne__ = binary(logic.not_equal, is_operator=True)  # type: ignore[assignment]
     __hash__: Any = None
     __neg__ = unary(ops.negative)
     __pos__ = unary(ops.positive)
     __abs__ = unary(ops.abs)
-    __invert__ = unary(ops.bitwise_invert)
+    __invert__ = unary(logic.bitwise_invert)
 
     # NumPy's protocols
 
@@ -422,6 +423,6 @@ def unwrap(x: Any) -> Any:
     >>> ag.unwrap(xp.ones(2))
     array([1., 1.])
     """
-    if shadows and (type(x) is np.ndarray or has_device_addresses(x)) and shadowing(x):
+    if shadows and has_addresses(x) and shadowing(x):
         x = borrow(x)
     return unbox(export.exported(x, "ag.unwrap")) if isinstance(x, Array) else x

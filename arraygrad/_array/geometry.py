@@ -16,8 +16,8 @@ from arraygrad._array.steps import (
     is_indexed,
     row_major_strides,
 )
-from arraygrad._core import keys
 from arraygrad._core.value import Shape, real_dtype
+from arraygrad._devices import keys
 from arraygrad._devices.addresses import outline
 from arraygrad._devices.lengths import has_unknown
 

@@ -9,7 +9,6 @@ from arraygrad._array.handle import Handle, Storage, View, displaced, displacing
 from arraygrad._array.shadows import shadowing, shadows
 from arraygrad._array.steps import Slice
 from arraygrad._autograd.tape import Recorded
-from arraygrad._core import keys
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     PYTHON_SCALARS,
@@ -26,16 +25,17 @@ from arraygrad._core.value import (
     is_tracked,
     unbox,
 )
+from arraygrad._devices import keys
 from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU, NUMPY
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._ops import squares
-from arraygrad._ops.elementwise import COMPLEX_FORMS
 from arraygrad._ops.fitting import cast, full
 from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import Elementwise, Kind, kind_of, promote_kinds
 from arraygrad._ops.shapes import to_device
+from arraygrad._ops.trigonometric import COMPLEX_FORMS
 
 
 def is_operand(x: object) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 from arraygrad._array.conditions import decide, is_at_hand
 from arraygrad._array.handle import Handle, read
 from arraygrad._array.steps import Gather, Masked, Slice, Step, Window
-from arraygrad._core import keys
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Shape, Tracer, Value, device_of, layers, stop_gradient, to_host
+from arraygrad._devices import keys
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import has_unknown
 from arraygrad._errors import calling_line
@@ -19,16 +19,10 @@ from arraygrad._graph.arithmetic import constant_difference
 from arraygrad._graph.selections import Selection, labelled, selection_of
 from arraygrad._graph.tracing import Traced
 from arraygrad._ops import reductions
-from arraygrad._ops.elementwise import (
-    bitwise_invert,
-    floor_divide,
-    maximum,
-    minimum,
-    remainder,
-    where,
-)
+from arraygrad._ops.elementwise import floor_divide, maximum, minimum, remainder, where
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.indexing import take_slice
+from arraygrad._ops.logic import bitwise_invert
 from arraygrad._ops.masks import compress
 from arraygrad._ops.ordering import argsort
 from arraygrad._ops.shapes import index_dtype, iota, reshaped, to_device

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from arraygrad._core import keys
 from arraygrad._core.value import Shape, Tracer, Value
+from arraygrad._devices import keys
 from arraygrad._devices.lengths import ChunkedShape, has_unknown
-from arraygrad._ops import indexing, masks, shapes, windows
+from arraygrad._ops import gathering, indexing, masks, shapes, windows
 from arraygrad._ops.elementwise import as_complex, imag, real, where
 from arraygrad._ops.fitting import expand
 
@@ -152,13 +152,13 @@ class Gather(Indexed):
     shape: Shape
 
     def read(self, x: Value) -> Value:
-        return shapes.reshaped(indexing.gather(x, *self.indices, axis=self.axis), self.shape)
+        return shapes.reshaped(gathering.gather(x, *self.indices, axis=self.axis), self.shape)
 
     def write(self, x: Value, value: Value, inplace: bool) -> Value:
-        gathered = indexing.gathered_shape(x.shape, self.indices, self.axis)
+        gathered = gathering.gathered_shape(x.shape, self.indices, self.axis)
         if gathered != self.shape and value.ndim:
             value = shapes.reshaped(expand(value, self.shape), gathered)
-        return indexing.scatter(x, value, *self.indices, axis=self.axis, inplace=inplace)
+        return gathering.scatter(x, value, *self.indices, axis=self.axis, inplace=inplace)
 
 
 @dataclass(slots=True)

@@ -26,7 +26,7 @@ from arraygrad._array.shadows import Shadow, followed, home_for, joined, plain, 
 from arraygrad._array.steps import Broadcast, Indexed, Path, Slice, Step, extend, shortest
 from arraygrad._autograd.imperative import OUTERMOST_TAPE, is_imperative, is_leaf
 from arraygrad._concurrency import updating
-from arraygrad._core import keys, pins
+from arraygrad._core import pins
 from arraygrad._core.mode import current_mode, current_trace
 from arraygrad._core.pins import memory_key
 from arraygrad._core.value import (
@@ -39,6 +39,7 @@ from arraygrad._core.value import (
     stop_gradient,
     unbox,
 )
+from arraygrad._devices import keys
 from arraygrad._devices.addresses import has_addresses
 from arraygrad._devices.transfer import is_lent
 from arraygrad._errors import GradientLostError

@@ -13,7 +13,7 @@ from arraygrad._core.mode import Observer, changed_mode, current_mode
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Boxed, Buffer, Level, Params, Tracer, Value
 from arraygrad._errors import user_line
-from arraygrad._ops.reductions import fit
+from arraygrad._ops.fitting import fit
 
 Line: TypeAlias = tuple[str, int]
 

@@ -12,9 +12,8 @@ from arraygrad._core.large import LARGE, add_cotangent
 from arraygrad._core.mode import current_mode
 from arraygrad._core.value import Value, device_of
 from arraygrad._ops.elementwise import add
-from arraygrad._ops.fitting import cast, full, total, widened, zeros_like
+from arraygrad._ops.fitting import cast, fit, full, total, widened, zeros_like
 from arraygrad._ops.indexing import accumulate
-from arraygrad._ops.reductions import fit
 from arraygrad._ops.shapes import copy
 
 _ndarray = np.ndarray

@@ -9,11 +9,8 @@ from __future__ import annotations
 import copy
 import functools
 import operator
-import os
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from types import FrameType
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +39,8 @@ from arraygrad._core.watches import (
 )
 from arraygrad._devices.checks import checks_enabled
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._ops import elementwise, reductions
+from arraygrad._errors import calling_line
+from arraygrad._ops import elementwise, logic, reductions
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, zeros_like
 from arraygrad._ops.indexing import index, take_slice
@@ -50,7 +48,6 @@ from arraygrad._ops.joining import stack
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.shapes import to_device
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 COUNT = np.dtype(np.int32)
 #: The passes through one comparison at which it is sampled. In a bisection its two sides come
 #: closer from each three to the next.
@@ -58,16 +55,7 @@ _SAMPLED = frozenset({1, 2, 3, 9, 10, 11, 19, 20, 21, 39, 40, 41})
 _PLAIN = frozenset({np.ndarray, np.float64, np.float32, float, int})
 #: A comparison with a number up to this size is a way of asking whether a value is zero.
 _TOLERANCE = 1e-6
-ORDERINGS = frozenset(
-    {elementwise.less, elementwise.less_equal, elementwise.greater, elementwise.greater_equal}
-)
-
-
-def _calling_site() -> Site:
-    frame: FrameType = sys._getframe(2)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back is not None:
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno
+ORDERINGS = frozenset({logic.less, logic.less_equal, logic.greater, logic.greater_equal})
 
 
 def all_examples(value: Value) -> Value:
@@ -191,7 +179,7 @@ class Watch:
 
     def _ordering(self, x: Any, y: Any) -> tuple[Site, Value | None]:
         """The site of a comparison, and where a value is zero if it asks that with a tolerance."""
-        site = _calling_site()
+        site = calling_line()
         passes = self._passes[site] = self._passes.get(site, 0) + 1
         if passes in _SAMPLED and 0 not in (*shape_of(x), *shape_of(y)):
             self._samples.setdefault(site, []).append((_middle(x), _middle(y)))
@@ -219,7 +207,7 @@ class Watch:
             found = _count(mask)
         elif not (found := int(np.count_nonzero(mask) if mask.ndim else mask)):
             return
-        self.add(site := site or _calling_site(), found)
+        self.add(site := site or calling_line(), found)
         if refuse is not None:
             self._refusals[site] = refuse
 
@@ -311,5 +299,5 @@ def report_summary(summary: Value, size: int) -> None:
                 count, _, searches = totals_in(summary)
             else:
                 count, _, searches = (take_slice(added_up(summary), 0, k) for k in range(3))
-            watch.add(_calling_site(), count)
+            watch.add(calling_line(), count)
             watch.add_searches(searches)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -199,7 +200,22 @@ class Primitive:
         )
 
 
+#: They declare primitives and load on first use, which in a worker of Dask is for a pickle.
+_LOADED_LATE = (
+    "_special.scipy_only",
+    "_scipy.special",
+    "_scipy._values",
+    "_scipy.spatial",
+    "_scipy._images.kernel",
+    "_scipy._signals.recursion",
+    "_scipy._signals.transforms",
+)
+
+
 def _primitive_named(name: str) -> Primitive:
+    for module in _LOADED_LATE:
+        if name not in PRIMITIVES:
+            importlib.import_module(f"arraygrad.{module}")
     return PRIMITIVES[name]
 
 

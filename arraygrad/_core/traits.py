@@ -56,7 +56,7 @@ class Memory(Enum):
 
 class Effect(Enum):
     NONE = auto()
-    #: It warns about some values.
+    #: It raises for some values.
     REPORTS = auto()
     #: It changes state or has fresh results, so that no call may be dropped or merged.
     IMPURE = auto()

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 
-def has_device_addresses(x: Any) -> bool:
+def is_cupy_array(x: Any) -> bool:
     """Whether `x` is CuPy's. This is asked of any object, also before the adapter is loaded."""
     kind = type(x)
     return kind.__module__ == "cupy" and kind.__name__ == "ndarray"
 
 
 def has_addresses(x: Any) -> bool:
-    return isinstance(x, np.ndarray) or has_device_addresses(x)
+    return isinstance(x, np.ndarray) or is_cupy_array(x)
 
 
 def outline(raw: Any) -> Any:
@@ -25,6 +25,3 @@ def outline(raw: Any) -> Any:
     interface = {"shape": raw.shape, "strides": raw.strides, "typestr": raw.dtype.str, "version": 3}
     interface["data"] = raw.data.ptr, False
     return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-is_cupy_array = has_device_addresses

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from arraygrad._devices.checks import checks_enabled
+from arraygrad._devices.index_arrays import gather_by_take, index_error, scatter_by_sorting
 from arraygrad._devices.targets import target_module
 
 if TYPE_CHECKING:
@@ -155,6 +156,16 @@ class Backend:
     def is_staged(self, raw: Any) -> bool:
         """Whether the library is compiling, so that `raw` has no contents and nothing can raise."""
         return False
+
+    def repeat(self, count: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
+        """`state` after ``step(k, state)`` for each `k` below `count`, which may be staged."""
+        for k in range(int(count)):
+            state = step(k, state)
+        return state
+
+    def call_if(self, condition: Any, action: Callable[[], None]) -> None:
+        """For a staged `condition`: have the library call `action` in each run where it holds."""
+        raise NotImplementedError
 
     def is_followed_by_library(self, raw: Any) -> bool:
         """Whether the library may differentiate what is made of `raw`. It then has a bridge."""
@@ -389,78 +400,14 @@ class Backend:
 
     def gather(self, source: Any, indices: Sequence[Any], axis: int) -> Any:
         """Index the axes from `axis` on with integer arrays of one shape."""
-        xp = self.xp
-        flat, positions = self._flatten(source, indices, axis)
-        shape = (*source.shape[:axis], *indices[0].shape, *source.shape[axis + len(indices) :])
-        return xp.reshape(xp.take(flat, positions, axis=axis), shape)
+        return gather_by_take(self.xp, source, indices, axis)
 
     def scatter(self, target: Any, indices: Sequence[Any], axis: int, value: Any) -> Any:
         """Write where `gather` reads. Repeated indices bring equal values."""
-        return self._scatter_by_sorting(target, indices, axis, value, add=False)
+        return scatter_by_sorting(self, target, indices, axis, value, add=False)
 
     def scatter_add(self, target: Any, indices: Sequence[Any], axis: int, value: Any) -> Any:
-        return self._scatter_by_sorting(target, indices, axis, value, add=True)
-
-    def flat_positions(self, shape: Sequence[int], indices: Sequence[Any], axis: int) -> Any:
-        """Where `indices` point if the axes that they index are merged, as a vector."""
-        positions = 0
-        for index, size in zip(indices, shape[axis:]):
-            positions = positions * size + index % max(size, 1)
-        return self.xp.reshape(positions, (math.prod(indices[0].shape),))
-
-    def _flatten(self, array: Any, indices: Sequence[Any], axis: int) -> tuple[Any, Any]:
-        end = axis + len(indices)
-        shape = (*array.shape[:axis], math.prod(array.shape[axis:end]), *array.shape[end:])
-        return self.xp.reshape(array, shape), self.flat_positions(array.shape, indices, axis)
-
-    def _scatter_by_sorting(
-        self, target: Any, indices: Sequence[Any], axis: int, value: Any, *, add: bool
-    ) -> Any:
-        """The standard cannot write through index arrays, so each slot looks up its value."""
-        xp = self.xp
-        flat, positions = self._flatten(target, indices, axis)
-        count = positions.shape[0]
-        if not count:
-            return target
-        column = (-1,) + (1,) * (flat.ndim - axis - 1)
-        order = xp.argsort(positions)
-        positions = xp.take(positions, order)
-        value = xp.reshape(value, (*flat.shape[:axis], count, *flat.shape[axis + 1 :]))
-        value = xp.take(value, order, axis=axis)
-        place = self.placement(self.device_of(positions))
-        ranks = xp.arange(count, device=place)
-        reach = 1
-        while add and reach < count:  # Doubling sums each run of equal positions into its first.
-            ahead = xp.clip(ranks + reach, max=count - 1)
-            same = (xp.take(positions, ahead) == positions) & (ranks + reach < count)
-            summed = value + xp.take(value, ahead, axis=axis)
-            value = xp.where(xp.reshape(same, column), summed, value)
-            reach *= 2
-        slots = xp.arange(flat.shape[axis], dtype=positions.dtype, device=place)
-        first = xp.clip(xp.searchsorted(positions, slots), max=count - 1)
-        found = xp.take(value, first, axis=axis)
-        hit = xp.reshape(xp.take(positions, first) == slots, column)
-        merged = xp.where(hit, flat + found if add else found, flat)
-        return self.write_slice(target, (), xp.reshape(merged, target.shape))
-
-
-def array_key(
-    shape: Sequence[int], indices: Sequence[Any], axis: int
-) -> tuple[tuple[Any, ...], tuple[int, ...]]:
-    """The NumPy-style key for `Backend.gather`, and the shape of what it selects.
-
-    A 0-d index gets an axis, or libraries would read it as an integer: a wait, and a view.
-    """
-    if not indices[0].ndim:
-        indices = [index[None] for index in indices]
-    selected = (*shape[:axis], *indices[0].shape, *shape[axis + len(indices) :])
-    return (*(slice(None),) * axis, *indices), selected
-
-
-def gather_by_key(source: Any, indices: Sequence[Any], axis: int) -> Any:
-    """`Backend.gather` for libraries that index as NumPy does."""
-    picked = source[array_key(source.shape, indices, axis)[0]]
-    return picked if indices[0].ndim else picked.squeeze(axis)
+        return scatter_by_sorting(self, target, indices, axis, value, add=True)
 
 
 def patched(namespace: ModuleType, **functions: Any) -> ModuleType:
@@ -468,7 +415,3 @@ def patched(namespace: ModuleType, **functions: Any) -> ModuleType:
     copy = ModuleType(namespace.__name__)
     vars(copy).update(vars(namespace), **functions)
     return copy
-
-
-def index_error(index: int, axis: int, size: int) -> IndexError:
-    return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")

@@ -12,9 +12,10 @@ import numpy as np
 from array_api_compat import cupy as compat
 
 from arraygrad._devices import cupy_linalg
-from arraygrad._devices.base import Backend, Device, array_key, gather_by_key, patched
+from arraygrad._devices.base import Backend, Device, patched
 from arraygrad._devices.checks import DeviceError, checks_enabled
 from arraygrad._devices.cupy_reports import flag_outside, report_for
+from arraygrad._devices.index_arrays import array_key, gather_by_key
 
 if TYPE_CHECKING:
     from arraygrad._core.primitive import Primitive

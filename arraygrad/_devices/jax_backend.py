@@ -81,6 +81,14 @@ class JaxBackend(Backend):
     def is_staged(self, raw: Any) -> bool:
         return isinstance(raw, jax.core.Tracer)
 
+    def repeat(self, count: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
+        if self.is_staged(count):
+            return jax.lax.fori_loop(0, count.astype(int), step, state)
+        return super().repeat(count, step, state)
+
+    def call_if(self, condition: Any, action: Callable[[], None]) -> None:
+        jax.lax.cond(condition, lambda: jax.debug.callback(action), lambda: None)
+
     def is_followed_by_library(self, raw: Any) -> bool:
         return self.is_staged(raw)
 

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from array_api_compat import torch as compat
 
-from arraygrad._devices.base import Backend, Device, array_key, gather_by_key, patched
+from arraygrad._devices.base import Backend, Device, patched
 from arraygrad._devices.checks import DeviceError
+from arraygrad._devices.index_arrays import array_key, gather_by_key
+from arraygrad._devices.keys import as_range
 from arraygrad._devices.special_values import with_complex_limits, with_signed_zeros
 from arraygrad._errors import GradientLostError
 
@@ -63,7 +65,7 @@ def _forwards(key: tuple[Any, ...]) -> tuple[tuple[Any, ...], list[int]]:
     parts, reversed_axes, axis = list(key), [], 0
     for position, part in enumerate(key):
         if type(part) is slice and part.step < 0:
-            last = range(part.start, -1 if part.stop is None else part.stop, part.step)[-1]
+            last = as_range(part)[-1]
             parts[position] = slice(last, part.start + 1, -part.step)
             reversed_axes.append(axis)
         axis += not isinstance(part, int)

@@ -21,7 +21,7 @@ import numpy as np
 
 from arraygrad._api.standard import StandardFunctions
 from arraygrad._array.array import Array, borrow
-from arraygrad._devices.addresses import has_device_addresses
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._follow import callees, logged, ndarrays
 from arraygrad._follow.guards import attribute
@@ -306,7 +306,7 @@ def generic_set(owner: Any, name: str, value: Any, base: Any = object) -> None:
             setter = _compiled_attribute(found, "fset" if given else "fdel")
             if setter is not None:
                 return callees.resolve(setter)(owner, *given)
-        if has_device_addresses(owner) and name in ("real", "imag", "flat") and given:
+        if is_cupy_array(owner) and name in ("real", "imag", "flat") and given:
             return ndarrays.set_attribute_of_array(borrow(owner), name, value)
         if getattr(found, "__objclass__", None) is np.ndarray and given:
             return ndarrays.set_attribute_of_raw(owner, name, value)

@@ -17,7 +17,7 @@ from arraygrad._array.operands import raw_value
 from arraygrad._array.raws import as_raw
 from arraygrad._array.run_time_keys import varies
 from arraygrad._core import pins
-from arraygrad._devices.addresses import has_addresses, has_device_addresses
+from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.base import Device
 from arraygrad._follow import attributes, callees, conversions, libraries, rows, unseen
 from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, is_scalar, numpy_type
@@ -130,7 +130,7 @@ def _targets(out: Sequence[Any], lifter: Lifter) -> tuple[Any, ...]:
     """What to write to in place of each raw array of ``out=``."""
     if lifter.is_traced():
         return tuple(
-            lifter.target(x) if type(x) is _ndarray or has_device_addresses(x) else x for x in out
+            lifter.target(x) if type(x) is _ndarray or is_cupy_array(x) else x for x in out
         )
     for x in out:
         _announce_write(x)
@@ -177,7 +177,7 @@ def base_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[s
     if is_python:
         return conversions.call_object_ufunc(ufunc, method, given, options)
     if lifter.is_traced():  # CuPy would take the call for itself.
-        given = [borrow(x) if has_device_addresses(x) else x for x in given]
+        given = [borrow(x) if is_cupy_array(x) else x for x in given]
     result = getattr(ufunc, method)(*_with_scalars(given, lifter), **options)
     if is_at or not (out or lifter.others):
         return result

@@ -13,7 +13,7 @@ from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number, as_scalar
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import layers
-from arraygrad._devices.addresses import has_device_addresses
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._follow import attributes, operators
 from arraygrad._follow.lifting import Lifter, lifted
 from arraygrad._follow.table import replaces_named
@@ -38,9 +38,7 @@ def _namespace(function: FunctionType) -> Function:
             ours = as_scalar(lifter.arrays[0])
             stood_for = Number, list, tuple, np.generic
             arrays = [
-                ours
-                if type(x) is np.ndarray or isinstance(x, stood_for) or has_device_addresses(x)
-                else x
+                ours if type(x) is np.ndarray or isinstance(x, stood_for) or is_cupy_array(x) else x
                 for x in arrays
             ]
         return function(*arrays, **options)

@@ -24,7 +24,7 @@ from arraygrad._array.shadows import shadows
 from arraygrad._core import pins
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, device_of, is_tracked, layers, running_levels, to_host
-from arraygrad._devices.addresses import has_addresses, has_device_addresses
+from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow import callees, libraries
 from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar
@@ -92,7 +92,7 @@ def call_on_constants(callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) 
 
     def raw(x: Array) -> Any:
         found = unwrap(x)
-        if not is_traced(x) or not (x.device is CPU or has_device_addresses(found)):
+        if not is_traced(x) or not (x.device is CPU or is_cupy_array(found)):
             return found
         found = np.asarray(found) if x.device is CPU else found
         copies.append((x, found, found.copy(order="K")))

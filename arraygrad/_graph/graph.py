@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import Form, Memory
 from arraygrad._core.value import PRIMITIVES, DType, Params, Shape, Spec, is_inexact
+from arraygrad._devices import keys
 from arraygrad._devices.base import Device
 
 # The nodes that are not calls of a primitive.

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import Form
-from arraygrad._core.value import PRIMITIVES, DType, Params, Shape, Value, shape_of
+from arraygrad._core.value import PRIMITIVES, Params, Shape, Value, shape_of
+from arraygrad._devices import keys
 from arraygrad._devices.lengths import UnknownLength, has_unknown, needs_lengths
 from arraygrad._graph.selections import (
     Selection,
@@ -26,7 +23,7 @@ from arraygrad._graph.selections import (
     selections_in,
 )
 from arraygrad._graph.tracing import GraphLevel
-from arraygrad._ops import indexing, masks, ordering, reductions, shapes
+from arraygrad._ops import gathering, indexing, masks, ordering, reductions, shapes
 from arraygrad._ops.cumulative import cumulative_prod, cumulative_sum
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.euclidean import euclidean_norm
@@ -40,18 +37,6 @@ def is_padded(primitive: Primitive, args: Sequence[Any], params: Params) -> bool
         or any(has_unknown(shape_of(arg)) for arg in args)
         or has_unknown(params.get("shape", ()))
     )
-
-
-def _extreme(dtype: DType, is_least: bool) -> Any:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if is_least else np.iinfo(dtype).max
-    return not is_least if dtype.kind == "b" else -math.inf if is_least else math.inf
-
-
-def _neutral(combine: Any, dtype: DType) -> Any:
-    if combine in ("maximum", "minimum"):
-        return _extreme(dtype, combine == "maximum")
-    return int(combine in ("multiply", "and"))
 
 
 def _padded_key(key: keys.Key) -> keys.Key:
@@ -134,10 +119,10 @@ class _Call:
 
     def reduction(self) -> Any:
         (x,), axes, expansion = self.args, self.params["axes"], self.primitive.traits.expansion
-        combine = "add" if expansion is None else expansion.scalar
+        combine = "add" if expansion is None else str(expansion.scalar)
         if combine in ("maximum", "minimum"):
             self._require_elements(axes)
-        lanes = filled(lanes_in(x), x.shape, axes, _neutral(combine, x.dtype))
+        lanes = filled(lanes_in(x), x.shape, axes, reductions.identity_of(combine, x.dtype))
         return self.run(lanes), reductions.reduced_shape(x.shape, axes, self.params["keepdims"])
 
     def _require_elements(self, axes: Sequence[int]) -> None:
@@ -154,9 +139,11 @@ class _Call:
         if (selection := selection_of(x.shape[axis])) is None or x.dtype.kind == "c":
             return self.lanewise()
         self._require_elements([axis])
-        worst = _extreme(x.dtype, self.primitive is ordering.argmax)
+        worst = reductions.identity_of(
+            "maximum" if self.primitive is ordering.argmax else "minimum", x.dtype
+        )
         lanes = self.run(filled(lanes_in(x), x.shape, [axis], worst))
-        rank = indexing.gather(selection.ranks, lanes, axis=0, checked=True)
+        rank = gathering.gather(selection.ranks, lanes, axis=0, checked=True)
         return where(rank < 0, 0, rank), (*x.shape[:axis], *x.shape[axis + 1 :])
 
     def product(self) -> Any:
@@ -207,9 +194,9 @@ class _Call:
     def scatter(self) -> Any:
         (x, value, *indices), axis = self.args, self.params["axis"]
         lanes, chosen = lanes_in(x), self._index_lanes(indices)
-        region, grid = indexing.gathered_shape(x.shape, indices, axis), indices[0].shape
+        region, grid = gathering.gathered_shape(x.shape, indices, axis), indices[0].shape
         values = expand(aligned(value, region), padded_shape(region))
-        if self.primitive is indexing.scatter_add or not has_unknown(grid):
+        if self.primitive is gathering.scatter_add or not has_unknown(grid):
             values = filled(values, region, range(axis, axis + len(grid)), 0)
             return self.run(lanes, values, *chosen), x.shape
         # Writes that do not count go to one more row, which is then dropped.
@@ -237,11 +224,11 @@ _BY_PRIMITIVE: dict[Primitive, Callable[[_Call], Any]] = {
     **dict.fromkeys([shapes.copy, shapes.permute, shapes.transfer, ordering.sort], _Call.lanewise),
     **dict.fromkeys([ordering.argmax, ordering.argmin], _Call.position),
     **dict.fromkeys([cumulative_sum, cumulative_prod], _Call.running),
-    **dict.fromkeys([indexing.scatter, indexing.scatter_add], _Call.scatter),
+    **dict.fromkeys([gathering.scatter, gathering.scatter_add], _Call.scatter),
     shapes.broadcast_to: _Call.with_shape,
     shapes.reshape: _Call.reshape,
     indexing.index: _Call.sliced,
-    indexing.gather: _Call.gather,
+    gathering.gather: _Call.gather,
     masks.compress: _Call.compress,
     masks.decompress: _Call.decompress,
     euclidean_norm: _Call.reduction,

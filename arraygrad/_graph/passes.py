@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core import keys
 from arraygrad._core.traits import Form
 from arraygrad._core.value import PRIMITIVES, DType, Shape
+from arraygrad._devices import keys
 from arraygrad._devices.base import Device
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import LITERAL, PROJECT, STOP, Graph, Node
@@ -213,7 +213,7 @@ def _algebra(
 ) -> Node | None:
     name, x = node.name, operands[0]
     ordinary = [_is_ordinary(constant, node.dtype) for constant in constants]
-    if name in ("scale", "unscale", "mutual") and any(ordinary):
+    if name in ("scale", "unscale") and any(ordinary):
         # With such a factor a zero meets nothing infinite, or there is no zero.
         return build.make("divide" if name == "unscale" else "multiply", *operands)
     if name == "multiply" and node.dtype.kind == "f":

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._core import keys
 from arraygrad._core.value import Shape, Value, ValueLike, is_python_scalar
+from arraygrad._devices import keys
 from arraygrad._devices.lengths import UnknownLength
 from arraygrad._graph.arithmetic import is_same
 from arraygrad._graph.tracing import Traced
@@ -21,7 +21,8 @@ from arraygrad._ops import reductions
 from arraygrad._ops.cumulative import cumulative_sum
 from arraygrad._ops.elementwise import maximum, minimum, where
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.indexing import gather, index
+from arraygrad._ops.gathering import gather
+from arraygrad._ops.indexing import index
 from arraygrad._ops.joining import concat
 from arraygrad._ops.ordering import argsort
 from arraygrad._ops.shapes import index_dtype, iota, reshaped

@@ -31,7 +31,7 @@ from arraygrad._errors import CannotCompileError, Obstacle, user_line
 from arraygrad._graph.graph import INPUT, LITERAL, PROJECT, STOP, Graph, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
 from arraygrad._ops.shapes import index_dtype
 
 #: Compile time is linear in the graph, and past this it is no longer worth the wait.

@@ -78,7 +78,7 @@ def eigh(x: ArrayLike, /) -> EighResult:
     """The ascending eigenvalues and the eigenvectors, as columns, of each Hermitian matrix.
 
     As in NumPy, only the lower triangle is read, so the gradient is zero above the diagonal. Among
-    repeated eigenvalues, derivatives leave out how the vectors turn into each other, and warn.
+    repeated eigenvalues, a derivative that depends on the choice of vectors raises.
 
     >>> xp.linalg.eigh(xp.asarray([[2.0, 0.0], [0.0, 1.0]])).eigenvalues
     Array([1., 2.], dtype=float64)
@@ -134,8 +134,8 @@ def qr(x: ArrayLike, /, *, mode: Literal["reduced", "complete"] = "reduced") -> 
 def svd(x: ArrayLike, /, *, full_matrices: bool = True) -> SVDResult:
     """The singular value decomposition ``U @ diag(S) @ Vh`` of each matrix, with `S` descending.
 
-    Among repeated singular values, and among the extra vectors of `full_matrices`, derivatives
-    leave out how the vectors turn into each other, and warn.
+    Among repeated singular values, and among the extra vectors of `full_matrices`, a derivative
+    that depends on the choice of vectors raises.
 
     >>> xp.linalg.svd(xp.asarray([[3.0], [4.0]])).S
     Array([5.], dtype=float64)

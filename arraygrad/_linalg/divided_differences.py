@@ -10,7 +10,7 @@ from arraygrad._core.value import Value, device_of, stop_gradient
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import full, total, zeros_like
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
 from arraygrad._ops.linalg.algebra import epsilon
 from arraygrad._ops.linalg.ties import divide_unless
 from arraygrad._ops.shapes import constant

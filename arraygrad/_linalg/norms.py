@@ -16,10 +16,11 @@ from arraygrad._core.value import Value, real_dtype, stop_gradient
 from arraygrad._linalg._arguments import matrices
 from arraygrad._linalg.solving import inv
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import isfinite, power, where
+from arraygrad._ops.elementwise import power, where
 from arraygrad._ops.euclidean import euclidean_norm
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.linalg.svd import svdvals
+from arraygrad._ops.logic import isfinite
 from arraygrad._ops.reductions import Axes, reduced_shape
 from arraygrad._ops.shapes import permuted, reshaped
 from arraygrad._ops.squares import as_norm

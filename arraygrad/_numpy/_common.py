@@ -16,8 +16,9 @@ from arraygrad._array.operands import array_operand, is_array, is_operand, promo
 from arraygrad._array.steps import Broadcast, ghost_at, row_major_strides
 from arraygrad._core.value import device_of, is_pending, stop_gradient, to_host
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._ops.elementwise import as_complex, bitwise_invert
-from arraygrad._ops.indexing import scatter_add
+from arraygrad._ops.elementwise import as_complex
+from arraygrad._ops.gathering import scatter_add
+from arraygrad._ops.logic import bitwise_invert
 from arraygrad._ops.shapes import to_device
 
 

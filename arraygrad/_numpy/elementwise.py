@@ -344,9 +344,8 @@ def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
     """
     (x,) = inputs_for(np.frexp, x)
     size = xp.where(xp.isfinite(x) & (x != 0), xp.abs(detached(x)), 0.5)
-    guess = xp.astype(
-        xp.floor(xp.log2(size)), np.intc
-    )  # The logarithm may round across an integer.
+    # The logarithm may round across an integer.
+    guess = xp.astype(xp.floor(xp.log2(size)), np.intc)
     scaled = ldexp(size, -guess)
     exponent = guess + xp.astype(scaled >= 1, np.intc) + xp.astype(scaled >= 2, np.intc)
     return ldexp(x, -exponent), exponent

@@ -9,8 +9,9 @@ from arraygrad._array.array import Array, borrow, new_array
 from arraygrad._array.export import exported
 from arraygrad._array.handle import peek, read
 from arraygrad._core.value import stop_gradient, to_host
-from arraygrad._devices.addresses import has_device_addresses
-from arraygrad._devices.numpy_backend import CPU
+from arraygrad._devices.addresses import is_cupy_array
+from arraygrad._devices.numpy_backend import CPU, NUMPY
+from arraygrad._devices.registry import backend_of_array
 from arraygrad._ops.shapes import to_device
 
 Function: TypeAlias = Callable[..., Any]
@@ -23,7 +24,8 @@ def has_own_dispatch(x: Any) -> bool:
     """Whether `x` belongs to another library that may know how to combine it with an Array."""
     handler = getattr(type(x), "__array_ufunc__", np.ndarray.__array_ufunc__)
     return (
-        not (isinstance(x, Array) or has_device_addresses(x))
+        not isinstance(x, Array)
+        and backend_of_array(x) in (None, NUMPY)
         and handler is not np.ndarray.__array_ufunc__
     )
 
@@ -43,7 +45,7 @@ def _run(
     given: list[tuple[Any, np.ndarray[Any, Any]]] = []
 
     def unwrapped(x: Any) -> Any:
-        x = borrow(x) if has_device_addresses(x) else x
+        x = borrow(x) if is_cupy_array(x) else x
         if not isinstance(x, Array | np.ndarray):
             return x
         host: Any = to_numpy(x) if isinstance(x, Array) else x

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from arraygrad._array.array import Array, borrow
-from arraygrad._devices.addresses import has_device_addresses
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._numpy import fallback, table, ufuncs
 from arraygrad._numpy._common import UnsupportedOptionError
 from arraygrad._numpy.errors import raise_as_numpy_would
@@ -103,7 +103,7 @@ def has_version(function: Any) -> bool:
 
 
 def _borrowed(x: Any) -> Any:
-    return borrow(x) if has_device_addresses(x) else x
+    return borrow(x) if is_cupy_array(x) else x
 
 
 def array_function(

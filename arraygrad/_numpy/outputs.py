@@ -10,7 +10,7 @@ from arraygrad._array.array import Array, ArrayLike, borrow
 from arraygrad._array.handle import read
 from arraygrad._core import pins
 from arraygrad._core.mode import current_trace
-from arraygrad._devices.addresses import has_device_addresses
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._numpy._common import filled
 from arraygrad._numpy.selection import copyto
 
@@ -27,7 +27,7 @@ def store(
     """`out`, once it holds `result` at the places selected; with no `out`, the result itself."""
     if out is None:
         return result if where is True else xp.where(where, result, filled((), 0, result))
-    if has_device_addresses(out):
+    if is_cupy_array(out):
         store(borrow(out), result, name, where, casting, broadcast=broadcast)
         return out
     if not isinstance(out, Array | np.ndarray):

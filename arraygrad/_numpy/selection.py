@@ -129,9 +129,8 @@ def _sorted(
         return function(a, axis=axis)
     if a.dtype.kind not in "fc":
         return function(a, axis=axis, descending=True)
-    return (
-        -xp.sort(-a, axis=axis) if function is xp.sort else xp.argsort(-a, axis=axis)
-    )  # NaN last.
+    # Negating keeps NaN last.
+    return -xp.sort(-a, axis=axis) if function is xp.sort else xp.argsort(-a, axis=axis)
 
 
 def sort(

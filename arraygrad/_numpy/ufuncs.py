@@ -42,7 +42,7 @@ from arraygrad._numpy._common import (
 from arraygrad._numpy.errors import raise_as_numpy_would
 from arraygrad._numpy.outputs import store
 from arraygrad._numpy.shapes import contiguous
-from arraygrad._ops import indexing
+from arraygrad._ops import gathering
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -248,7 +248,7 @@ def _at(ufunc: np.ufunc, a: Array, key: Any, *operand: ArrayLike) -> None:
     places, line = flat(places), flat(a)
     if ufunc in (np.add, np.subtract) and np.can_cast(values[0].dtype, a.dtype, "same_kind"):
         terms = converted(values[0] if ufunc is np.add else -values[0], a.dtype)
-        line = wrap(indexing.scatter_add(read(line), read(terms), read(places), axis=0))
+        line = wrap(gathering.scatter_add(read(line), read(terms), read(places), axis=0))
     else:
         line = xp.astype(line, a.dtype)
         turns = _turns(on_host(places, f"{ufunc.__name__}.at"))

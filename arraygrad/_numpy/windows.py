@@ -14,12 +14,12 @@ from arraygrad._array.array import Array, ArrayLike, wrap
 from arraygrad._array.handle import locate, make_view
 from arraygrad._array.operands import operands
 from arraygrad._array.steps import Step, Strided, row_major_strides
-from arraygrad._core import keys
 from arraygrad._core.value import Shape, Value
+from arraygrad._devices import keys
 from arraygrad._numpy._common import constant, filled, flat, layout, ranks, read_only, together
 from arraygrad._numpy.joining import pad
 from arraygrad._numpy.shapes import atleast_1d
-from arraygrad._ops import correlation, indexing
+from arraygrad._ops import correlation, indexing, sliding_windows
 
 
 @dataclass(slots=True)
@@ -48,7 +48,7 @@ class Windows(Step):
                 x = indexing.take_slice(x, axis, slice(first, last + size))
                 order = range(len(starts))[:: starts.step // hop]
                 key[places[axis]] = keys.as_slice(order) if isinstance(part, slice) else 0
-            x = correlation.windows(x, axis, size, hop)
+            x = sliding_windows.windows(x, axis, size, hop)
         return x if tuple(key) == keys.whole(x.shape) else indexing.index(x, key=tuple(key))
 
 

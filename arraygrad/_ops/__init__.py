@@ -6,4 +6,5 @@ arrays they are the fast path; on tracers the same text serves higher orders, vm
 
 # Operators on tracers look these primitives up by name.
 from arraygrad._ops import elementwise as elementwise
+from arraygrad._ops import logic as logic
 from arraygrad._ops import windows as windows

@@ -1,4 +1,4 @@
-"""Sliding sums of products, and sliding windows. Neither stores a copy of each window."""
+"""Sliding sums of products, without a copy of each window."""
 
 import math
 from collections.abc import Sequence
@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from arraygrad._core import keys
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, Rule
-from arraygrad._core.traits import ARRAY_FUNCTION, BILINEAR, LINEAR_MAP, MOVE, Memory
+from arraygrad._core.traits import ARRAY_FUNCTION, BILINEAR
 from arraygrad._core.value import Buffer, Params, Shape, Spec, Value, device_of, unbox
+from arraygrad._devices import keys
 from arraygrad._ops import reductions
 from arraygrad._ops.batch_axes import batch_broadcasting
 from arraygrad._ops.fitting import cast, full, total
-from arraygrad._ops.guarded import has_nan, mutual, scale
-from arraygrad._ops.indexing import accumulate, gather, index, scatter_add, take_slice
+from arraygrad._ops.guarded import has_nan, times
+from arraygrad._ops.indexing import index, take_slice
 from arraygrad._ops.joining import concat, stack
-from arraygrad._ops.kinds import Linear, broadcast_shapes
+from arraygrad._ops.kinds import broadcast_shapes
 from arraygrad._ops.linalg.matmul import Guards
-from arraygrad._ops.shapes import iota, move_axis, reshaped
+from arraygrad._ops.shapes import reshaped
 
 #: Up to here, one slice for each place in a window makes the best kernel.
-_FUSED_SLICES = 64
+FUSED_SLICES = 64
 #: Up to here, a pass over the array for each weight beats einsum's short inner loops.
 _FEW_WEIGHTS = 32
 
@@ -68,11 +68,6 @@ def _infer(x: Value, w: Value, *, before: Shape, shape: Shape, guards: Guards) -
 def _by_slices(x: Value, w: Value, *, before: Shape, shape: Shape, guards: Guards) -> Value:
     """A step for each weight, or for each result where those are fewer."""
 
-    def times(a: Value, b: Value) -> Value:
-        if guards[0]:
-            return mutual(a, b) if guards[1] else scale(a, b)
-        return scale(b, a) if guards[1] else a * b
-
     def box(array: Value, corner: Shape, sizes: Shape) -> Value:
         return _part(array, *(slice(c, c + n) for c, n in zip(corner, sizes)))
 
@@ -80,14 +75,14 @@ def _by_slices(x: Value, w: Value, *, before: Shape, shape: Shape, guards: Guard
     if math.prod(sizes) <= math.prod(shape):
         result = None
         for corner in np.ndindex(sizes):
-            term = times(box(x, corner, shape), box(w, corner, (1,) * len(shape)))
+            term = times(box(x, corner, shape), box(w, corner, (1,) * len(shape)), guards)
             result = total([result, term])
         assert result is not None
         return result
     ndim = max(x.ndim, w.ndim)
     axes = tuple(range(ndim - len(shape), ndim))
     sums = [
-        reductions.sum(times(box(x, corner, sizes), w), axes=axes, keepdims=False)
+        reductions.sum(times(box(x, corner, sizes), w, guards), axes=axes, keepdims=False)
         for corner in np.ndindex(shape)
     ]
     return reshaped(stack(*sums, axis=sums[0].ndim), (*sums[0].shape, *shape))
@@ -181,78 +176,6 @@ def correlate(
     if not w.size or 0 in shape:
         return full(_infer(x, w, **params).shape, 0, dtype, device_of(x))
     weights = math.prod(w.shape[w.ndim - len(shape) :])
-    if not shape or (current_trace() is not None and weights <= _FUSED_SLICES):
+    if not shape or (current_trace() is not None and weights <= FUSED_SLICES):
         return _by_slices(x, w, **params)
     return _correlation(x, w, **params)
-
-
-# Windows along one axis, `hop` apart. The places within a window make a new last axis.
-
-
-def _positions(count: int, size: int, hop: int, like: Value) -> Value:
-    return iota(count, device_of(like), 1) * hop + iota(size, device_of(like))
-
-
-def _windows_shape(shape: Shape, axis: int, size: int, hop: int) -> Shape:
-    return (*shape[:axis], (shape[axis] - size) // hop + 1, *shape[axis + 1 :], size)
-
-
-def _copied_windows(x: Value, *, axis: int, size: int, hop: int) -> Value:
-    count = _windows_shape(x.shape, axis, size, hop)[axis]
-    if 0 < size <= _FUSED_SLICES:
-        runs = (slice(k, k + (count - 1) * hop + 1, hop) for k in range(size))
-        return stack(*(take_slice(x, axis, run) for run in runs), axis=x.ndim)
-    picked = gather(x, _positions(count, size, hop, x), axis=axis, checked=True)
-    return move_axis(picked, axis + 1, x.ndim)
-
-
-def _numpy_windows(x: Any, *, axis: int, size: int, hop: int) -> Any:
-    return sliding_window_view(x, size, axis)[(*(slice(None),) * axis, slice(None, None, hop))]
-
-
-def _overlap_add(g: Value, *, axis: int, hop: int, length: int) -> Value:
-    """The sum of the windows, each at its place. It takes a step for each hop or each window."""
-    count, size = g.shape[axis], g.shape[-1]
-    shape = (*g.shape[:axis], length, *g.shape[axis + 1 : -1])
-    result = full(shape, 0, g.dtype, device_of(g))
-    g = move_axis(g, g.ndim - 1, axis + 1)
-    if type(g) is not np.ndarray and min(count, size) > _FUSED_SLICES:
-        positions = _positions(count, size, hop, g)
-        return scatter_add(result, g, positions, axis=axis, inplace=True, checked=True)
-    for k in range(min(count, size)):
-        if count < size:
-            run, term = slice(k * hop, k * hop + size), take_slice(g, axis, k)
-        else:
-            run, term = slice(k, k + (count - 1) * hop + 1, hop), take_slice(g, axis + 1, k)
-        result = accumulate(result, term, key=keys.along(shape, axis, run), inplace=True)
-    return result
-
-
-_windows: Linear = Linear(
-    "windows",
-    _numpy_windows,
-    portable=on_buffers(_copied_windows),
-    infer=lambda x, *, axis, size, hop: Spec(_windows_shape(x.shape, axis, size, hop), x.dtype),
-    transposes=[
-        lambda g, *, axis, hop, x_shape: _overlapped(g, axis=axis, hop=hop, length=x_shape[axis])
-    ],
-    batch=lambda args, batched, *, axis, size, hop: windows(args[0], axis + 1, size, hop),
-    traits=MOVE.but(memory=Memory.VIEW),
-)
-_overlapped: Linear = Linear(
-    "overlap_add",
-    _overlap_add,
-    portable=on_buffers(_overlap_add),
-    infer=lambda g, *, axis, hop, length: Spec(
-        (*g.shape[:axis], length, *g.shape[axis + 1 : -1]), g.dtype
-    ),
-    transposes=[lambda g, *, axis, hop, x_shape: windows(g, axis, x_shape[-1], hop)],
-    batch=lambda args, batched, *, axis, **params: _overlapped(*args, axis=axis + 1, **params),
-    traits=LINEAR_MAP,
-)
-
-
-def windows(x: Value, axis: int, size: int, hop: int) -> Value:
-    """On NumPy a view. Under jit, slices or indices that fuse with what uses them."""
-    is_view = type(x) is np.ndarray or (size and current_trace() is None)
-    return (_windows if is_view else _copied_windows)(x, axis=axis, size=size, hop=hop)

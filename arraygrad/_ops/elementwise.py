@@ -1,8 +1,6 @@
-"""The standard's elementwise functions and their partial derivatives."""
+"""Elementwise selection, rounding, arithmetic and logarithms, with their partial derivatives."""
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,6 @@ from arraygrad._core.traits import (
     LinearIn,
     Linearity,
     Memory,
-    ScalarExpression,
-    Traits,
 )
 from arraygrad._core.value import (
     PYTHON_SCALARS,
@@ -36,7 +32,9 @@ from arraygrad._ops.kinds import (
     Elementwise,
     Kind,
     costly,
+    exact,
     floating,
+    from_formula,
     fused,
     identity,
     like_ufunc,
@@ -53,36 +51,12 @@ def _to_real(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
     return dtype, real_dtype(dtype)
 
 
-def _formula(name: str, formula: Function, *partials: Function, traits: Traits) -> Elementwise:
-    """A floating primitive that ``formula(xp, *operands)`` computes on every back end."""
-    return Elementwise(
-        name,
-        functools.partial(formula, np),
-        *partials,
-        signature=floating,
-        portable=lambda backend, *operands: formula(backend.xp, *operands),
-        traits=traits,
-    )
-
-
-def _exact(scalar: str | Callable[..., ScalarExpression]) -> Traits:
-    return fused(scalar, integers=True).but(rounds_exactly=True)
-
-
-def _on_bits(operation: str) -> Traits:
-    return fused(operation, integers=True).but(takes_booleans=True)
-
-
-def _guard(scalar: Callable[..., ScalarExpression]) -> Traits:
-    return fused(scalar).but(linear=Linearity.GUARD)
-
-
 _UNCHANGED_IF_REAL = fused(lambda e, x: x, integers=True).but(
     linear=IN_FIRST, memory=Memory.MAY_ALIAS
 )
 
 
-def _negated(t: Value) -> Value:
+def negated(t: Value) -> Value:
     if type(t) is np.ndarray and t.size > 4096:
         return np.broadcast_to(-compact(t), t.shape) if 0 in t.strides else negative(t)
     return -t
@@ -93,53 +67,6 @@ def _quotient(x: Value, y: Value) -> Value:
     return divide(x, y) if is_large else x / y  # A kernel for arrays, speed for scalars.
 
 
-# Comparisons, logic and bits
-
-
-def _comparison(name: str, *, takes_booleans: bool = False) -> Elementwise:
-    traits = _exact(name).but(takes_booleans=takes_booleans)
-    return Elementwise(
-        name, getattr(np, name), traits=traits, on_threshold=thresholds.of_comparison
-    )
-
-
-equal = _comparison("equal", takes_booleans=True)
-not_equal = _comparison("not_equal", takes_booleans=True)
-less = _comparison("less")
-less_equal = _comparison("less_equal")
-greater = _comparison("greater")
-greater_equal = _comparison("greater_equal")
-isfinite = Elementwise(
-    "isfinite", np.isfinite, traits=_guard(lambda e, x: e("less", e("abs", x), math.inf))
-)
-isinf = Elementwise(
-    "isinf", np.isinf, traits=_guard(lambda e, x: e("equal", e("abs", x), math.inf))
-)
-isnan = Elementwise("isnan", np.isnan, traits=_guard(lambda e, x: e("not_equal", x, x)))
-signbit = Elementwise(
-    "signbit", np.signbit, traits=fused("signbit"), on_threshold=thresholds.at_zero
-)
-
-
-def _logical(kinds: tuple[Kind, ...]) -> tuple[DType, ...]:
-    return (np.dtype(bool),) * (len(kinds) + 1)
-
-
-logical_and = Elementwise("logical_and", np.logical_and, signature=_logical, traits=_on_bits("and"))
-logical_or = Elementwise("logical_or", np.logical_or, signature=_logical, traits=_on_bits("or"))
-logical_xor = Elementwise("logical_xor", np.logical_xor, signature=_logical, traits=_on_bits("xor"))
-logical_not = Elementwise("logical_not", np.logical_not, signature=_logical, traits=_on_bits("not"))
-bitwise_and = Elementwise("bitwise_and", np.bitwise_and, traits=_on_bits("and"))
-bitwise_or = Elementwise("bitwise_or", np.bitwise_or, traits=_on_bits("or"))
-bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor, traits=_on_bits("xor"))
-bitwise_invert = Elementwise("bitwise_invert", np.invert, traits=_on_bits("not"))
-bitwise_left_shift = Elementwise(
-    "bitwise_left_shift", np.left_shift, traits=UNFUSED.but(takes_booleans=True)
-)
-bitwise_right_shift = Elementwise(
-    "bitwise_right_shift", np.right_shift, traits=UNFUSED.but(takes_booleans=True)
-)
-
 # Selection. Its rules select too, so an unselected NaN stays out in both modes.
 
 where: Elementwise = Elementwise(
@@ -149,7 +76,7 @@ where: Elementwise = Elementwise(
     lambda t, x: where(x, t, 0.0),
     lambda t, x: where(x, 0.0, t),
     signature=lambda kinds: (np.dtype(bool), *(promote_kinds(kinds[1:]),) * 3),
-    traits=_exact("where").but(linear=LinearIn({1, 2}), moves_data=True, takes_booleans=True),
+    traits=exact("where").but(linear=LinearIn({1, 2}), moves_data=True, takes_booleans=True),
 )
 
 
@@ -294,30 +221,30 @@ copysign = Elementwise(
 
 positive = Elementwise("positive", np.positive, identity, traits=_UNCHANGED_IF_REAL)
 negative: Elementwise = Elementwise(
-    "negative", np.negative, _negated, traits=_exact("negative").but(linear=IN_FIRST)
+    "negative", np.negative, negated, traits=exact("negative").but(linear=IN_FIRST)
 )
-add = Elementwise("add", np.add, identity, identity, traits=_exact("add").but(linear=Linearity.SUM))
+add = Elementwise("add", np.add, identity, identity, traits=exact("add").but(linear=Linearity.SUM))
 subtract = Elementwise(
     "subtract",
     np.subtract,
     identity,
-    _negated,
+    negated,
     # Summing first leaves less to negate.
-    transposes=[identity, lambda g, *, y_shape: _negated(unbroadcast(g, y_shape))],
-    traits=_exact("subtract").but(linear=Linearity.SUM),
+    transposes=[identity, lambda g, *, y_shape: negated(unbroadcast(g, y_shape))],
+    traits=exact("subtract").but(linear=Linearity.SUM),
 )
 multiply = Elementwise(
     "multiply",
     np.multiply,
     lambda t, y: scale(t, y),
     lambda t, x: scale(t, x),
-    traits=_exact("multiply").but(linear=BILINEAR),
+    traits=exact("multiply").but(linear=BILINEAR),
 )
 divide: Elementwise = Elementwise(
     "divide",
     np.divide,
     lambda t, y: unscale(t, y),
-    lambda t, y, out: scale(_negated(t), _quotient(out, y)),
+    lambda t, y, out: scale(negated(t), _quotient(out, y)),
     traits=fused("divide", cost=4).but(linear=IN_FIRST, rounds_exactly=True),
     on_threshold=lambda x, y: y == 0,
     threshold_in=1,
@@ -325,7 +252,7 @@ divide: Elementwise = Elementwise(
 reciprocal: Elementwise = Elementwise(
     "reciprocal",
     np.reciprocal,
-    lambda t, out: scale(scale(_negated(t), out), out),
+    lambda t, out: scale(scale(negated(t), out), out),
     traits=fused(lambda e, x: e("divide", 1, x), cost=4),
     on_threshold=thresholds.at_zero,
 )
@@ -333,7 +260,7 @@ square = Elementwise(
     "square",
     np.square,
     lambda t, x: scale(scale(t, 2.0), x),
-    traits=_exact(lambda e, x: e("multiply", x, x)),
+    traits=exact(lambda e, x: e("multiply", x, x)),
 )
 sqrt = Elementwise(
     "sqrt",
@@ -349,7 +276,7 @@ hypot: Elementwise = Elementwise(
     lambda t, x, y, out: scale(t, _share_of_radius(y, x, out)),
     traits=costly("hypot"),
 )
-_direction: Elementwise = _formula(
+_direction: Elementwise = from_formula(
     "direction",
     slopes.direction,
     lambda t, x, y: scale(t, square(_direction(y, x)) / nonzero_or_one(hypot(x, y))),
@@ -408,149 +335,3 @@ log2 = Elementwise(
 log10 = Elementwise(
     "log10", np.log10, lambda t, x: unscale(scale(t, 1 / math.log(10)), x), traits=costly("log10")
 )
-
-
-#: ``1 / (1 + exp(-x))`` for real `x`.
-logistic: Elementwise = _formula(
-    "logistic",
-    slopes.logistic,
-    lambda t, x, out: scale(t, _logistic_slope(x, out)),
-    traits=costly("logistic"),
-)
-
-
-def _logistic_slope(x: Value, out: Value) -> Value:
-    # The derivative of the product cancels near zero.
-    return 0.25 * sech2(0.5 * x) if is_tracked(x) else out * logistic(-x)
-
-
-def _share(x: Value, y: Value) -> Value:
-    """The share of ``exp(x)`` in ``exp(x) + exp(y)``; a half for equal infinities."""
-    gap = x - y
-    return logistic(where(isnan(gap) & (x == y), 0.0, gap))
-
-
-logaddexp = Elementwise(
-    "logaddexp",
-    np.logaddexp,
-    lambda t, x, y: scale(t, _share(x, y)),
-    lambda t, x, y: scale(t, _share(y, x)),
-    traits=costly(expansions.logaddexp),
-)
-
-# Circular and hyperbolic functions
-
-sin: Elementwise = Elementwise("sin", np.sin, lambda t, x: scale(t, cos(x)), traits=costly("sin"))
-cos: Elementwise = Elementwise(
-    "cos", np.cos, lambda t, x: scale(_negated(t), sin(x)), traits=costly("cos")
-)
-tan = Elementwise(
-    "tan",
-    np.tan,
-    lambda t, out, x: scale(t, sech2(1j * x) if is_complex(x) else 1 + square(out)),
-    traits=costly("tan"),
-)
-asin = Elementwise(
-    "asin",
-    np.arcsin,
-    lambda t, x: _asin_partial(t, x),
-    traits=costly("asin"),
-    on_threshold=thresholds.at_unit,
-)
-acos = Elementwise(
-    "acos",
-    np.arccos,
-    lambda t, x: _asin_partial(_negated(t), x),
-    traits=costly("acos"),
-    on_threshold=thresholds.at_unit,
-)
-atan = Elementwise("atan", np.arctan, lambda t, x: _atan_partial(t, x), traits=costly("atan"))
-atan2 = Elementwise(
-    "atan2",
-    np.arctan2,
-    lambda t, x, y: scale(t, _over_squared_radius(y, hypot(x, y))),
-    lambda t, x, y: scale(t, _over_squared_radius(-x, hypot(x, y))),
-    traits=costly("atan2"),
-)
-sinh: Elementwise = Elementwise(
-    "sinh", np.sinh, lambda t, x: scale(t, cosh(x)), traits=costly("sinh")
-)
-cosh: Elementwise = Elementwise(
-    "cosh", np.cosh, lambda t, x: scale(t, sinh(x)), traits=costly("cosh")
-)
-tanh: Elementwise = Elementwise(
-    "tanh", np.tanh, lambda t, x: scale(t, sech2(x)), traits=costly("tanh")
-)
-asinh = Elementwise("asinh", np.arcsinh, lambda t, x: _asinh_partial(t, x), traits=costly("asinh"))
-acosh = Elementwise(
-    "acosh",
-    np.arccosh,
-    lambda t, x: _acosh_partial(t, x),
-    traits=costly("acosh"),
-    on_threshold=thresholds.at_unit,
-)
-atanh = Elementwise("atanh", np.arctanh, lambda t, x: _atanh_partial(t, x), traits=costly("atanh"))
-
-
-def _one_minus_square(x: Value) -> Value:
-    """For real `x`. The product does not cancel near 1, but its derivative would near 0."""
-    product = (1 - x) * (1 + x)
-    return with_slope_of(product, -square(x)) if is_tracked(x) else product
-
-
-def _asin_partial(t: Value, x: Value) -> Value:
-    return scale(t, _asin_slope(x)) if is_complex(x) else unscale(t, sqrt(_one_minus_square(x)))
-
-
-def _asinh_partial(t: Value, x: Value) -> Value:
-    return scale(t, _asin_slope(1j * x)) if is_complex(x) else unscale(t, hypot(x, 1.0))
-
-
-def _acosh_partial(t: Value, x: Value) -> Value:
-    return scale(t, _acosh_slope(x)) if is_complex(x) else unscale(t, sqrt(x - 1) * sqrt(x + 1))
-
-
-def _atanh_partial(t: Value, x: Value) -> Value:
-    return scale(t, _atanh_slope(x)) if is_complex(x) else unscale(t, _one_minus_square(x))
-
-
-def _atan_partial(t: Value, x: Value) -> Value:
-    if is_complex(x):
-        return scale(t, _atanh_slope(1j * x))
-    if is_tracked(x):  # The derivative of the other form underflows on its way.
-        return scale(t, square(1 / hypot(x, 1.0)))
-    return unscale(t, 1 + square(x))
-
-
-def _over_squared_radius(side: Value, radius: Value) -> Value:
-    return where(isinf(radius), 0.0, side / radius) / radius
-
-
-_asin_slope = _formula(
-    "asin_slope", slopes.of_asin, lambda t, x, out: scale(t, x * out * out * out), traits=UNFUSED
-)
-_acosh_slope = _formula(
-    "acosh_slope", slopes.of_acosh, lambda t, x, out: scale(t, -x * out * out * out), traits=UNFUSED
-)
-_atanh_slope = _formula(
-    "atanh_slope", slopes.of_atanh, lambda t, x, out: scale(t, 2 * x * out * out), traits=UNFUSED
-)
-#: The slope of tanh, which ``1 - tanh(x) ** 2`` loses in the tails.
-sech2: Elementwise = Elementwise(
-    "sech2",
-    slopes.numpy_sech2,
-    lambda t, x, out: scale(t, -2 * tanh(x) * out),
-    signature=floating,
-    portable=lambda backend, x: slopes.sech2(backend.xp, x),
-    traits=costly("sech2"),
-)
-
-#: What stands in for a function where a user's operand is complex. Real ones keep the bare ufunc.
-COMPLEX_FORMS = {
-    expm1: _formula(
-        "complex_expm1", infinities.complex_expm1, expm1.partials[0].function, traits=UNFUSED
-    ),
-    tanh: _formula(
-        "complex_tanh", infinities.complex_tanh, tanh.partials[0].function, traits=UNFUSED
-    ),
-}

@@ -71,3 +71,8 @@ def optional_total(terms: Slopes) -> Value | None:
     """The sum of the terms, where None is zero."""
     present = [term for term in terms if term is not None]
     return functools.reduce(operator.add, present) if present else None
+
+
+def fit(cotangent: Value, shape: Shape, dtype: DType) -> Value:
+    """`cotangent` summed over the axes that broadcasting added to `shape`, as `dtype`."""
+    return cast(unbroadcast(cotangent, shape), dtype)

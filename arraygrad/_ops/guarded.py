@@ -5,6 +5,7 @@ where the cotangent happens to be zero.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -91,8 +92,8 @@ def _product(name: str) -> Elementwise:
     )
 
 
-# Pickles know the product by both names.
-_scale, mutual = _product("scale"), _product("mutual")
+_scale = _product("scale")
+_product("mutual")  # The Dask tasks in stored pickles know it by this name too.
 _unscale = Elementwise(
     "unscale",
     lambda t, divisor: _apply(np.divide, t, divisor),
@@ -130,3 +131,8 @@ def scale(t: Value, slope: Any) -> Value:
 def unscale(t: Value, divisor: ValueLike) -> Value:
     """``t / divisor``, and zero wherever `t` is zero."""
     return _unscale(t, divisor)
+
+
+def times(a: Value, b: Value, guards: Sequence[int]) -> Value:
+    """``a * b``, in which zero wins if `guards` marks either as a tangent or cotangent."""
+    return scale(a, b) if guards[0] else scale(b, a) if guards[1] else a * b

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arraygrad._core import keys, large
+from arraygrad._core import large
 from arraygrad._core.primitive import Function
 from arraygrad._core.traits import MOVE, Form, Linearity
 from arraygrad._core.value import Params, Shape, Spec, Value
+from arraygrad._devices import keys
 from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.indexing import index
 from arraygrad._ops.kinds import Linear

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -290,3 +291,20 @@ class General(Primitive):
         if self._batch is not None:
             return self._batch(args, batched, **params)
         return self(*batch_all(args, batched), **params)
+
+
+def from_formula(name: str, formula: Function, *partials: Function, traits: Traits) -> Elementwise:
+    """A floating primitive that ``formula(xp, *operands)`` computes on every back end."""
+    return Elementwise(
+        name,
+        functools.partial(formula, np),
+        *partials,
+        signature=floating,
+        portable=lambda backend, *operands: formula(backend.xp, *operands),
+        traits=traits,
+    )
+
+
+def exact(scalar: str | Callable[..., ScalarExpression]) -> Traits:
+    """As `fused`, for one whose kernel gives the very bits that NumPy does."""
+    return fused(scalar, integers=True).but(rounds_exactly=True)

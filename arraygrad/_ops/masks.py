@@ -1,7 +1,7 @@
-"""Selecting from lazy arrays, whose contents cannot be looked at.
+"""Selecting from lazy and traced arrays, whose contents cannot be looked at.
 
-A mask is a vector along `axis`. The length of what is selected is unknown, so no graph holds
-these, and they need no shape inference.
+A mask is a vector along `axis`. The length of what is selected is unknown, so these have no
+shape inference. A trace rewrites them in `arraygrad._graph.padding`.
 """
 
 from typing import Any

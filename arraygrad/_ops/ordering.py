@@ -10,10 +10,11 @@ from arraygrad._core.traits import ARRAY_FUNCTION, Form
 from arraygrad._core.value import Placed, Spec, Value, concrete, device_of, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops.batch_axes import batch_all
-from arraygrad._ops.elementwise import bitwise_invert, isnan, minimum, where
+from arraygrad._ops.elementwise import minimum, where
 from arraygrad._ops.fitting import cast, full, zeros_like
-from arraygrad._ops.indexing import along_axis, scatter, take_along_axis
+from arraygrad._ops.gathering import along_axis, scatter, take_along_axis
 from arraygrad._ops.kinds import General
+from arraygrad._ops.logic import bitwise_invert, isnan
 from arraygrad._ops.shapes import index_dtype, reshaped
 
 

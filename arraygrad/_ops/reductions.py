@@ -19,9 +19,10 @@ from arraygrad._core.value import (
     unbox,
 )
 from arraygrad._devices.base import Backend
-from arraygrad._ops.elementwise import greater, less, where
-from arraygrad._ops.fitting import cast, expand, unbroadcast, widened
+from arraygrad._ops.elementwise import where
+from arraygrad._ops.fitting import cast, expand, widened
 from arraygrad._ops.kinds import General
+from arraygrad._ops.logic import greater, less
 from arraygrad._ops.shapes import reshaped
 
 Axes = tuple[int, ...]
@@ -156,6 +157,13 @@ any = reduction("any", reducer(np.logical_or), combine="or", linear=NONLINEAR)
 all = reduction("all", reducer(np.logical_and), combine="and", linear=NONLINEAR)
 
 
-def fit(cotangent: Value, shape: Shape, dtype: DType) -> Value:
-    """`cotangent` summed over the axes that broadcasting added to `shape`, as `dtype`."""
-    return cast(unbroadcast(cotangent, shape), dtype)
+def identity_of(combine: str, dtype: DType) -> Any:
+    """The number that the scalar operation `combine` leaves every other unchanged by."""
+    if combine in ("maximum", "minimum"):
+        low, high = (-math.inf, math.inf) if dtype.kind == "f" else range_of(dtype)
+        return low if combine == "maximum" else high
+    return int(combine in ("multiply", "and"))
+
+
+def range_of(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)

@@ -14,8 +14,8 @@ from arraygrad._devices.base import Device
 from arraygrad._ops import reductions
 from arraygrad._ops.batch_axes import batch_all, batch_size
 from arraygrad._ops.fitting import cast, full, total
-from arraygrad._ops.guarded import has_nan, mutual, scale
-from arraygrad._ops.indexing import gather, scatter_add
+from arraygrad._ops.gathering import gather, scatter_add
+from arraygrad._ops.guarded import has_nan, times
 from arraygrad._ops.linalg.matmul import Guards
 from arraygrad._ops.shapes import constant, move_axis, reshaped
 
@@ -23,16 +23,10 @@ from arraygrad._ops.shapes import constant, move_axis, reshaped
 _FEW = 10_000
 
 
-def _times(a: Value, b: Value, guards: Guards) -> Value:
-    if guards[0]:
-        return mutual(a, b) if guards[1] else scale(a, b)
-    return scale(b, a) if guards[1] else a * b
-
-
 def _by_entries(
     values: Value, x: Value, rows: Value, cols: Value, *, height: int, guards: Guards
 ) -> Value:
-    terms = _times(reshaped(values, (values.size, 1)), gather(x, cols, axis=0), guards)
+    terms = times(reshaped(values, (values.size, 1)), gather(x, cols, axis=0), guards)
     zeros = full((height, x.shape[1]), 0, x.dtype, device_of(terms))
     return scatter_add(zeros, terms, rows, axis=0, inplace=True)
 
@@ -57,7 +51,7 @@ def _numpy_product(
 
 def _pull_values(g: Value, *rest: Value, guards: Guards) -> Value:
     x, rows, cols = rest
-    products = _times(gather(g, rows, axis=0), gather(x, cols, axis=0), (True, guards[1]))
+    products = times(gather(g, rows, axis=0), gather(x, cols, axis=0), (True, guards[1]))
     return reductions.sum(products, axes=(1,), keepdims=False)
 
 

@@ -9,17 +9,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from arraygrad._core import keys
 from arraygrad._core.cotangents import Handover, Patch
-from arraygrad._core.keys import Key
 from arraygrad._core.primitive import Function, like_first
 from arraygrad._core.traits import ARRAY_FUNCTION, MOVE, LinearIn, Memory
 from arraygrad._core.value import Buffer, Params, Shape, Spec, Value, device_of
-from arraygrad._devices.base import Device, index_error
+from arraygrad._devices import keys
+from arraygrad._devices.base import Device
+from arraygrad._devices.index_arrays import index_error
+from arraygrad._devices.keys import Key
 from arraygrad._ops.batch_axes import align_batch, batch_size
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, expand
-from arraygrad._ops.indexing import accumulate, assign, gather, index, scatter, scatter_add
+from arraygrad._ops.gathering import gather, scatter, scatter_add
+from arraygrad._ops.indexing import accumulate, assign, index
 from arraygrad._ops.kinds import Linear
 from arraygrad._ops.shapes import copy, index_dtype, iota, reshaped, to_device
 

@@ -6,6 +6,7 @@ import math
 from arraygrad._array.array import Array, ArrayLike
 from arraygrad._core.value import Value
 from arraygrad._ops import elementwise as ew
+from arraygrad._ops import logistic, trigonometric
 from arraygrad._ops.special import elementary as ops
 from arraygrad._ops.special.error import ndtr
 from arraygrad._special.calling import complex_function, real_function
@@ -17,7 +18,7 @@ def expit(x: ArrayLike, /) -> Array:
     >>> xp.special.expit(0.5)
     Array(0.62245933, dtype=float64)
     """
-    return real_function(ew.logistic, x)
+    return real_function(logistic.logistic, x)
 
 
 def logit(p: ArrayLike, /) -> Array:
@@ -199,7 +200,7 @@ def cosm1(x: ArrayLike, /) -> Array:
     >>> xp.special.cosm1(1.0)
     Array(-0.45969769, dtype=float64)
     """
-    return real_function(lambda x: -2 * ew.square(ew.sin(0.5 * x)), x)
+    return real_function(lambda x: -2 * ew.square(trigonometric.sin(0.5 * x)), x)
 
 
 def sindg(x: ArrayLike, /) -> Array:
@@ -270,7 +271,7 @@ def gelu(x: ArrayLike, /, approximate: bool | str = False) -> Array:
         if approximate in (False, "none"):
             gate = ndtr(x)
         else:
-            gate = ew.logistic(x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi))
+            gate = logistic.logistic(x * (1 + 0.044715 * x * x) * math.sqrt(8 / math.pi))
         # Beyond 40 the gate is exactly 0 or 1, and an infinite x would meet a zero.
         return ew.where(x > 40, x, ew.where(x < -40, 0.0, x * gate))
 

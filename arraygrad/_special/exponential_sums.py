@@ -11,7 +11,7 @@ from arraygrad._array.operands import promoted
 from arraygrad._core.value import Value, device_of, stop_gradient
 from arraygrad._devices.lengths import broadcast_lengths
 from arraygrad._ops import elementwise as ew
-from arraygrad._ops import reductions
+from arraygrad._ops import logic, reductions
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, expand, full
 from arraygrad._ops.guarded import scale
@@ -30,7 +30,7 @@ def _shift(x: Value, axes: Axes) -> Value:
         return full((), 0, x.dtype, device_of(x))
     x = stop_gradient(x)
     largest = reductions.max(ew.real(x) if x.dtype.kind == "c" else x, axes=axes, keepdims=True)
-    return cast(where(ew.isfinite(largest), largest, 0.0), x.dtype)
+    return cast(where(logic.isfinite(largest), largest, 0.0), x.dtype)
 
 
 def _log_of_sum(shifted: Value, axes: Axes) -> Value:

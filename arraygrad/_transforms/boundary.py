@@ -17,7 +17,7 @@ from arraygrad._concurrency import recovering
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import copy_buffer, map_buffers
 from arraygrad._core.value import PYTHON_SCALARS, Tracer, Value, layers, unbox
-from arraygrad._devices.addresses import has_device_addresses
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._devices.registry import backend_of_array
 from arraygrad._errors import GradientLostError
 from arraygrad._follow.running import call_followed
@@ -144,11 +144,7 @@ def _parameters_of(argument: Any, caller: str, position: int) -> Parameters:
 
 def as_tracked(leaf: Any) -> Any:
     """The Array for a plain NumPy array that holds values of a transform; otherwise `leaf`."""
-    found = (
-        stand_in_for(leaf, Array)
-        if type(leaf) is np.ndarray or has_device_addresses(leaf)
-        else None
-    )
+    found = stand_in_for(leaf, Array) if type(leaf) is np.ndarray or is_cupy_array(leaf) else None
     return leaf if found is None else found
 
 

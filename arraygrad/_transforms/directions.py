@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arraygrad._autograd.batching import Batch, Batched, map_batch
-from arraygrad._core import keys
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.value import Params, Shaped, Slopes, Value, device_of, running_levels, shape_of
+from arraygrad._devices import keys
 from arraygrad._graph.graph import Graph
 from arraygrad._graph.tracing import trace_values
 from arraygrad._ops.fitting import cast, full, total
-from arraygrad._ops.indexing import assign, gather, take_slice
+from arraygrad._ops.gathering import gather
+from arraygrad._ops.indexing import assign, take_slice
 from arraygrad._ops.shapes import reshaped, to_device
 from arraygrad._transforms.boundary import own_copy
 from arraygrad._transforms.custom.opaque import foreign, row

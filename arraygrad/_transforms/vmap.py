@@ -16,7 +16,8 @@ from arraygrad._array.writes import write
 from arraygrad._autograd.batching import Batch, Batched
 from arraygrad._core.value import Value, computed, is_pending
 from arraygrad._follow.running import call_followed
-from arraygrad._ops.indexing import gather, take_slice
+from arraygrad._ops.gathering import gather
+from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.shapes import constant, move_axis
 from arraygrad._transforms import trees

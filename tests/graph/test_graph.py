@@ -8,8 +8,8 @@ from arraygrad._core.value import stop_gradient
 from arraygrad._graph.graph import Graph, Node, Repetition, Subgraph
 from arraygrad._graph.tracing import trace_values
 from arraygrad._graph.verify import MalformedGraphError
-from arraygrad._ops.elementwise import sin
 from arraygrad._ops.linalg.eigen import eigh
+from arraygrad._ops.trigonometric import sin
 from arraygrad._transforms.loops.looping import Loop
 
 X = np.ones(3)

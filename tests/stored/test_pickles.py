@@ -146,3 +146,23 @@ print(pickle.load(sys.stdin.buffer).__name__, "dask" in sys.modules)
         [sys.executable, "-c", program], input=stored, cwd=HERE.parents[1]
     )
     assert printed.split() == [b"DegenerateSpectrumWarning", b"False"]
+
+
+_DUMP_LATE_PRIMITIVES = """
+import importlib, pickle, pkgutil, sys
+import arraygrad._scipy, arraygrad._special
+from arraygrad._core.value import PRIMITIVES
+
+early = set(PRIMITIVES)
+for package in arraygrad._scipy, arraygrad._special:
+    for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+        importlib.import_module(module.name)
+pickle.dump([PRIMITIVES[name] for name in PRIMITIVES if name not in early], sys.stdout.buffer)
+"""
+
+
+def test_primitives_that_load_on_first_use_unpickle_in_a_new_process():
+    stored = subprocess.check_output([sys.executable, "-c", _DUMP_LATE_PRIMITIVES])
+    load = "import pickle, sys; print(*pickle.load(sys.stdin.buffer))"
+    names = subprocess.check_output([sys.executable, "-c", load], input=stored).split()
+    assert {b"special.owens_t", b"recursive_filter"} <= set(names)

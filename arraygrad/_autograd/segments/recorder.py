@@ -27,7 +27,7 @@ from arraygrad._autograd.tape import (
 from arraygrad._core.mode import Observer, current_mode, current_observer, current_trace
 from arraygrad._core.primitive import OUTPUT, Primitive, Rule
 from arraygrad._core.value import PYTHON_SCALARS, Level, Params, Value, is_inexact
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
 from arraygrad._ops.shapes import copy
 
 

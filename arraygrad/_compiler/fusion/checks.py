@@ -14,7 +14,7 @@ from arraygrad._compiler.fusion.unguarded import Unguarded, factored_sum, unguar
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import ARRAY_FUNCTION, Effect
 from arraygrad._core.value import Shaped, Spec
-from arraygrad._devices.base import index_error
+from arraygrad._devices.index_arrays import index_error
 from arraygrad._graph.graph import PROJECT, Graph, Node
 from arraygrad._graph.passes import Builder, rebuilt
 

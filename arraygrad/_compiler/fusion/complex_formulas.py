@@ -192,7 +192,6 @@ FORMULAS: dict[str, Callable[..., Pair | Term]] = {
     "isnan": lambda z: z.real.differs(z.real) | z.imag.differs(z.imag),
     "log": log,
     "multiply": multiply,
-    "mutual": _guarded_product,
     "negative": lambda z: Pair(-z.real, -z.imag),
     "not_equal": lambda a, b: a.real.differs(b.real) | a.imag.differs(b.imag),
     "real": lambda z: z.real,

@@ -17,9 +17,9 @@ from arraygrad._compiler.fusion.ir import (
 )
 from arraygrad._compiler.fusion.layout import strides_of, strides_under
 from arraygrad._compiler.fusion.roots import only_adds_or_drops_ones
-from arraygrad._core import keys
 from arraygrad._core.traits import Form
 from arraygrad._core.value import Shape
+from arraygrad._devices import keys
 from arraygrad._graph.graph import Node
 from arraygrad._ops.joining import piece_key
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from arraygrad._core.traits import Form
 from arraygrad._core.value import DType
 from arraygrad._graph.graph import Node
 from arraygrad._ops.kinds import kind_of
+from arraygrad._ops.reductions import range_of
 
 BOOL = np.dtype(bool)
 DTYPES = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
@@ -42,17 +42,6 @@ def cost_of(op: str) -> int:
     if op in FUNCTIONS:
         return 16
     return _COSTS.get(op, 1)
-
-
-def identity_of(combine: str, dtype: DType) -> Any:
-    if combine in ("maximum", "minimum"):
-        low, high = (-math.inf, math.inf) if dtype.kind == "f" else _range_of(dtype)
-        return low if combine == "maximum" else high
-    return int(combine in ("multiply", "and"))
-
-
-def _range_of(dtype: DType) -> tuple[int, int]:
-    return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def constant_bytes(value: Any, dtype: DType) -> bytes:
@@ -99,8 +88,7 @@ class Expressions:
         """A basic operation or function. Numbers among `args` take the dtype of the others."""
         dtype = next(a.dtype for a in args[op == "where" :] if type(a) is Expr)
         exprs = tuple(a if type(a) is Expr else self.constant(a, dtype) for a in args)
-        if dtype == BOOL:
-            op = _ON_BOOLEANS.get(op, op)
+        op = on_dtype(op, dtype)
         if op in ("add", "multiply") and id(exprs[0]) != id(exprs[1]):
             swapped = self._known.get((op, dtype, exprs[::-1], None))
             if swapped is not None:
@@ -114,6 +102,11 @@ class Expressions:
 
 
 _ON_BOOLEANS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
+
+
+def on_dtype(op: str, dtype: DType) -> str:
+    """`op`, or the logic that NumPy makes of it for booleans."""
+    return _ON_BOOLEANS.get(op, op) if dtype == BOOL else op
 
 
 def loop_dtypes(node: Node) -> Sequence[DType]:
@@ -146,5 +139,18 @@ def can_express(node: Node) -> bool:
         return False
     if dtype.kind == "f":
         return all(type(o) is not int or abs(o) < 2**63 for o in node.operands)
-    low, high = _range_of(dtype)
+    low, high = range_of(dtype)
     return expansion.integers and all(type(o) is Node or low <= o <= high for o in node.operands)
+
+
+def in_evaluation_order(roots: Iterable[Expr]) -> list[Expr]:
+    order: dict[Expr, None] = {}
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        expr, expanded = stack.pop()
+        if expanded:
+            order[expr] = None
+        elif expr not in order:
+            stack.append((expr, True))
+            stack += [(arg, False) for arg in reversed(expr.args)]
+    return list(order)

@@ -13,10 +13,10 @@ import numpy as np
 
 from arraygrad._compiler.fusion.complex_formulas import Pair, multiply
 from arraygrad._compiler.fusion.terms import Term
-from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
 from arraygrad._core.traits import ARRAY_FUNCTION
 from arraygrad._core.value import DType, Shape, Shaped, Spec
+from arraygrad._devices import keys
 from arraygrad._graph.graph import Node
 from arraygrad._graph.passes import Builder
 
@@ -46,7 +46,7 @@ def _radices(length: int) -> list[int] | None:
     return factors
 
 
-def _roots_of_unity(steps: Any, count: int) -> Any:
+def roots_of_unity(steps: Any, count: int) -> Any:
     """``exp(-2j * pi * steps / count)``, from angles that are reduced exactly."""
     quarters, rest = np.divmod(8 * steps + count, 2 * count)
     return (
@@ -59,7 +59,7 @@ def _turned(z: Pair, step: int, count: int) -> Pair:
         for _ in range(4 * step // count % 4):
             z = Pair(z.imag, -z.real)
         return z
-    root = complex(_roots_of_unity(step, count))
+    root = complex(roots_of_unity(step, count))
     return Pair(z.real * root.real - z.imag * root.imag, z.real * root.imag + z.imag * root.real)
 
 
@@ -77,7 +77,7 @@ def _of_odd_length(z: Sequence[Pair]) -> list[Pair]:
     sums, gaps = [_plus(z[j], z[-j]) for j in half], [_minus(z[j], z[-j]) for j in half]
     results = [functools.reduce(_plus, sums, z[0])] * count
     for k in half:
-        roots = _roots_of_unity(k * np.array(half), count).tolist()
+        roots = roots_of_unity(k * np.array(half), count).tolist()
         even = [Pair(x * w.real, y * w.real) for (x, y), w in zip(sums, roots)]
         odd = [Pair(y * -w.imag, x * w.imag) for (x, y), w in zip(gaps, roots)]
         first, second = functools.reduce(_plus, even, z[0]), functools.reduce(_plus, odd)
@@ -132,7 +132,7 @@ class Transforms:
     def _twiddle(self, radix: int, remaining: int, dtype: DType) -> list[Node]:
         key = radix, remaining, dtype
         if key not in self._twiddles:
-            roots = _roots_of_unity(np.outer(range(radix), np.arange(remaining)), radix * remaining)
+            roots = roots_of_unity(np.outer(range(radix), np.arange(remaining)), radix * remaining)
             parts = roots.real.astype(dtype), roots.imag.astype(dtype)
             self._twiddles[key] = list(map(self._build.literal, parts))
         return self._twiddles[key]
@@ -157,7 +157,7 @@ class Transforms:
     def _untangled(self, parts: Sequence[Node], axis: int, inverse: bool) -> list[Node]:
         """Twice half a real spectrum, from that of even samples plus 1j times odd ones; or back."""
         build, (count, *trailing) = self._build, parts[0].shape[axis:]
-        roots = _roots_of_unity(np.arange(count), 2 * count - 2) * -1j
+        roots = roots_of_unity(np.arange(count), 2 * count - 2) * -1j
         roots = (roots.conj() if inverse else roots).reshape(-1, *(1,) * len(trailing))
         factors = [build.literal(x.astype(parts[0].dtype)) for x in (roots.real, roots.imag)]
         flipped = [self._cut(part, axis, slice(None, None, -1)) for part in parts]

@@ -87,7 +87,7 @@ class Instruction(NamedTuple):
     anything else An operation among `expressions.BASIC` and `expressions.FUNCTIONS`.
     ============  =====================================================================
 
-    In a `Loop`, each `Access` has become a `Reference`.
+    In a `LoopNest`, each `Access` has become a `Reference`.
     """
 
     op: str

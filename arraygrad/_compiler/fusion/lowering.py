@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from arraygrad._compiler.fusion.codelets import CODELET_OF
 from arraygrad._compiler.fusion.elements import ZERO, Elements, through_key
-from arraygrad._compiler.fusion.expressions import Expr, Expressions, combiner
+from arraygrad._compiler.fusion.expressions import Expr, Expressions, combiner, in_evaluation_order
 from arraygrad._compiler.fusion.ir import (
     SHORT_AXIS,
     Access,
@@ -26,11 +26,11 @@ from arraygrad._compiler.fusion.roots import (
     is_unrolled_reduction,
 )
 from arraygrad._compiler.fusion.terms import Term
-from arraygrad._core import keys
 from arraygrad._core.traits import Form
 from arraygrad._core.value import PRIMITIVES, Shape
+from arraygrad._devices import keys
 from arraygrad._graph.graph import BARRIER, LITERAL, PROJECT, Graph, Node
-from arraygrad._ops.indexing import gathered_shape
+from arraygrad._ops.gathering import gathered_shape
 from arraygrad._ops.joining import piece_key
 
 _MAX_UNROLLED = 16
@@ -61,7 +61,9 @@ class Statement:
         self.space = space
         self.stores = stores
         self.call = call
-        self.exprs = _in_order(x for store in stores for x in (store.value, store.offset) if x)
+        self.exprs = in_evaluation_order(
+            x for store in stores for x in (store.value, store.offset) if x
+        )
         self.loads: list[tuple[Access, Statement | None]] = [
             expr.detail for expr in self.exprs if expr.op in ("load", "gather")
         ]
@@ -74,19 +76,6 @@ class Statement:
     def follow(self, others: Iterable[Statement | None]) -> None:
         self.after.update(other for other in others if other is not None and other is not self)
         self.needs |= self.after
-
-
-def _in_order(roots: Iterable[Expr]) -> list[Expr]:
-    order: dict[Expr, None] = {}
-    for root in roots:
-        stack = [root]
-        while stack:
-            waiting = [arg for arg in stack[-1].args if arg not in order]
-            if waiting:
-                stack += reversed(waiting)
-            else:
-                order[stack.pop()] = None
-    return list(order)
 
 
 def _iterations(shape: Shape, looped: Collection[int]) -> tuple[Shape, Iterator[Index]]:

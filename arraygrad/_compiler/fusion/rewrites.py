@@ -10,10 +10,10 @@ from arraygrad._compiler.fusion.checks import with_checks_apart
 from arraygrad._compiler.fusion.complex_pairs import as_real_pairs
 from arraygrad._compiler.fusion.expressions import cost_of_node
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
-from arraygrad._core import keys
+from arraygrad._devices import keys
 from arraygrad._graph.graph import Graph, Node
 from arraygrad._graph.passes import Builder, simplify
-from arraygrad._ops.indexing import gathered_shape
+from arraygrad._ops.gathering import gathered_shape
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.reductions import reduced_shape
 

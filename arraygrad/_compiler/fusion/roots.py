@@ -9,9 +9,9 @@ from collections.abc import Collection
 from arraygrad._compiler.fusion.codelets import CODELET_OF
 from arraygrad._compiler.fusion.expressions import COMPLEX_DTYPES, DTYPES, can_express, cost_of_node
 from arraygrad._compiler.fusion.ir import SHORT_AXIS
-from arraygrad._core import keys
 from arraygrad._core.traits import Form
 from arraygrad._core.value import real_dtype
+from arraygrad._devices import keys
 from arraygrad._graph.graph import BARRIER, INPUT, LITERAL, PROJECT, Graph, Node
 from arraygrad._graph.inplace import plan_writes
 

@@ -15,7 +15,7 @@ from arraygrad._graph.graph import PROJECT, Graph, Node
 from arraygrad._graph.passes import Builder
 from arraygrad._ops.reductions import reduced_shape
 
-_GUARDED = ("scale", "mutual", "unscale")
+_GUARDED = ("scale", "unscale")
 _QUOTIENTS = ("unscale", "divide")
 _PASSING_FORMS = (Form.REINDEX, Form.UPDATE, Form.JOIN)
 _PASSING = {

@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._compiler.fusion.expressions import Expr, Expressions
+from arraygrad._compiler.fusion.expressions import (
+    Expr,
+    Expressions,
+    on_dtype,
+)
 from arraygrad._compiler.fusion.layout import dense_strides
 from arraygrad._compiler.loops.blocks import Block
 from arraygrad._compiler.loops.ir import INDEX, Address, Cells, Effect, Parts, Statement, View
 from arraygrad._core.value import DType, Shape, Shaped, real_dtype
+from arraygrad._ops.reductions import identity_of
 
 
 def whole(cells: Cells, shape: Shape) -> View:
@@ -155,3 +160,16 @@ class Builder:
 
     def required(self, holds: Expr, value: Expr, error: Callable[[int], Exception]) -> Expr:
         return self.e.make("require", INDEX, (holds, value), error)
+
+
+def reduce_into(build: Builder, out: View, space: Shape, value: Expr, combine: str) -> None:
+    """`out` has all the axes of `space`, with length 1 for those that go."""
+    combine = on_dtype(combine, out.dtype)
+    build.store(out, build.e.constant(identity_of(combine, out.dtype), out.dtype))
+    build.nest(space, [Effect(build.load(out, space), value, combine)])
+
+
+def write_into(build: Builder, regions: Sequence[View], value: Parts, adds: bool) -> None:
+    for region, view in zip(regions, value):
+        new = build.load(view, region.shape)
+        build.store(region, build.e("add", build.load(region), new) if adds else new)

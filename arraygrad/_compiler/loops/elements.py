@@ -69,32 +69,12 @@ _COMPLEX: dict[str, Callable[..., Any]] = {
 }
 
 
-def _floored(position: int, e: Expressions, dividend: Number, divisor: Number) -> Number:
-    """The quotient or the remainder of signed integers. Both are 0 for a divisor of 0."""
-    (x,), (y,) = dividend, divisor
-    zero, flips = e("equal", y, 0), e("equal", y, -1)
-    safe = e("where", e("or", zero, flips), 1, y)
-    quotient = e.make("quotient", x.dtype, (x, safe))
-    rest = e("subtract", x, e("multiply", quotient, safe))
-    opposed = e("and", e("not_equal", rest, 0), e("less", e("xor", rest, y), 0))
-    if position:
-        return [e("where", opposed, e("add", rest, y), rest)]
-    quotient = e("where", opposed, e("subtract", quotient, 1), quotient)
-    return [e("where", zero, 0, e("where", flips, e("negative", x), quotient))]
-
-
-_INTEGER: dict[str, Formula] = {
-    "floor_divide": functools.partial(_floored, 0),
-    "remainder": functools.partial(_floored, 1),
-}
-
-
 def _guarded(op: str, e: Expressions, x: Number, y: Number) -> Number:
     factors = (*x, *y) if op == "multiply" else x
     return [e.make("discard", x[0].dtype, (e(op, *x, *y), *factors))]
 
 
-_GUARDED = {"scale": "multiply", "mutual": "multiply", "unscale": "divide"}
+_GUARDED = {"scale": "multiply", "unscale": "divide"}
 
 
 def formula_for(node: Node) -> Formula | None:
@@ -103,8 +83,6 @@ def formula_for(node: Node) -> Formula | None:
         return functools.partial(_guarded, _GUARDED[node.name])
     if can_express(node):
         return lambda e, *args: [e.elementwise(node, [arg[0] for arg in args])]
-    dtypes = (*loop_dtypes(node), node.dtype)
-    if any(dtype.kind == "c" for dtype in dtypes):
-        formula = _COMPLEX.get(node.name)
-        return formula and functools.partial(_complex, formula)
-    return _INTEGER.get(node.name) if node.dtype.kind == "i" else None
+    is_complex = any(dtype.kind == "c" for dtype in (*loop_dtypes(node), node.dtype))
+    formula = _COMPLEX.get(node.name) if is_complex else None
+    return formula and functools.partial(_complex, formula)

@@ -8,31 +8,28 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._compiler.loops.fourier import fft, irfft, is_smooth, rfft
 from arraygrad._compiler.loops.stepping import step_through
 from arraygrad._core.mode import current_trace
 from arraygrad._core.primitive import Primitive, like_first
 from arraygrad._core.traits import ARRAY_FUNCTION
-from arraygrad._core.value import PRIMITIVES, DType, Value, is_complex, real_dtype
+from arraygrad._core.value import PRIMITIVES, DType, Value, is_complex
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._graph.graph import INPUT, Graph, Node, Repetition, Subgraph, result_specs
 from arraygrad._graph.replay import Replay
 from arraygrad._graph.tracing import trace_values
-from arraygrad._ops import elementwise, reductions
+from arraygrad._ops import elementwise, logic, reductions
 from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.indexing import flipped, take_slice
+from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.linalg.algebra import as_column, real_part
-from arraygrad._ops.linalg.matmul import matmul
 from arraygrad._ops.shapes import move_axis, reshaped, transposed
 from arraygrad._ops.windows import read_window, write_window
 
 #: Beyond these, LAPACK and NumPy's transforms repay a call from machine code.
 _MAX_ORDER = 64
 _MAX_FOURIER_LENGTH = 1 << 14
-_MAX_FOURIER_FACTOR = 128
-#: A transform of up to this length is one matrix product.
-_DIRECT_LENGTH = 16
 
 
 @dataclass(frozen=True)
@@ -87,12 +84,8 @@ def _scan(
     return _repeat(*carries, *xs, body=Subgraph(trace_values(step, like), repetition))
 
 
-def _literal(array: Any) -> Value:
-    return current_trace().literal(array)
-
-
 def _numbers(count: int) -> Value:
-    return _literal(np.arange(count))
+    return current_trace().literal(np.arange(count))
 
 
 def _each_matrix(function: Callable[..., Sequence[Value]]) -> Callable[..., Sequence[Value]]:
@@ -171,7 +164,7 @@ def _solve(a: Value, b: Value) -> list[Value]:
 
 
 def _inv(a: Value, *, tolerant: bool = False) -> list[Value]:
-    identity = _literal(np.eye(a.shape[0], dtype=a.dtype))
+    identity = current_trace().literal(np.eye(a.shape[0], dtype=a.dtype))
     if not tolerant:
         return _solve(a, identity)
     inverse, is_singular = _solved(a, identity)
@@ -200,7 +193,7 @@ def _solve_triangular(a: Value, b: Value, *, lower: bool, guarded: bool) -> list
     if not guarded:
         error = _Refusal("Singular matrix: its diagonal has a zero")
         return [_refuse_if(x, pivots == 0, error=error)]
-    x = where(_any((pivots == 0) | ~elementwise.isfinite(pivots)), math.nan, x)
+    x = where(_any((pivots == 0) | ~logic.isfinite(pivots)), math.nan, x)
     return [where(reductions.any(b != 0, axes=(0,), keepdims=True), x, 0.0)]
 
 
@@ -219,67 +212,6 @@ def _cholesky(a: Value) -> list[Value]:
     return [_refuse_if(transposed(columns), squares <= 0, error=error)]
 
 
-def _roots_of_one(rows: int, columns: int, length: int, sign: int) -> Any:
-    turns = np.outer(np.arange(rows), np.arange(columns)) % length
-    quarters = np.round(4 * turns / length).astype(int)  # The rest is small, and so is its error.
-    rest = np.exp(sign * 0.5j * np.pi * (4 * turns - quarters * length) / length)
-    return rest * np.array([1, sign * 1j, -1, -sign * 1j])[quarters % 4]
-
-
-def _first_factor(length: int) -> int:
-    """A divisor that leaves lengths of about the same size; `length` itself if there is none."""
-    if length <= _DIRECT_LENGTH:
-        return length
-    wanted = length ** (1 / math.ceil(math.log(length, 2 * _DIRECT_LENGTH) - 1e-9))
-    divisors = [d for d in range(2, length + 1) if length % d == 0]
-    return min(divisors, key=lambda d: abs(math.log(d / min(wanted, math.sqrt(length)))))
-
-
-def _transformed(x: Value, sign: int, factor: float) -> Value:
-    """Along the last axis, by the factorisation of Cooley and Tukey into matrix products."""
-    *batch, length = x.shape
-    first = _first_factor(length)
-    rest = length // first
-
-    def roots(rows: int, columns: int, of: int, times: float = 1) -> Value:
-        return _literal((_roots_of_one(rows, columns, of, sign) * times).astype(x.dtype))
-
-    if rest == 1:
-        rows = reshaped(x, (math.prod(batch), length))
-        return reshaped(matmul(rows, roots(length, length, length, factor)), x.shape)
-    columns = transposed(reshaped(x, (*batch, first, rest)))
-    turned = matmul(columns, roots(first, first, first)) * roots(rest, first, length)
-    if _first_factor(rest) == rest:
-        return reshaped(matmul(roots(rest, rest, rest, factor), turned), x.shape)
-    return reshaped(transposed(_transformed(transposed(turned), sign, factor)), x.shape)
-
-
-def _fft(x: Value, *, axes: Sequence[int], norm: str, inverse: bool) -> list[Value]:
-    for axis in axes:
-        power = 0.5 if norm == "ortho" else inverse == (norm == "backward")
-        moved = move_axis(x, axis, x.ndim - 1)
-        moved = _transformed(moved, 1 if inverse else -1, x.shape[axis] ** -power)
-        x = move_axis(moved, x.ndim - 1, axis)
-    return [x]
-
-
-def _rfft(x: Value, *, axis: int, norm: str) -> list[Value]:
-    x = cast(x, np.promote_types(x.dtype, np.complex64))
-    (spectrum,) = _fft(x, axes=(axis,), norm=norm, inverse=False)
-    return [take_slice(spectrum, axis, slice(x.shape[axis] // 2 + 1))]
-
-
-def _irfft(x: Value, *, axis: int, norm: str, size: int) -> list[Value]:
-    mirrored = conjugate(flipped(take_slice(x, axis, slice(1, (size + 1) // 2)), axis))
-    (signal,) = _fft(concat(x, mirrored, axis=axis), axes=(axis,), norm=norm, inverse=True)
-    return [cast(signal, real_dtype(x.dtype))]
-
-
-def _is_smooth(length: int) -> bool:
-    first = _first_factor(length)
-    return first <= _MAX_FOURIER_FACTOR and (first == length or _is_smooth(length // first))
-
-
 def _is_small(node: Node) -> bool:
     x = node.operands[0]
     if node.name in _OF_MATRICES:
@@ -290,7 +222,7 @@ def _is_small(node: Node) -> bool:
     lengths = [signal.shape[a] for a in node.params.get("axes") or (node.params.get("axis", 0),)]
     if node.name == "irfft" and x.shape[node.params["axis"]] != lengths[0] // 2 + 1:
         return False
-    return x.size <= _MAX_FOURIER_LENGTH and all(map(_is_smooth, lengths))
+    return x.size <= _MAX_FOURIER_LENGTH and all(map(is_smooth, lengths))
 
 
 _OF_MATRICES = {
@@ -301,7 +233,7 @@ _OF_MATRICES = {
     "solve_triangular": _solve_triangular,
     "cholesky": _cholesky,
 }
-_FOURIER: dict[str, Any] = {"fft": _fft, "rfft": _rfft, "irfft": _irfft}
+_FOURIER: dict[str, Any] = {"fft": fft, "rfft": rfft, "irfft": irfft}
 _EXPANSIONS: dict[str, Any] = {
     **{name: _each_matrix(function) for name, function in _OF_MATRICES.items()},  # type: ignore[arg-type]
     **_FOURIER,

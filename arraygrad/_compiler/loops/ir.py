@@ -7,7 +7,6 @@ All numbers are real: a complex array is a pair of views. Expressions are those 
 ``require``   Its second argument, an integer. The routine fails unless the first holds;
               `detail` then makes the exception from that integer.
 ``discard``   Its first argument, but 0 in place of NaN if any other argument is 0.
-``quotient``  Of integers, rounded towards zero. The divisor is neither 0 nor -1.
 ============  ==========================================================================
 """
 
@@ -20,9 +19,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from arraygrad._compiler.fusion.expressions import Expr
-from arraygrad._core import keys
+from arraygrad._compiler.fusion.expressions import Expr, in_evaluation_order
 from arraygrad._core.value import DType, Shape
+from arraygrad._devices import keys
 from arraygrad._graph.graph import Node
 
 INDEX = np.dtype(np.int64)
@@ -206,19 +205,6 @@ class Routine:
 
     body: list[Statement]
     literals: list[Any]
-
-
-def in_evaluation_order(roots: Iterable[Expr]) -> list[Expr]:
-    order: dict[Expr, None] = {}
-    stack = [(root, False) for root in roots][::-1]
-    while stack:
-        expr, expanded = stack.pop()
-        if expanded:
-            order[expr] = None
-        elif expr not in order:
-            stack.append((expr, True))
-            stack += [(arg, False) for arg in reversed(expr.args)]
-    return list(order)
 
 
 def expressions_of(effects: Iterable[Effect]) -> list[Expr]:

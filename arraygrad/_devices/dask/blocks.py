@@ -147,12 +147,14 @@ def trailing(array: Any) -> tuple[Any, Labels]:
     return array, range(-array.ndim, 0)
 
 
-def elementwise(function: Callable[..., Any], arrays: Sequence[Any], dtype: Any) -> Any:
-    def build(*arrays: Any) -> Any:
-        ndim = max(array.ndim for array in arrays)
-        return on_blocks(function, list(map(trailing, arrays)), range(-ndim, 0), dtype)
+def broadcasting(function: Callable[..., Any], dtype: Any, *arrays: Any) -> Any:
+    ndim = max(array.ndim for array in arrays)
+    return on_blocks(function, list(map(trailing, arrays)), range(-ndim, 0), dtype)
 
-    return derive(build, *arrays)
+
+def elementwise(function: Callable[..., Any], arrays: Sequence[Any], dtype: Any) -> Any:
+    """As `broadcasting`, in the pass over the data that `arrays` belong to."""
+    return derive(functools.partial(broadcasting, function, dtype), *arrays)
 
 
 def with_leading_axis(function: Callable[..., Any], *blocks: Any) -> Any:

@@ -12,10 +12,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from arraygrad._devices.base import index_error
 from arraygrad._devices.dask.blocks import (
     BlockCall,
     Labels,
+    broadcasting,
     is_known,
     on_blocks,
     rechunked,
@@ -23,6 +23,8 @@ from arraygrad._devices.dask.blocks import (
     trailing,
 )
 from arraygrad._devices.dask.passes import as_total
+from arraygrad._devices.index_arrays import index_error
+from arraygrad._devices.keys import as_range
 from arraygrad._devices.lengths import UnknownLength, needs_lengths
 
 # Basic indices
@@ -48,10 +50,6 @@ def _within_blocks(x: Any, key: Sequence[Any]) -> tuple[tuple[Any, ...], list[An
     return tuple(local), labels
 
 
-def _span(part: slice) -> range:
-    return range(part.start, -1 if part.stop is None else part.stop, part.step)
-
-
 def index(call: BlockCall, x: Any) -> Any:
     key = call.params["key"]
     if (within := _within_blocks(x, key)) is None:
@@ -60,7 +58,7 @@ def index(call: BlockCall, x: Any) -> Any:
     local, labels = within
     parts = [part for part in key if not isinstance(part, int)]
     own: dict[Any, Any] = {
-        label: 1 if part is None else len(_span(part))
+        label: 1 if part is None else len(as_range(part))
         for label, part in zip(labels, parts)
         if type(label) is str
     }
@@ -87,7 +85,9 @@ def write_slice(call: BlockCall, x: Any, value: Any) -> Any:
     forward, turn = [], []
     for part in key:
         span = (
-            None if part is None else _span(slice(part, part + 1, 1) if type(part) is int else part)
+            None
+            if part is None
+            else as_range(slice(part, part + 1, 1) if type(part) is int else part)
         )
         if span is not None and not span:
             return x
@@ -212,14 +212,9 @@ def _scattered(ufunc: Any, x: Any, value: Any, indices: Sequence[Any], axis: int
     )
 
 
-def _elementwise(function: Any, dtype: Any, *arrays: Any) -> Any:
-    ndim = max(array.ndim for array in arrays)
-    return on_blocks(function, list(map(trailing, arrays)), range(-ndim, 0), dtype)
-
-
 def scatter_add(call: BlockCall, x: Any, value: Any, *indices: Any) -> Any:
     parts = _scattered(np.add, x, value, indices, call.params["axis"])
-    return _elementwise(np.add, x.dtype, x, _merged(parts, indices[0].ndim))
+    return broadcasting(np.add, x.dtype, x, _merged(parts, indices[0].ndim))
 
 
 def _if_last(value: Any, turn: Any, last: Any) -> Any:
@@ -241,9 +236,9 @@ def scatter(call: BlockCall, x: Any, value: Any, *indices: Any) -> Any:
         turn = turn[..., None] + steps
     turn = turn[(..., *(None,) * (x.ndim - axis - len(indices)))]
     last = _scattered(np.maximum, x, turn, indices, axis).max(axis=tuple(range(first.ndim)))
-    winners = _elementwise(_if_last, x.dtype, value, turn, _gathered(last, indices, axis))
+    winners = broadcasting(_if_last, x.dtype, value, turn, _gathered(last, indices, axis))
     written = _merged(_scattered(np.add, x, winners, indices, axis), first.ndim)
-    return _elementwise(_if_written, x.dtype, last, written, x)
+    return broadcasting(_if_written, x.dtype, last, written, x)
 
 
 # Masks, which are vectors along one axis. What they select has the mask's chunks, shortened.

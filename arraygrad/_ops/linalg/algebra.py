@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from arraygrad._core import keys
 from arraygrad._core.value import Slopes, Value, ValueLike, is_complex, stop_gradient
+from arraygrad._devices import keys
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import bitwise_invert, conjugate, isfinite, isnan, where
+from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.indexing import index, take_slice
 from arraygrad._ops.linalg.matmul import matmul
+from arraygrad._ops.logic import bitwise_invert, isfinite, isnan
 from arraygrad._ops.shapes import constant, reshaped, transposed
 
 

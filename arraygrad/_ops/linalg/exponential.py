@@ -59,13 +59,7 @@ def _scale_and_square(backend: Backend, a: Any) -> Any:
     def square(step: Any, result: Any) -> Any:
         return xp.where(step < halvings, result @ result, result)
 
-    if backend.is_staged(result):
-        import jax
-
-        return jax.lax.fori_loop(0, xp.max(halvings).astype(int), square, result)
-    for step in range(int(xp.max(halvings))):
-        result = square(step, result)
-    return result
+    return backend.repeat(xp.max(halvings), square, result)
 
 
 def _expm(backend: Backend, a: Any) -> Any:

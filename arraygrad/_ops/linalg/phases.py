@@ -11,11 +11,12 @@ import numpy as np
 from arraygrad._core.value import Value, stop_gradient
 from arraygrad._devices.base import Backend
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import bitwise_invert, conj, imag, where
+from arraygrad._ops.elementwise import conj, imag, where
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.linalg.algebra import any_in_column, column_sums, epsilon
 from arraygrad._ops.linalg.ties import divide_unless, report
+from arraygrad._ops.logic import bitwise_invert
 from arraygrad._ops.shapes import constant
 
 _ARBITRARY = (

@@ -17,7 +17,7 @@ from arraygrad._devices.checks import checks_enabled
 from arraygrad._errors import NotDifferentiableError, user_line
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.batch_axes import batch_all
-from arraygrad._ops.elementwise import bitwise_invert, where
+from arraygrad._ops.elementwise import where
 from arraygrad._ops.guarded import unscale
 from arraygrad._ops.kinds import Linear, identity
 from arraygrad._ops.linalg.algebra import (
@@ -30,6 +30,7 @@ from arraygrad._ops.linalg.algebra import (
     per_matrix,
 )
 from arraygrad._ops.linalg.native import may_read
+from arraygrad._ops.logic import bitwise_invert
 from arraygrad._ops.shapes import constant
 
 
@@ -66,10 +67,8 @@ def _numpy_report(x: Any, flags: Any, *, message: str) -> Any:
 def _portable_report(backend: Backend, x: Any, flags: Any, *, message: str) -> Any:
     raised = backend.xp.any(flags)
     if backend.is_staged(raised):
-        import jax
-
         if checks_enabled():
-            jax.lax.cond(raised, lambda: jax.debug.callback(lambda: _refuse(message)), lambda: None)
+            backend.call_if(raised, lambda: _refuse(message))
     elif may_read(backend, raised) and bool(raised):
         _raised(message)
     return backend.copy(x)
@@ -142,7 +141,7 @@ class Gaps:
         diagonal = on_diagonal(values.shape[-1], values)
         sizes = elementwise.abs(self._gaps)
         self._dropped = (sizes <= tolerance) | diagonal
-        # Just outside a tie the terms are kept, but have few right digits: warn there too.
+        # Just outside a tie the terms are kept, but have few right digits: report those too.
         self.ties = (sizes <= tolerance * epsilon(values) ** (-1 / 6)) & bitwise_invert(diagonal)
 
     def divide(self, t: Value) -> Value:

@@ -114,9 +114,8 @@ def right_divide(t: Value, a: Value, *, lower: bool) -> Value:
 
 def _portable_cholesky(backend: Backend, a: Any) -> Any:
     xp = backend.xp
-    a = xp.tril(a) + native.raw_adjoint(
-        backend, xp.tril(a, k=-1)
-    )  # Libraries differ in what they read.
+    # Libraries differ in what they read.
+    a = xp.tril(a) + native.raw_adjoint(backend, xp.tril(a, k=-1))
     factor = xp.linalg.cholesky(a)
     return native.checked(backend, factor, (a,), "Matrix is not positive definite")
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from arraygrad._core.value import Value
 from arraygrad._ops import elementwise as ew
+from arraygrad._ops import logic, logistic, trigonometric
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.guarded import scale, unscale
 from arraygrad._ops.kinds import UNFUSED, Elementwise
@@ -38,12 +39,12 @@ def _half_turns(x: Value) -> tuple[Value, Value]:
 
 def sinpi(x: Value) -> Value:
     angle, sign = _half_turns(x)
-    return sign * ew.sin(angle)
+    return sign * trigonometric.sin(angle)
 
 
 def cospi(x: Value) -> Value:
     angle, sign = _half_turns(x)
-    return sign * ew.cos(angle)
+    return sign * trigonometric.cos(angle)
 
 
 def _past_half_turns(degrees: Value) -> tuple[Value, Value]:
@@ -53,17 +54,17 @@ def _past_half_turns(degrees: Value) -> tuple[Value, Value]:
 
 def sindg(x: Value) -> Value:
     angle, sign = _past_half_turns(x)
-    return sign * ew.sin(angle * (math.pi / 180))
+    return sign * trigonometric.sin(angle * (math.pi / 180))
 
 
 def cosdg(x: Value) -> Value:
     angle, sign = _past_half_turns(x)
     complement = 90 - where(angle < 0, -angle, angle)  # Exactly zero at a right angle.
-    return sign * ew.sin(complement * (math.pi / 180))
+    return sign * trigonometric.sin(complement * (math.pi / 180))
 
 
 def sinc(x: Value) -> Value:
-    sine = ew.sin(math.pi * x) if x.dtype.kind == "c" else sinpi(x)
+    sine = trigonometric.sin(math.pi * x) if x.dtype.kind == "c" else sinpi(x)
     return where(ew.abs(x) < 0.3, polynomial(x * x, _SINC), sine / (math.pi * x))
 
 
@@ -73,24 +74,24 @@ def exprel(x: Value) -> Value:
 
 
 def logit(x: Value) -> Value:
-    return where(x > 0.25, 2 * ew.atanh(2 * x - 1), ew.log(x) - ew.log1p(-x))
+    return where(x > 0.25, 2 * trigonometric.atanh(2 * x - 1), ew.log(x) - ew.log1p(-x))
 
 
 def softplus(x: Value) -> Value:
-    return ew.logaddexp(x, 0.0)
+    return logistic.logaddexp(x, 0.0)
 
 
 def _times(x: Value, y: Value) -> Value:
     """``x * y``, and zero where `x` is."""
-    return where(ew.isfinite(x), scale(x, y), x * y)
+    return where(logic.isfinite(x), scale(x, y), x * y)
 
 
 def xlogy(x: Value, y: Value) -> Value:
-    return where(ew.isnan(y), y, _times(x, ew.log(y)))
+    return where(logic.isnan(y), y, _times(x, ew.log(y)))
 
 
 def xlog1py(x: Value, y: Value) -> Value:
-    return where(ew.isnan(y), y, _times(x, ew.log1p(y)))
+    return where(logic.isnan(y), y, _times(x, ew.log1p(y)))
 
 
 def entr(x: Value) -> Value:
@@ -105,7 +106,7 @@ def log_ratio(x: Value, y: Value) -> Value:
 
 def _divergence(x: Value, y: Value, inside: Value) -> Value:
     outside = where((x < 0) | (y < 0) | ((y == 0) & (x > 0)), math.inf, inside)
-    return where(ew.isnan(x) | ew.isnan(y), math.nan, outside)
+    return where(logic.isnan(x) | logic.isnan(y), math.nan, outside)
 
 
 def rel_entr(x: Value, y: Value) -> Value:

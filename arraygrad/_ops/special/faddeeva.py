@@ -4,6 +4,7 @@ import math
 
 from arraygrad._core.value import Value, is_complex
 from arraygrad._ops import elementwise as ew
+from arraygrad._ops import logic, trigonometric
 from arraygrad._ops.elementwise import exp, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import Elementwise
@@ -39,8 +40,8 @@ def _profile_slope(z: Value, sigma: Value | float, order: int) -> Value:
     inverse = 1 / z
     series = _tail(ew.square(sigma * inverse), _FIRST if order == 1 else _SECOND)
     series = series * (1j / math.pi) * ew.square(inverse) * (-1 if order == 1 else inverse)
-    total = where(is_far, series, 0.0) + where(is_far & ~ew.isfinite(slope), 0.0, slope)
-    return where(ew.isinf(z), 0.0, total)
+    total = where(is_far, series, 0.0) + where(is_far & ~logic.isfinite(slope), 0.0, slope)
+    return where(logic.isinf(z), 0.0, total)
 
 
 wofz: Elementwise = from_library(
@@ -66,6 +67,6 @@ def _dawsn_slope(x: Value, out: Value) -> Value:
 dawsn = from_library("dawsn", lambda t, x, out: scale(t, _dawsn_slope(x, out)), takes_complex=True)
 erfi = from_library("erfi", lambda t, x: scale(t, 2 / _ROOT_PI * exp(x * x)), takes_complex=True)
 fresnel = (
-    from_library("fresnel", lambda t, x: scale(t, ew.sin(math.pi / 2 * x * x)), part=0),
-    from_library("fresnel", lambda t, x: scale(t, ew.cos(math.pi / 2 * x * x)), part=1),
+    from_library("fresnel", lambda t, x: scale(t, trigonometric.sin(math.pi / 2 * x * x)), part=0),
+    from_library("fresnel", lambda t, x: scale(t, trigonometric.cos(math.pi / 2 * x * x)), part=1),
 )

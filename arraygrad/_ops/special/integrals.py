@@ -4,6 +4,7 @@ import math
 
 from arraygrad._core.value import Value
 from arraygrad._ops import elementwise as ew
+from arraygrad._ops import logic, trigonometric
 from arraygrad._ops.elementwise import exp, where
 from arraygrad._ops.guarded import scale
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
@@ -21,7 +22,7 @@ _SPENCE_SLOPE = tuple(-1 / (k + 1) for k in range(32))
 
 def _on_domain(slope: Value, out: Value) -> Value:
     """A formula for the slope may go on where the function does not."""
-    return where(ew.isnan(out), out, slope)
+    return where(logic.isnan(out), out, slope)
 
 
 exp1 = from_library(
@@ -32,7 +33,7 @@ expi = from_library("expi", lambda t, x: scale(t, exp(x) / x), takes_complex=Tru
 
 sici = (
     from_library("sici", lambda t, x: scale(t, sinc(x / math.pi)), part=0),
-    from_library("sici", lambda t, x: scale(t, ew.cos(x) / x), part=1),
+    from_library("sici", lambda t, x: scale(t, trigonometric.cos(x) / x), part=1),
 )
 
 

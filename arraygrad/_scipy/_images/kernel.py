@@ -12,7 +12,7 @@ from arraygrad._core.value import Shape, Value, device_of
 from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.correlation import correlate, on_buffers, reversed_axes
 from arraygrad._ops.fitting import cast, full, total
-from arraygrad._ops.indexing import gather, scatter_add
+from arraygrad._ops.gathering import gather, scatter_add
 from arraygrad._ops.kinds import General
 from arraygrad._ops.shapes import constant, reshaped
 from arraygrad._scipy._images.borders import PADDINGS, inside

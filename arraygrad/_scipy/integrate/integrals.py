@@ -13,10 +13,11 @@ from arraygrad._autograd.forward import push_forward
 from arraygrad._core.value import Slopes, Value
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import NotDifferentiableError
-from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import isfinite, where
+from arraygrad._ops import reductions, trigonometric
+from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, optional_total
 from arraygrad._ops.guarded import scale
+from arraygrad._ops.logic import isfinite
 from arraygrad._ops.shapes import reshaped, to_device
 from arraygrad._scipy.integrate.jumps import refuse_moving_jumps
 from arraygrad._transforms.flat import filled, likes, picked, present, replaced
@@ -157,7 +158,7 @@ class Integral(Derivative):
             factor = (
                 1 / (t - parameter)
                 if weight == "cauchy"
-                else getattr(elementwise, weight)(parameter * t)
+                else getattr(trigonometric, weight)(parameter * t)
             )
             parts = [part * cast(factor, part.dtype) for part in parts]
         return [where(is_finite, part, 0.0) for part in parts]

@@ -16,10 +16,11 @@ from arraygrad._core.value import Slopes, Tracer, Value, computed, device_of, st
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow import callees
 from arraygrad._follow.running import call_followed
-from arraygrad._ops.elementwise import isfinite, where
+from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
+from arraygrad._ops.logic import isfinite
 from arraygrad._ops.shapes import reshaped, to_device
 from arraygrad._scipy._functions import as_tuple, handed, runs_now, staged, watcher
 from arraygrad._scipy._results import with_fields

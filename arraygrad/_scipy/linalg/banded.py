@@ -13,7 +13,8 @@ from arraygrad._core.value import Value
 from arraygrad._fft.transforms import fft, ifft
 from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.fitting import cast, total
-from arraygrad._ops.indexing import flipped, gather, take_slice
+from arraygrad._ops.gathering import gather
+from arraygrad._ops.indexing import flipped, take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.linalg.algebra import as_column, real_part, rows
 from arraygrad._ops.shapes import constant, reshaped

@@ -5,7 +5,7 @@ from typing import Any
 from scipy import linalg
 
 from arraygrad._core.value import Value
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
 from arraygrad._ops.linalg.qr import qr
 from arraygrad._ops.linalg.svd import svd, svdvals
 from arraygrad._scipy._solving import Call, derived, each_matrix, floating, on_cpu, solver

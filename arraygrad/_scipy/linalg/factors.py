@@ -17,7 +17,7 @@ from arraygrad._array.array import wrap
 from arraygrad._core.value import Slopes, Spec, Tracer, Value, is_complex, stop_gradient
 from arraygrad._ops.elementwise import conjugate, where
 from arraygrad._ops.fitting import cast
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
 from arraygrad._ops.joining import concat
 from arraygrad._ops.linalg import triangular
 from arraygrad._ops.linalg.algebra import (

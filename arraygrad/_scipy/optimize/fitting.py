@@ -13,7 +13,7 @@ from arraygrad._array.array import wrap
 from arraygrad._core.value import Value
 from arraygrad._follow.kinds import numpy_type
 from arraygrad._follow.running import call_followed
-from arraygrad._ops import elementwise
+from arraygrad._ops import elementwise, trigonometric
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.linalg import lu, triangular
@@ -35,7 +35,7 @@ _LOSSES: dict[str, Callable[[Value], Value]] = {
     "soft_l1": lambda z: 2 * (elementwise.sqrt(1 + z) - 1),
     "huber": lambda z: where(z <= 1, z, 2 * elementwise.sqrt(where(z <= 1, 1.0, z)) - 1),
     "cauchy": elementwise.log1p,
-    "arctan": elementwise.atan,
+    "arctan": trigonometric.atan,
 }
 
 

@@ -27,7 +27,7 @@ from arraygrad._follow.lifting import Lifter, lifted
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.table import replaces
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.indexing import gather, scatter_add
+from arraygrad._ops.gathering import gather, scatter_add
 from arraygrad._ops.shapes import constant, copy, reshaped, to_device
 from arraygrad._transforms.solving.callbacks import value_of
 

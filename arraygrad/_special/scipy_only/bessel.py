@@ -8,6 +8,7 @@ import numpy as np
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Value, stop_gradient
 from arraygrad._ops import elementwise as ew
+from arraygrad._ops import logic, trigonometric
 from arraygrad._ops.fitting import cast
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.special import bessel, gamma
@@ -26,7 +27,7 @@ def _scaled(name: str, below: float, above: float, exponent: Function) -> Functi
     def function(v: Value, z: Value) -> Value:
         power = cast(exponent(z), z.dtype)
         return primitive(v, z) * ew.exp(
-            ew.where(ew.isfinite(power), power - stop_gradient(power), 0.0)
+            ew.where(logic.isfinite(power), power - stop_gradient(power), 0.0)
         )
 
     return function
@@ -97,4 +98,8 @@ _integrals("itj0y0", bessel.j0, bessel.y0)
 _integrals("iti0k0", bessel.i0, bessel.k0)
 _integrals("it2j0y0", lambda x: (1 - bessel.j0(x)) / x, lambda x: -bessel.y0(x) / x)
 _integrals("it2i0k0", lambda x: (bessel.i0(x) - 1) / x, lambda x: -bessel.k0(x) / x)
-_integrals("shichi", lambda x: ew.where(x == 0, 1.0, ew.sinh(x) / x), lambda x: ew.cosh(x) / x)
+_integrals(
+    "shichi",
+    lambda x: ew.where(x == 0, 1.0, trigonometric.sinh(x) / x),
+    lambda x: trigonometric.cosh(x) / x,
+)

@@ -5,6 +5,7 @@ import math
 from arraygrad._core.primitive import Function
 from arraygrad._core.value import Value
 from arraygrad._ops import elementwise as ew
+from arraygrad._ops import trigonometric
 from arraygrad._ops.elementwise import exp, sqrt
 from arraygrad._ops.kinds import NO_DERIVATIVE, Elementwise
 from arraygrad._ops.special import counts
@@ -117,7 +118,9 @@ _located(
     lambda z, a: -2 * _owens_slope(z, a),
     tails="cdf",
 )
-_cosine_cdf = with_slopes("_cosine_cdf", lambda out, x: ew.square(ew.cos(0.5 * x)) / math.pi)
+_cosine_cdf = with_slopes(
+    "_cosine_cdf", lambda out, x: ew.square(trigonometric.cos(0.5 * x)) / math.pi
+)
 root_of("_cosine_invcdf", lambda x, p: _cosine_cdf(x) - p)
 
 

@@ -4,6 +4,7 @@ import math
 
 from arraygrad._core.value import Value
 from arraygrad._ops import elementwise as ew
+from arraygrad._ops import trigonometric
 from arraygrad._ops.elementwise import sqrt, where
 from arraygrad._ops.kinds import Elementwise
 from arraygrad._ops.special.series import polynomial
@@ -25,7 +26,7 @@ def _first_kind(x: Value, y: Value, z: Value) -> Value:
 def _arctangent_ratio(e: Value) -> Value:
     """``atan(sqrt(e)) / sqrt(e)``, which is analytic at zero."""
     root = sqrt(ew.abs(e))
-    far = where(e > 0, ew.atan(root), ew.atanh(root)) / root
+    far = where(e > 0, trigonometric.atan(root), trigonometric.atanh(root)) / root
     return where(ew.abs(e) < 0.1, polynomial(e, _ARCTANGENT), far)
 
 
@@ -59,7 +60,7 @@ like("agm", lambda a, b: ew.sign(a) * math.pi / (2 * _rf(0.0 * a, a * a, b * b))
 
 
 def _delta(phi: Value, m: Value) -> Value:
-    return sqrt(1 - m * ew.square(ew.sin(phi)))
+    return sqrt(1 - m * ew.square(trigonometric.sin(phi)))
 
 
 def _in_parameter(phi: Value, m: Value, *, first_kind: bool) -> Value:
@@ -72,7 +73,7 @@ def _in_parameter(phi: Value, m: Value, *, first_kind: bool) -> Value:
         )
 
     turns = ew.round(phi / math.pi)
-    sine, cosine = ew.sin(phi - math.pi * turns), ew.cos(phi)
+    sine, cosine = trigonometric.sin(phi - math.pi * turns), trigonometric.cos(phi)
     whole = where(turns == 0, 0.0, 2 * turns * part(ew.floor(0.0 * m), 1 - m))
     return whole + sine * sine * sine * part(cosine * cosine, 1 - m * sine * sine)
 

@@ -11,7 +11,7 @@ from arraygrad._array.geometry import path_between
 from arraygrad._array.handle import View, locate, may_overlap
 from arraygrad._array.steps import Path, Strided, is_indexed
 from arraygrad._core.value import Value, unbox
-from arraygrad._devices.addresses import has_addresses, has_device_addresses, outline
+from arraygrad._devices.addresses import has_addresses, is_cupy_array, outline
 from arraygrad._devices.numpy_backend import memory_owner
 
 #: For each source, the position of the root that it is a view of, and the path from there.
@@ -49,7 +49,7 @@ def written_aliases(
 
 def _as_part_of_memory(value: Any) -> tuple[Any, Hashable, Path] | None:
     owner = memory_owner(value)
-    if has_device_addresses(value):
+    if is_cupy_array(value):
         path = path_between(owner, value)
         return None if path is None else (owner, id(owner), path)
     size = value.itemsize

@@ -13,7 +13,7 @@ from arraygrad._array.operands import is_array
 from arraygrad._array.steps import layout_of
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, device_of
-from arraygrad._devices.addresses import has_device_addresses
+from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow.kinds import is_own, is_python_class
 from arraygrad._follow.running import call_followed
@@ -84,7 +84,7 @@ def plain_key(args: Any, key: list[Any], sources: list[Any], depth: int = 0) -> 
             sources.append(np.float64(arg))
         elif kind in _CONSTANTS:
             key += kind, arg
-        elif has_device_addresses(arg):
+        elif is_cupy_array(arg):
             key += arg.shape, arg.dtype, arg.data.device_id
             sources.append(arg)
         elif depth > 8:

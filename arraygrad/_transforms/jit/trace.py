@@ -49,7 +49,7 @@ from arraygrad._graph.arithmetic import magnitude
 from arraygrad._graph.graph import INPUT, Graph, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import GraphLevel, Traced
-from arraygrad._ops.elementwise import isfinite
+from arraygrad._ops.logic import isfinite
 from arraygrad._transforms.boundary import result_value
 from arraygrad._transforms.bridges.gate import is_staged_outside
 from arraygrad._transforms.jit import aliasing, paths

@@ -11,11 +11,12 @@ from arraygrad._array.handle import peek
 from arraygrad._array.steps import Gather, Slice, Step, Window
 from arraygrad._array.writes import write
 from arraygrad._autograd.imperative import is_imperative
-from arraygrad._core import keys
 from arraygrad._core.value import Shape, Value, stop_gradient
+from arraygrad._devices import keys
 from arraygrad._graph.graph import Node
 from arraygrad._graph.tracing import Traced
-from arraygrad._ops.indexing import assign, gathered_shape, index, scatter
+from arraygrad._ops.gathering import gathered_shape, scatter
+from arraygrad._ops.indexing import assign, index
 from arraygrad._ops.shapes import copy
 from arraygrad._ops.windows import Moves, Run, placed, put_window
 from arraygrad._transforms.imperative import no_grad

@@ -6,8 +6,8 @@ The reverse of a window then costs the window. That of a window of a view would 
 from collections.abc import Callable
 from typing import Any
 
-from arraygrad._core import keys
 from arraygrad._core.primitive import Primitive
+from arraygrad._devices import keys
 from arraygrad._graph.graph import Graph, Node
 from arraygrad._graph.loop_passes import rewritten
 from arraygrad._ops.shapes import permute

@@ -12,7 +12,7 @@ from arraygrad._autograd.thresholds import Watch
 from arraygrad._core.value import Slopes, Value, is_inexact, real_dtype, stop_gradient
 from arraygrad._core.watches import Site
 from arraygrad._follow.rehearsal import CannotRehearse, rehearsal
-from arraygrad._ops import elementwise, reductions
+from arraygrad._ops import elementwise, logic, reductions
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import cast, zeros_like
 from arraygrad._ops.shapes import constant
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 def largest(value: Value) -> Value:
     """The largest finite magnitude in `value`."""
     sizes = elementwise.abs(stop_gradient(value))
-    sizes = where(elementwise.isfinite(sizes), sizes, 0.0)
+    sizes = where(logic.isfinite(sizes), sizes, 0.0)
     reduce = reductions.max if value.size else reductions.sum
     return reduce(sizes, axes=tuple(range(value.ndim)), keepdims=False)
 
@@ -43,7 +43,7 @@ def _unit(primal: Value) -> Value:
     sizes, top = elementwise.abs(stop_gradient(primal)), largest(primal)
     is_zero = sizes <= top * float(np.finfo(primal.dtype).eps)
     unit = where(is_zero, where((top > 0) & (top < 1), top, 1.0), sizes)
-    return cast(where(elementwise.isfinite(unit), unit, 0.0), primal.dtype)
+    return cast(where(logic.isfinite(unit), unit, 0.0), primal.dtype)
 
 
 def directions(primals: Sequence[Value], number: int) -> list[Value]:

@@ -22,7 +22,7 @@ from arraygrad._core.value import TRUE, Slopes, Value, computed, device_of, stop
 from arraygrad._core.watches import FREE_CHOICE
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.rehearsal import CannotRehearse
-from arraygrad._ops.elementwise import bitwise_invert, isnan
+from arraygrad._ops.logic import bitwise_invert, isnan
 from arraygrad._transforms.boundary import FlatFunction, own_copy
 from arraygrad._transforms.points.bisection import refuse_lost_slope
 from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest

@@ -17,8 +17,9 @@ from arraygrad._autograd.thresholds import all_examples
 from arraygrad._core.value import TRUE, Slopes, Value, computed, device_of, stop_gradient
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import elementwise, reductions
-from arraygrad._ops.elementwise import bitwise_invert, isfinite, maximum, where
+from arraygrad._ops.elementwise import maximum, where
 from arraygrad._ops.fitting import cast, zeros_like
+from arraygrad._ops.logic import bitwise_invert, isfinite
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest
 

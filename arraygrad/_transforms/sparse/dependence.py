@@ -13,7 +13,7 @@ from arraygrad._core.traits import Form, Memory
 from arraygrad._core.value import is_inexact
 from arraygrad._graph.graph import PROJECT, STOP, Node
 from arraygrad._graph.inplace import plan_writes
-from arraygrad._ops.correlation import windows
+from arraygrad._ops.sliding_windows import windows
 from arraygrad._ops.windows import placed
 from arraygrad._transforms.linear_maps import LinearMap
 from arraygrad._transforms.sparse.readings import Readings
@@ -259,7 +259,7 @@ _RULES: dict[str | Form, _Rule] = {
         ["assign", "gather", "put_window", "scatter", "take_window", "windows"], _moved
     ),
     **dict.fromkeys(["astype", "copy", "report", "shard", "transfer"], _first),
-    **dict.fromkeys(["multiply", "mutual", "scale"], _product),
+    **dict.fromkeys(["multiply", "scale"], _product),
     **dict.fromkeys(["fft", "irfft", "recurrence", "rfft"], _lines),
     **dict.fromkeys(["solve", "solve_triangular"], _solve),
     **dict.fromkeys(["accumulate", "add_to_window"], _accumulate),

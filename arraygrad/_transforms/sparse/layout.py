@@ -15,7 +15,7 @@ from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow.running import call_followed
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.indexing import gather
+from arraygrad._ops.gathering import gather
 from arraygrad._ops.joining import concat
 from arraygrad._ops.shapes import constant, reshaped, to_device
 

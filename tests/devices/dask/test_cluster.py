@@ -55,6 +55,15 @@ def test_persisted_data(client):
     assert_close(client.compute(ag.grad(loss)(da.from_array(W), x)).result(120), closed_form())
 
 
+def test_a_function_that_the_workers_have_not_loaded(client):
+    from scipy.special import owens_t
+
+    h = np.linspace(0.1, 1.0, 6)
+    gradient = ag.grad(lambda a: np.sum(owens_t(da.from_array(h, 3), a)))(da.from_array(h, 3))
+    expected = np.exp(-h * h * (1 + h * h) / 2) / (2 * np.pi * (1 + h * h))
+    assert_close(client.compute(gradient).result(120), expected)
+
+
 def test_each_worker_compiles_a_kernel_once(client):
     def compilations():
         from arraygrad._compiler.targets.dask.executor import _compiled

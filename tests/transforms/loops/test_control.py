@@ -8,10 +8,11 @@ from arraygrad._array.array import wrap
 from arraygrad._array.operands import array_operand
 from arraygrad._core.value import device_of
 from arraygrad._graph.tracing import trace_values
-from arraygrad._ops.elementwise import remainder, sin
+from arraygrad._ops.elementwise import remainder
 from arraygrad._ops.fitting import full
 from arraygrad._ops.reductions import sum as total
 from arraygrad._ops.shapes import index_dtype
+from arraygrad._ops.trigonometric import sin
 from arraygrad._ops.windows import Run, read_window, write_window
 from arraygrad._transforms.loops.control import run_branch, run_loop
 from tests.support import assert_close, numerical_jacobian

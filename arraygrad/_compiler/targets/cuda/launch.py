@@ -52,7 +52,7 @@ class Task(NamedTuple):
 class Launch:
     source: Source
     blocks: int
-    #: A `Allocation` or a NumPy scalar for each parameter.
+    #: An `Allocation` or a NumPy scalar for each parameter.
     arguments: list[Any]
     tasks: Sequence[Task]
     #: The 0-d buffers that the host has, and passes as numbers.

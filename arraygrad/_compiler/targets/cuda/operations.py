@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._compiler.fusion.expressions import BOOL, FUNCTIONS, constant_bytes, identity_of
+from arraygrad._compiler.fusion.expressions import BOOL, FUNCTIONS, constant_bytes
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._core.value import DType
+from arraygrad._ops.reductions import identity_of
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 _INFIX = {

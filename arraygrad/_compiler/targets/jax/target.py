@@ -9,8 +9,9 @@ import numpy as np
 
 from arraygrad._compiler.targets.jax.control import run_bodies
 from arraygrad._core.value import Buffer, Value, box, unbox
-from arraygrad._devices.base import Device, index_error
+from arraygrad._devices.base import Device
 from arraygrad._devices.checks import checks_enabled
+from arraygrad._devices.index_arrays import index_error
 from arraygrad._devices.jax_backend import deferred_index_checks
 from arraygrad._devices.jax_sharding import with_automatic_axes
 from arraygrad._devices.numpy_backend import CPU
@@ -69,9 +70,7 @@ def _run_graph(device: Device, graph: Graph, *raws: Any) -> list[Any]:
             run = functools.partial(_run_graph, device)
             results = run_bodies(node.subgraphs, run, list(map(unbox, args)))
             values[node] = [Buffer(raw, device) for raw in results]
-        elif (
-            node.name == "transfer" and type(args[0]) is Buffer
-        ):  # Only in a loop, of its counters.
+        elif node.name == "transfer" and type(args[0]) is Buffer:  # Of the counters of a loop.
             values[node] = args[0]
         else:
             values[node] = evaluate(node, args)

@@ -10,6 +10,8 @@ import os
 import sys
 from pathlib import Path
 
+import platformdirs
+
 #: Each has its share of the bound, so that keeping to it takes a look at only a few files.
 _SUBFOLDERS = 32
 MAX_BYTES = 256 << 20
@@ -20,9 +22,7 @@ _DIGEST_BYTES = 32
 def folder() -> Path | None:
     if (chosen := os.environ.get("ARRAYGRAD_CACHE_DIR")) is not None:
         return Path(chosen) if chosen else None
-    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    named = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME", "")
-    base = Path(named if os.path.isabs(named) else os.path.expanduser(default))
+    base = platformdirs.user_cache_path()
     return base / "arraygrad" if base.is_absolute() else None
 
 

@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arraygrad._compiler.fusion.expressions import BOOL, identity_of
+from arraygrad._compiler.fusion.expressions import BOOL
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import LoopNest, Reference
 from arraygrad._compiler.targets.llvm import indexed, memory, running
 from arraygrad._compiler.targets.llvm.lanes import Lanes, interleaved
 from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
+from arraygrad._ops.reductions import identity_of
 
 #: Stands for the function's name in the text.
 NAME = "@STAGE"
@@ -131,9 +132,8 @@ class _Emitter:
         if self.space:
             self._nest(0)
         if self.routine.streams:
-            out.do(
-                "fence seq_cst"
-            )  # Nothing else orders those stores before the next thread's loads.
+            # Nothing else orders those stores before the next thread's loads.
+            out.do("fence seq_cst")
         header = f"define void {NAME}(ptr %pointers, i64 %first, i64 %end) nounwind {{"
         return "\n".join([header, *out.variables, *out.lines, "  ret void", "}"])
 

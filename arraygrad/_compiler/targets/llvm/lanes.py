@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from arraygrad._compiler.fusion.expressions import BOOL, identity_of
+from arraygrad._compiler.fusion.expressions import BOOL
 from arraygrad._compiler.fusion.ir import Instruction
 from arraygrad._compiler.fusion.layout import Reference
 from arraygrad._compiler.targets.llvm import blocks, indexed, memory
 from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant
+from arraygrad._ops.reductions import identity_of
 
 _LANE = np.dtype(np.int32)
 

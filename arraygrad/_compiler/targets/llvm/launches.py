@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from arraygrad._compiler.fusion.expressions import constant_bytes, cost_of, identity_of
+from arraygrad._compiler.fusion.expressions import constant_bytes, cost_of
 from arraygrad._compiler.fusion.ir import Allocation, Instruction, Kernel
 from arraygrad._compiler.fusion.layout import (
     ALIGNMENT,
@@ -20,6 +20,7 @@ from arraygrad._compiler.fusion.layout import (
 )
 from arraygrad._compiler.targets.llvm.emitter import Routine, accumulates_in_memory
 from arraygrad._compiler.targets.llvm.workspace import STOP_FLAG
+from arraygrad._ops.reductions import identity_of
 
 #: A chunk has at least this much work, in additions of one number: some microseconds.
 _CHUNK_WORK = 150_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from arraygrad._compiler.fusion.expressions import BOOL
+from arraygrad._compiler.fusion.expressions import BOOL, on_dtype
 from arraygrad._compiler.targets.llvm.operations import Register, Writer, constant, element_type
 from arraygrad._core.value import DType
 
@@ -15,8 +15,7 @@ def start(combine: str, dtype: DType, width: int) -> Register:
 def advance(out: Writer, combine: str, previous: Register, args: Sequence[Register]) -> Register:
     dtype = previous.dtype
     if combine != "recurrence":
-        on_bits = {"add": "or", "multiply": "and"}[combine]
-        return out.operation(on_bits if dtype == BOOL else combine, dtype, [previous, *args])
+        return out.operation(on_dtype(combine, dtype), dtype, [previous, *args])
     factor, addend = args
     zero = constant(0, dtype, previous.width)
     zeros = [out.operation("equal", BOOL, [x, zero]) for x in (factor, previous)]

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from arraygrad._compiler.fusion.expressions import BOOL, Expr, identity_of
-from arraygrad._compiler.loops.ir import Effect, Nest, expressions_of, in_evaluation_order
+from arraygrad._compiler.fusion.expressions import BOOL, Expr, in_evaluation_order
+from arraygrad._compiler.loops.ir import Effect, Nest, expressions_of
 from arraygrad._compiler.loops.placement import arrange
 from arraygrad._compiler.targets.llvm import memory
 from arraygrad._compiler.targets.llvm.loops.printing import Count, Function
 from arraygrad._compiler.targets.llvm.operations import Register, constant
+from arraygrad._ops.reductions import identity_of
 
 #: A loop is written out if that takes no more vectors and operations than this.
 _MAX_UNROLLED = 8
@@ -66,7 +67,7 @@ class NestPrinter:
         for k, (place, value, combine) in enumerate(self.effects):
             if place and combine and self.depths[place] < self.inner:
                 start = constant(identity_of(combine, value.dtype), value.dtype, width)
-                totals[k] = start, self.f.variable(start.type)
+                totals[k] = start, self.out.variable(start.type)
                 out.do(f"store {start}, ptr {totals[k][1]}")
         unrolled = self._is_unrolled(self.inner)
         for counter in self.f.counting(length // width, width, unrolled=unrolled):
@@ -163,7 +164,7 @@ class NestPrinter:
         if x.width > 1:
             return f.unless_zero(factors, x, constant(0, x.dtype, x.width))
         # A branch that is never taken keeps the test out of a chain of dependent steps.
-        slot = f.variable(x.type)
+        slot = f.out.variable(x.type)
         out.do(f"store {x}, ptr {slot}")
         with f.rarely(f.has_nan([x])):
             out.do(f"store {f.unless_zero(factors, x, constant(0, x.dtype, 1))}, ptr {slot}")
@@ -171,8 +172,6 @@ class NestPrinter:
 
     def _operation(self, expr: Expr, args: Sequence[Register]) -> Register:
         f, out = self.f, self.out
-        if expr.op == "quotient":
-            return args[0]._replace(text=out.value(f"sdiv {args[0]}, {args[1].text}"))
         if expr.op == "discard":
             return self._discarded(*args)
         if expr.op != "require":

@@ -21,8 +21,6 @@ class Function:
         self.out = Writer()
         self.vector_bytes = vector_bytes
         self.pointers: dict[Cells, str] = {}
-        #: What goes at the start, where LLVM turns it into registers.
-        self.allocas: list[str] = []
         #: The makers of exceptions, by the status that the routine returns for each.
         self.errors: dict[Callable[[int], Exception], int] = {}
         self._labels = itertools.count()
@@ -32,10 +30,6 @@ class Function:
 
     def start(self, label: str) -> None:
         self.out.lines.append(f"{label}:")
-
-    def variable(self, kind: str) -> str:
-        self.allocas.append(f"  %a{len(self.allocas)} = alloca {kind}")
-        return f"%a{len(self.allocas) - 1}"
 
     def plain(self, x: Register) -> str:
         """The one lane of `x`."""
@@ -80,7 +74,7 @@ class Function:
         if unrolled or count < 2:
             yield from range(0, count * step, step)
             return
-        out, slot, top, done = self.out, self.variable("i64"), self.label(), self.label()
+        out, slot, top, done = self.out, self.out.variable("i64"), self.label(), self.label()
         out.do(f"store i64 0, ptr {slot}")
         out.do(f"br label %{top}")
         self.start(top)

@@ -69,7 +69,7 @@ class ProductPrinter:
         sums = {
             (row, k): _Sum(
                 f.moved(result, dtype, (row, self.product.out.strides[-2]), (k, self.width)),
-                f.variable(constant(0, dtype, width).type),
+                f.out.variable(constant(0, dtype, width).type),
                 constant(0, dtype, width),
             )
             for row in range(rows)

@@ -58,7 +58,7 @@ class RoutinePrinter(Function):
         nests = [statement for statement in statements if isinstance(statement, Nest)]
         uses = sum(e.op in FUNCTIONS for nest in nests for e in expressions_of(nest.effects))
         self.out.inline = uses <= _MAX_INLINED
-        self._fuel, self._thread = self.variable("i64"), self.variable("ptr")
+        self._fuel, self._thread = self.out.variable("i64"), self.out.variable("ptr")
         self.out.do(f"store i64 {_WORK_BETWEEN_SIGNALS}, ptr {self._fuel}")
         self._find_memory(statements, placement)
         self._release_gil()
@@ -73,7 +73,7 @@ class RoutinePrinter(Function):
         arena = "ptr" if self.calls else "ptr noalias"  # Host calls reach it by another route.
         parameters = f"ptr %arrays, {arena} %arena, ptr %calls, ptr %detail, ptr %python"
         header = f"define i64 @run({parameters}) {{"
-        start = "  %status = alloca i64", *self.allocas, "  store i64 0, ptr %status"
+        start = "  %status = alloca i64", *out.variables, "  store i64 0, ptr %status"
         return "\n".join([header, *start, *out.lines, "}", *out.needs])
 
     def _field(self, pointer: str, offset: int) -> str:
@@ -90,7 +90,7 @@ class RoutinePrinter(Function):
             else:
                 kind = element_type(memory.stored_dtype(cells.dtype))
                 alignment = min(1 << max(cells.nbytes.bit_length() - 1, 0), self.vector_bytes)
-                pointer = self.variable(f"[{cells.size} x {kind}], align {alignment}")
+                pointer = self.out.variable(f"[{cells.size} x {kind}], align {alignment}")
             self.pointers[cells] = pointer
 
     def _python(self, result: str, name: str, *args: str) -> str:

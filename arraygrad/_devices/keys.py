@@ -3,13 +3,17 @@
 A normal key has a non-negative int or an explicit slice for every axis, and None for new axes.
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from arraygrad._core.value import Shape
-from arraygrad._devices.base import index_error
+from arraygrad._devices.index_arrays import index_error
 from arraygrad._devices.lengths import UnknownLength, needs_lengths
+
+if TYPE_CHECKING:
+    from arraygrad._core.value import Shape
 
 Key: TypeAlias = tuple[int | slice | None, ...]
 
