@@ -30,7 +30,7 @@ def as_array(x: ArrayLike) -> Array:
 
 def is_scalar(x: Array) -> bool:
     """Whether NumPy would have a scalar here, which is immutable, rather than a 0-d array."""
-    return x._link is None and not x.ndim
+    return x._link is None and not x._value.shape
 
 
 def viewable(x: ArrayLike) -> Array:

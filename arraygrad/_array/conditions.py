@@ -31,7 +31,7 @@ def is_at_hand(value: Value) -> bool:
 
 
 def _everywhere(condition: Value) -> Value:
-    return reductions.all(condition, axes=tuple(range(condition.ndim)), keepdims=False)
+    return reductions.whole(reductions.all, condition)
 
 
 def decide(value: Value, purpose: str) -> Any:

@@ -68,7 +68,7 @@ def all_examples(value: Value) -> Value:
 
 def _count(mask: Value) -> Value:
     mask = cast(all_examples(mask), COUNT)
-    return reductions.sum(mask, axes=tuple(range(mask.ndim)), keepdims=False) if mask.ndim else mask
+    return reductions.whole(reductions.sum, mask) if mask.ndim else mask
 
 
 def _can_be_read(value: Value) -> bool:

@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._api._arguments import is_scalar
 from arraygrad._array import export
 from arraygrad._array.array import Array
 from arraygrad._array.numbers import Number, as_number, as_scalar
 from arraygrad._array.raws import as_raw
 from arraygrad._follow import attributes, callees, dispatch, items, unseen
-from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, NUMPY_SCALARS, is_scalar
+from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, NUMPY_SCALARS
 from arraygrad._follow.lifting import Lifter, base_of, has_stand_ins, is_traced, lifted
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.table import replace, replaces

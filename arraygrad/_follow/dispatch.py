@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._api._arguments import is_scalar
 from arraygrad._array.array import Array, borrow
 from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number, as_scalar
@@ -20,7 +21,7 @@ from arraygrad._core import pins
 from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.base import Device
 from arraygrad._follow import attributes, callees, conversions, libraries, rows, unseen
-from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, is_scalar, numpy_type
+from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, numpy_type
 from arraygrad._follow.lifting import (
     Lifter,
     has_stand_ins,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._api._arguments import is_scalar
 from arraygrad._array.array import Array
 from arraygrad._array.numbers import Number
 from arraygrad._devices.numpy_backend import CPU
@@ -35,11 +36,6 @@ def is_python_class(kind: type) -> bool:
 
 def is_own(module: Any) -> bool:
     return type(module) is str and (module == "arraygrad" or module.startswith("arraygrad."))
-
-
-def is_scalar(x: Array) -> bool:
-    """Whether NumPy would have a scalar here, and not an array without axes."""
-    return x._link is None and not x._value.shape
 
 
 def numpy_type(x: Any) -> type:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy._core import _methods
 
+from arraygrad._api._arguments import is_scalar
 from arraygrad._array import export
 from arraygrad._array.array import Array
 from arraygrad._array.handle import shape_of_handle
@@ -20,7 +21,7 @@ from arraygrad._core.value import unbox
 from arraygrad._devices.lengths import UnknownLength, has_unknown
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow import callees, conversions, dispatch, items, libraries, operators, unseen
-from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar, numpy_type
+from arraygrad._follow.kinds import ARRAYS, ATOMS, numpy_type
 from arraygrad._follow.lifting import Lifter, base_of, has_stand_ins, lifted
 from arraygrad._follow.reads import current_reads
 from arraygrad._graph.selections import selection_of

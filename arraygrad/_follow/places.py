@@ -64,7 +64,8 @@ def refill(container: Any, items: Sequence[Any]) -> None:
         base.clear(container)
         base.update(container, items)
     else:
-        base.clear(container) if hasattr(base, "clear") else base.__delitem__(
-            container, slice(None)
-        )
+        if hasattr(base, "clear"):
+            base.clear(container)
+        else:
+            base.__delitem__(container, slice(None))
         base.extend(container, items)

@@ -40,7 +40,7 @@ _WRITERS = frozenset({
 _SAVING = frozenset({"dump", "tofile", "save", "savez", "savez_compressed", "savetxt"})
 #: How many iterators a run keeps items of, and how many of each.
 _MAX_KEPT = 16
-_GENERATORS = ("numpy.random", "_random")
+GENERATORS = ("numpy.random", "_random")
 
 
 class CannotRehearse(Exception):
@@ -155,7 +155,7 @@ def is_dropped(name: str) -> bool:
 
 def repeatable(callee: Any, module: str) -> Any:
     """What to call for a library's `callee`, which is not followed."""
-    if module.startswith(_GENERATORS) and current_watch() is not None:
+    if module.startswith(GENERATORS) and current_watch() is not None:
         if _is_generator(owner := getattr(callee, "__self__", None)):
             note_generator(owner)
         elif "." in getattr(callee, "__qualname__", ""):  # A method that is not yet bound.

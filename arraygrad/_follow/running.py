@@ -13,7 +13,15 @@ def _resolver() -> Callable[[Any], Any]:
     if not twins.IS_SUPPORTED:
         return lambda function: function
     # Importing these fills the table. Doing so on first use keeps importing arraygrad quick.
-    from arraygrad._follow import builtin_calls, callees, library_calls, math_calls  # noqa: F401
+    from arraygrad._follow import (  # noqa: F401
+        builtin_calls,
+        callees,
+        iteration_calls,
+        library_calls,
+        math_calls,
+        thread_calls,
+        wrapper_calls,
+    )
 
     return callees.resolve
 

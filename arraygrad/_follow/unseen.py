@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from arraygrad._api._arguments import is_scalar
 from arraygrad._array import export
 from arraygrad._array.array import Array, unwrap
 from arraygrad._array.handle import read
@@ -27,18 +28,17 @@ from arraygrad._core.value import Value, device_of, is_tracked, layers, running_
 from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow import callees, libraries
-from arraygrad._follow.kinds import ARRAYS, ATOMS, is_scalar
+from arraygrad._follow.kinds import ARRAYS, ATOMS
 from arraygrad._follow.libraries import Treatment
 from arraygrad._follow.lifting import Lifter, is_traced, lifted, reaches
 from arraygrad._follow.reads import Reads, current_reads
-from arraygrad._follow.rehearsal import repeatable
+from arraygrad._follow.rehearsal import GENERATORS, repeatable
 from arraygrad._follow.tally import Tally
 from arraygrad._graph.tracing import Traced
 
 THREADS = "it works with other threads (start them outside, on compiled functions)"
 #: How many objects are searched for a raw array that holds tracked values.
 _SEARCHED = 2000
-_GENERATORS = ("numpy.random", "_random")
 #: They look at no numbers and have no effect, whatever their class.
 _HARMLESS = frozenset({"__enter__", "__exit__", "acquire", "release", "get_ident", "getrefcount"})
 
@@ -208,7 +208,7 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
     is_outside = not isinstance(owner, ModuleType | type | None) and reads.is_known(owner)
     if treatment is Treatment.QUIET or short in _HARMLESS:
         return callee(*args, **kwargs)
-    if module.startswith(_GENERATORS):
+    if module.startswith(GENERATORS):
         given = (*args, *kwargs.values())
         is_shared = is_outside or _has_generator(given, reads)
         is_fresh = is_shared or _is_unseeded(callee, args, kwargs)
@@ -231,7 +231,7 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
 
 
 def _has_generator(args: Sequence[Any], reads: Reads) -> bool:
-    return any(type(x).__module__.startswith(_GENERATORS) and reads.is_known(x) for x in args)
+    return any(type(x).__module__.startswith(GENERATORS) and reads.is_known(x) for x in args)
 
 
 def _use_variable(variable: ContextVar[Any], name: str, args: Sequence[Any], reads: Reads) -> Any:

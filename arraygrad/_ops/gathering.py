@@ -295,3 +295,8 @@ scatter_add: Linear = _array_write(
         lambda g, *rest, axis: gather(g, *rest, axis=axis, checked=checked),
     ],
 )
+
+
+def taken(x: Value, positions: Any) -> Value:
+    """The rows of `x` at `positions`, a NumPy array that is known to be in range."""
+    return gather(x, constant(positions, like=x), axis=0, checked=True)

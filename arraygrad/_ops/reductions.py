@@ -157,6 +157,11 @@ any = reduction("any", reducer(np.logical_or), combine="or", linear=NONLINEAR)
 all = reduction("all", reducer(np.logical_and), combine="and", linear=NONLINEAR)
 
 
+def whole(reduce: Function, x: Value) -> Value:
+    """One of these reductions, over all the axes of `x`."""
+    return reduce(x, axes=tuple(range(x.ndim)), keepdims=False)
+
+
 def identity_of(combine: str, dtype: DType) -> Any:
     """The number that the scalar operation `combine` leaves every other unchanged by."""
     if combine in ("maximum", "minimum"):

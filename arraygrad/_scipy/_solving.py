@@ -23,14 +23,14 @@ from arraygrad._follow.libraries import Treatment
 from arraygrad._follow.lifting import lifted
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.table import replaces
-from arraygrad._ops.fitting import expand
+from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import stack
 from arraygrad._ops.shapes import reshaped, to_device
+from arraygrad._transforms.closures import closes_over_tracers
 from arraygrad._transforms.solving.attached import Derivative, Values, attach
 from arraygrad._transforms.solving.callbacks import Untraceable, Widened, value_of
 from arraygrad._transforms.solving.host import host_result, in_form_of, map_parts
-from arraygrad._transforms.staging import closes_over_tracers
 
 
 class Argument:
@@ -180,6 +180,10 @@ def solver(*functions: Any) -> Callable[[Callable[[Call], Any]], Any]:
 
 def on_cpu(x: Any) -> Value:
     return to_device(value_of(x), CPU)
+
+
+def in_double(x: Any) -> Value:
+    return cast(on_cpu(x), np.dtype(float))
 
 
 def floating(*sources: Any) -> list[Value]:

@@ -3,6 +3,6 @@
 from scipy import ndimage
 
 from arraygrad._scipy._calls import attach
-from arraygrad._scipy._images import fourier, linear, resampling, selection
+from arraygrad._scipy._images import fourier, generic, linear, resampling, selection
 
-attach(ndimage, fourier.RULES | linear.RULES | resampling.RULES | selection.RULES)
+attach(ndimage, fourier.RULES | generic.RULES | linear.RULES | resampling.RULES | selection.RULES)

@@ -3,6 +3,6 @@
 from scipy import signal
 
 from arraygrad._scipy._calls import attach
-from arraygrad._scipy._signals import convolution, peaks, recursion
+from arraygrad._scipy._signals import convolution, peaks, recursion, resampling
 
-attach(signal, convolution.RULES | peaks.RULES | recursion.RULES)
+attach(signal, convolution.RULES | peaks.RULES | recursion.RULES | resampling.RULES)

@@ -9,10 +9,10 @@ import numpy as np
 
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
-from arraygrad._core.value import Level, Slopes, Value, computed, is_inexact
-from arraygrad._ops.fitting import zeros_like
+from arraygrad._core.value import Level, Value, computed, is_inexact
 from arraygrad._ops.shapes import constant
 from arraygrad._transforms.boundary import FlatFunction, Function
+from arraygrad._transforms.flat import or_zeros
 
 _Flat: TypeAlias = Callable[..., Sequence[Value]]
 _Host: TypeAlias = np.ndarray[Any, Any]
@@ -29,10 +29,6 @@ def _random_like(value: Value, rng: np.random.Generator) -> Value:
     if value.dtype.kind == "c":
         draw = draw * np.exp(1j * rng.uniform(0, np.pi, value.shape))
     return constant(np.asarray(draw, value.dtype), like=value)
-
-
-def _filled(values: Slopes, like: Sequence[Value]) -> list[Value]:
-    return [zeros_like(other) if value is None else value for value, other in zip(values, like)]
 
 
 def _differences(
@@ -92,10 +88,10 @@ def _check(
 
     def forward(*values: Value) -> list[Value]:
         results, slopes = push_forward(f, values, directions, "check_grads")
-        return _filled(slopes, results)
+        return or_zeros(slopes, results)
 
     def reverse(*values: Value) -> list[Value]:
-        return _filled(linearize(f, values, "check_grads")[1](weights), values)
+        return or_zeros(linearize(f, values, "check_grads")[1](weights), values)
 
     if "forward" in modes:
         _compare(f"forward mode{below}", _host(forward(*primals)), expected, tolerance)

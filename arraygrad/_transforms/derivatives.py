@@ -23,6 +23,7 @@ from arraygrad._transforms.boundary import (
     own_copy,
 )
 from arraygrad._transforms.bridges.gate import Bridge, bridge_for, bridging
+from arraygrad._transforms.flat import or_zeros
 from arraygrad._transforms.holomorphic import irregular_like, require_complex, require_turned
 from arraygrad._transforms.linear_maps import Deferring, LinearMap
 from arraygrad._transforms.points.settling import settled, settled_pullback
@@ -161,10 +162,6 @@ def _pushed(flat: FlatFunction, directions: Sequence[Value]) -> tuple[Sequence[V
     return settled(flat, lambda run: push_forward(run, run.primals, directions))
 
 
-def _or_zeros(slopes: Slopes, outputs: Sequence[Value]) -> list[Value]:
-    return [zeros_like(out) if slope is None else slope for slope, out in zip(slopes, outputs)]
-
-
 @bridging
 def jvp(
     f: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
@@ -179,7 +176,7 @@ def jvp(
     flat = FlatFunction(f, primals, {}, range(len(primals)), "jvp", has_aux)
     flat.raw = flat.raw and not holds_array(tangents)
     outputs, slopes = _pushed(flat, _directions(flat, tangents))
-    slopes = _or_zeros(slopes[: flat.count], outputs)
+    slopes = or_zeros(slopes[: flat.count], outputs)
     return flat.result(outputs), flat.result(slopes), *([flat.aux(outputs)] if has_aux else [])
 
 
@@ -216,7 +213,7 @@ def linearize(f: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, .
         directions, raw = _directions(flat, tangents), flat.raw and not holds_array(tangents)
         found = _pushed(flat, directions)[1][: flat.count] if is_special else linear(directions)
         return flat.structure.unflatten(
-            [deliver(own_copy(s), raw) for s in _or_zeros(found, outputs)]
+            [deliver(own_copy(s), raw) for s in or_zeros(found, outputs)]
         )
 
     return flat.result(outputs), pushforward, *([flat.aux(outputs)] if has_aux else [])
@@ -234,4 +231,4 @@ def hvp(f: Function, x: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
     flat = FlatFunction(grad(f), (x, *args), kwargs, 0, "hvp")
     flat.raw = flat.raw and not holds_array(v)
     outputs, slopes = _pushed(flat, _directions(flat, (v,)))
-    return flat.result(_or_zeros(slopes, outputs))
+    return flat.result(or_zeros(slopes, outputs))

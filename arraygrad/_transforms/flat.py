@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from arraygrad._autograd.batching import map_batch
 from arraygrad._core.value import (
     DType,
     Shape,
@@ -13,7 +14,7 @@ from arraygrad._core.value import (
     device_of,
 )
 from arraygrad._devices.base import Device
-from arraygrad._ops.fitting import full
+from arraygrad._ops.fitting import full, zeros_like
 
 Flat: TypeAlias = Callable[..., Sequence[Value]]
 
@@ -56,3 +57,24 @@ def present(values: Slopes) -> list[int]:
 
 def picked(values: Sequence[Any], positions: Iterable[int]) -> list[Any]:
     return [values[position] for position in positions]
+
+
+def or_zeros(slopes: Slopes, values: Sequence[Value]) -> list[Value]:
+    """As `filled`, with zeros like `values`."""
+    return [zeros_like(value) if slope is None else slope for slope, value in zip(slopes, values)]
+
+
+def map_present(
+    function: Callable[..., Slopes], args: Slopes, batched: Sequence[bool] | None = None
+) -> list[Any]:
+    """`map_batch`, by default over all arguments. Those and the results may be None."""
+    given = present(args)
+    found: list[Value | None] = []
+
+    def example(*values: Value) -> list[Value]:
+        found[:] = function(*replaced(args, given, values))
+        return picked(found, present(found))
+
+    flags = [True] * len(given) if batched is None else picked(batched, given)
+    results = map_batch(example, picked(args, given), flags)
+    return replaced(found, present(found), results)

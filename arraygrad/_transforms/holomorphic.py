@@ -43,7 +43,7 @@ def require_agreement(found: Value, expected: Value, scale: Value) -> None:
     tolerance = float(np.finfo(found.dtype).eps) ** (1 / 3)
     scale = stop_gradient(scale)
     if scale.size:  # An entry that cancels to nothing still has the rounding errors of others.
-        largest = reductions.max(scale, axes=tuple(range(scale.ndim)), keepdims=False)
+        largest = reductions.whole(reductions.max, scale)
         scale = scale + tolerance * largest
     conditions.require(
         ~(error > tolerance * scale),

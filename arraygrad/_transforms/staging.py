@@ -1,10 +1,7 @@
 """Tracing a function inside another transform, with all that it closes over as further inputs."""
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import CodeType, FunctionType
 from typing import Any
 
 from arraygrad._array.array import Array, wrap
@@ -12,19 +9,16 @@ from arraygrad._array.numbers import Number
 from arraygrad._array.operands import array_operand
 from arraygrad._core.value import Tracer, Value, ValueLike
 from arraygrad._follow import twins
-from arraygrad._follow.lifting import reaches
 from arraygrad._follow.stores import Stores
 from arraygrad._graph.graph import Graph
 from arraygrad._graph.tracing import GraphLevel, Traced
+from arraygrad._transforms.flat import Flat
 from arraygrad._transforms.jit import paths
 from arraygrad._transforms.jit.attempts import traced
 from arraygrad._transforms.jit.paths import Condition
-from arraygrad._transforms.jit.results import Result, is_stand_in
+from arraygrad._transforms.jit.results import Result
 from arraygrad._transforms.jit.trace import Trace
 from arraygrad._transforms.jit.written import Write
-
-#: How many objects are searched for an Array of a transform.
-_SEARCHED = 20_000
 
 
 class InnerTrace(Trace):
@@ -84,14 +78,8 @@ def stage(
     kinds = [Number if k < len(numbers) and numbers[k] else Array for k in range(len(like))]
     sources = [kind._of(value) for kind, value in zip(kinds, like)]
 
-    def call(arrays: list[Array]) -> list[Array]:
-        return [
-            Array._of(value) if isinstance(value, Tracer) else wrap(value)
-            for value in function(*arrays)
-        ]
-
     try:
-        trace, found = traced(InnerTrace, call, sources, like, roots)
+        trace, found = traced(InnerTrace, as_arrays(function), sources, like, roots)
     except Exception:  # If the fault is the function's own, running it raises the same again.
         return None
     count = len(found.found) - len(found.stores)
@@ -114,22 +102,14 @@ def stage(
     )  # fmt: skip
 
 
-def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(c) for c in code.co_consts if type(c) is CodeType)
-    return functools.reduce(operator.or_, inner, set(code.co_names))
-
-
-def _mentioned(function: FunctionType) -> list[Any]:
-    """The defaults of a function, and the globals that it names."""
-    found = (function.__globals__.get(name) for name in _names_in(function.__code__))
-    return [function.__defaults__, function.__kwdefaults__, *found]
-
-
-def closes_over_tracers(roots: Sequence[Any]) -> bool:
-    """Whether the user's code can reach an Array that belongs to a transform or a tape."""
-    return reaches(list(roots), is_stand_in, limit=_SEARCHED, parts_of_function=_mentioned)
-
-
 def is_plain(value: ValueLike) -> bool:
     """Whether nothing but a back end or a trace stands behind `value`."""
     return not (isinstance(value, Tracer) and value.parts())
+
+
+def as_arrays(function: Flat) -> Callable[[list[Array]], list[Array]]:
+    """A function from Arrays to values, as a trace calls it."""
+    return lambda arrays: [
+        Array._of(value) if isinstance(value, Tracer) else wrap(value)
+        for value in function(*arrays)
+    ]

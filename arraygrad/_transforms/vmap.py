@@ -16,10 +16,10 @@ from arraygrad._array.writes import write
 from arraygrad._autograd.batching import Batch, Batched
 from arraygrad._core.value import Value, computed, is_pending
 from arraygrad._follow.running import call_followed
-from arraygrad._ops.gathering import gather
+from arraygrad._ops.gathering import taken
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat
-from arraygrad._ops.shapes import constant, move_axis
+from arraygrad._ops.shapes import move_axis
 from arraygrad._transforms import trees
 from arraygrad._transforms.boundary import (
     Function,
@@ -97,9 +97,7 @@ class _Examples(Batch):
 
 
 def _rows_of(value: Value, rows: Any) -> Value:
-    return (
-        value if rows is None else gather(value, constant(rows, like=value), axis=0, checked=True)
-    )
+    return value if rows is None else taken(value, rows)
 
 
 class _Mapping:

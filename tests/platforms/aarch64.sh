@@ -11,6 +11,12 @@ if [ ! -e "$root/installed" ]; then
         --target "$root/lib/python3.12/site-packages" -r tests/platforms/requirements.txt
     touch "$root/installed"
 fi
+# Python takes this script for its own executable, so that the processes it starts are emulated too.
+cat > "$root/bin/emulated" <<END
+#!/bin/sh
+exec qemu-aarch64-static -cpu neoverse-n1 -L "$root/aarch64-conda-linux-gnu/sysroot" \\
+    -0 "$root/bin/emulated" "$root/bin/python3.12" "\$@"
+END
+chmod +x "$root/bin/emulated"
 unset OPENBLAS_CORETYPE
-exec qemu-aarch64-static -cpu neoverse-n1 -L "$root/aarch64-conda-linux-gnu/sysroot" \
-    "$root/bin/python3.12" -m pytest "$@"
+exec "$root/bin/emulated" -m pytest "$@"

@@ -100,7 +100,7 @@ def _each_matrix(function: Callable[..., Sequence[Value]]) -> Callable[..., Sequ
 
 
 def _any(flags: Value) -> Value:
-    return reductions.any(flags, axes=tuple(range(flags.ndim)), keepdims=False)
+    return reductions.whole(reductions.any, flags)
 
 
 def _position_of(name: str, x: Value, *, axis: int) -> list[Value]:

@@ -140,7 +140,7 @@ def continued_fraction(head: Jet, step: Callable[[int], tuple[Jet, Jet]]) -> Jet
         if m % 4 == 0:
             sizes = [(ew.abs(t), ew.abs(total.terms[k])) for k, t in increment.terms.items()]
             moving = functools.reduce(operator.or_, (a > tolerance * b for a, b in sizes))
-            anywhere = reductions.any(moving, axes=tuple(range(moving.ndim)), keepdims=False)
+            anywhere = reductions.whole(reductions.any, moving)
             if not to_host(anywhere, "summing a continued fraction"):
                 return total
     return total + ew.where(moving, math.nan, 0.0 * total.value)

@@ -1,16 +1,15 @@
-"""Filters that pick an element of each window, and those that call a function on each."""
+"""Filters that pick an element of each window."""
 
 import functools
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array
 from arraygrad._core.value import Spec
 from arraygrad._numpy._common import filled, flat
-from arraygrad._scipy._calls import Function, arrays, calls_back, fixed, floats, followed
+from arraygrad._scipy._calls import Function, fixed, floats
 from arraygrad._scipy._images.arguments import (
     chosen_axes,
     for_each,
@@ -61,7 +60,7 @@ def _picking(original: Any) -> Function:
     return with_output(model)(original)
 
 
-def _layout(x: Array, footprint: Any, origin: Any, axes: Any) -> tuple[Any, tuple[int, ...]]:
+def footprint_of(x: Array, footprint: Any, origin: Any, axes: Any) -> tuple[Any, tuple[int, ...]]:
     """The footprint with all the axes of `x`, and how far it reaches back."""
     axes, footprint = chosen_axes(axes, x), np.asarray(fixed(footprint), bool)
     if footprint.ndim != len(axes):
@@ -72,7 +71,7 @@ def _layout(x: Array, footprint: Any, origin: Any, axes: Any) -> tuple[Any, tupl
     return footprint, reach_back(footprint.shape, origins)
 
 
-def _shifted(x: Array, footprint: Any, before: Any, mode: str, cval: Any) -> dict[Any, Array]:
+def shifted(x: Array, footprint: Any, before: Any, mode: str, cval: Any) -> dict[Any, Array]:
     """For each place in the footprint, what all the windows have there."""
     whole = extended(x, footprint.shape, before, mode, cval)
     return {
@@ -84,57 +83,16 @@ def _shifted(x: Array, footprint: Any, before: Any, mode: str, cval: Any) -> dic
 def _with_structure(name: str, x: Array, output: Any, cval: Any, **options: Any) -> Array:
     wide, heights = floats(x, options["structure"])
     footprint = np.ones(heights.shape) if options["footprint"] is None else options["footprint"]
-    footprint, before = _layout(x, footprint, options["origin"], options.get("axes"))
+    footprint, before = footprint_of(x, footprint, options["origin"], options.get("axes"))
     heights, combine = -xp.reshape(heights, footprint.shape), xp.minimum
     if name == "grey_dilation":
         before = tuple(size - 1 - b for size, b in zip(footprint.shape, before))
         footprint, heights, combine = np.flip(footprint), -xp.flip(heights), xp.maximum
-    parts = _shifted(wide, footprint, before, options["mode"], cval)
+    parts = shifted(wide, footprint, before, options["mode"], cval)
     result = functools.reduce(combine, (part + heights[place] for place, part in parts.items()))
     return xp.astype(result, output or x.dtype)
 
 
-def _extras(function: Any, extra_arguments: Any, extra_keywords: Any) -> Function:
-    return lambda *args: followed(function, *args, *extra_arguments, **(extra_keywords or {}))
-
-
-def generic_filter(
-    input: Array, function: Any, size: Any, footprint: Any, output: Any, mode: str, cval: Any,
-    origin: Any, axes: Any = None, **extras: Any,
-) -> Array:  # fmt: skip
-    if footprint is None:
-        if size is None:
-            raise RuntimeError("generic_filter needs a size or a footprint")
-        footprint = np.ones(for_each(fixed(size), len(chosen_axes(axes, input))))
-    layout = _layout(input, footprint, origin, axes)
-    parts = _shifted(floats(input)[0], *layout, mode, cval)
-    windows = xp.reshape(xp.stack(list(parts.values()), axis=-1), (input.size, len(parts)))
-    (results,) = arrays(list(map(_extras(function, **extras), windows)))
-    return xp.astype(xp.reshape(results, input.shape), output or input.dtype)
-
-
-def generic_filter1d(
-    input: Array, function: Any, filter_size: Any, axis: Any, output: Any, mode: str, cval: Any,
-    origin: Any, **extras: Any,
-) -> Array:  # fmt: skip
-    axis = normalize_axis_index(fixed(axis), input.ndim)
-    lines = xp.moveaxis(floats(input)[0], axis, -1)
-    sizes = [*[1] * (input.ndim - 1), fixed(filter_size)]
-    whole = extended(lines, sizes, reach_back(sizes, [*[0] * (input.ndim - 1), origin]), mode, cval)
-    results = filled(lines.shape, 0, lines)
-    for line in np.ndindex(lines.shape[:-1]):
-        _extras(function, **extras)(whole[(*line, ...)], results[(*line, ...)])
-    return xp.astype(xp.moveaxis(results, -1, axis), output or input.dtype)
-
-
-def _calling(model: Function) -> Function:
-    return lambda original: calls_back(with_output(model)(original))
-
-
 _PICKING = """grey_dilation grey_erosion maximum_filter maximum_filter1d median_filter
     minimum_filter minimum_filter1d percentile_filter rank_filter"""
-RULES = {
-    **dict.fromkeys(_PICKING.split(), _picking),
-    "generic_filter": _calling(generic_filter),
-    "generic_filter1d": _calling(generic_filter1d),
-}
+RULES = dict.fromkeys(_PICKING.split(), _picking)

@@ -1,16 +1,14 @@
-"""Convolutions in any number of dimensions, and resampling by a rational factor."""
+"""Convolutions in any number of dimensions."""
 
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, wrap
 from arraygrad._array.handle import read
-from arraygrad._numpy._common import constant
 from arraygrad._numpy.joining import pad
 from arraygrad._ops import correlation
 from arraygrad._scipy._calls import Function, arrays, fixed, followed, is_varying
@@ -24,7 +22,7 @@ _BOUNDARIES = {
 }  # fmt: skip
 
 
-def _correlated(x: Array, w: Array, before: Sequence[int], shape: Sequence[int]) -> Array:
+def correlated(x: Array, w: Array, before: Sequence[int], shape: Sequence[int]) -> Array:
     return wrap(correlation.correlate(read(x), read(w), before, shape))
 
 
@@ -51,9 +49,9 @@ def _convolved(
     shape = [n + sum(width) - k + 1 for n, k, width in zip(x.shape, w.shape, widths)]
     x, padding = xp.astype(x, np.result_type(x.dtype, w.dtype), copy=False), _BOUNDARIES[boundary]
     if padding == "constant" and not is_varying(fill) and not np.any(fixed(fill)):
-        return _correlated(x, xp.flip(w), [before for before, _ in widths], shape)
+        return correlated(x, xp.flip(w), [before for before, _ in widths], shape)
     options = {"constant_values": fill} if padding == "constant" else {}
-    return _correlated(pad(x, widths, padding, **options), xp.flip(w), [0] * x.ndim, shape)
+    return correlated(pad(x, widths, padding, **options), xp.flip(w), [0] * x.ndim, shape)
 
 
 def _mirrored(w: Array) -> Array:
@@ -117,58 +115,6 @@ def medfilt2d(input: Any, kernel_size: Any = 3) -> Array:
     )
 
 
-def _continued(x: Array, before: int, after: int, mode: str, cval: Any) -> Array:
-    """`x` with its last axis extended in one of the modes of ``upfirdn``."""
-    widths, length = [*[(0, 0)] * (x.ndim - 1), (before, after)], x.shape[-1]
-    if mode == "constant":
-        return pad(x, widths, constant_values=cval)
-    if mode == "antireflect":
-        return pad(x, widths, "reflect", reflect_type="odd")
-    if mode not in ("antisymmetric", "smooth", "line"):
-        return pad(x, widths, mode)
-    times = np.arange(-before, length + after)
-    if mode == "antisymmetric":
-        return pad(x, widths, "symmetric") * constant(1 - 2 * (times // length % 2), x, x.dtype)
-    reach = min(1, length - 1) if mode == "smooth" else length - 1
-    first, last = (x[..., [k + reach]] - x[..., [k]] for k in (0, length - 1 - reach))
-    early, late = (
-        constant(steps / max(reach, 1), x, x.dtype)
-        for steps in (np.minimum(times, 0), np.maximum(times - length + 1, 0))
-    )
-    return pad(x, widths, "edge") + early * first + late * last
-
-
-def upfirdn(
-    h: Any,
-    x: Any,
-    up: Any = 1,
-    down: Any = 1,
-    axis: Any = -1,
-    mode: str = "constant",
-    cval: Any = 0,
-) -> Array:
-    """Each `down` samples in give `up` samples out, by a sum of a few small matrix products."""
-    (h, x), up, down = arrays(h, x), int(up), int(down)
-    dtype = np.result_type(h.dtype, x.dtype, np.float32)
-    h, x = xp.astype(h, dtype), xp.moveaxis(xp.astype(x, dtype), fixed(axis), -1)
-    count = ((x.shape[-1] - 1) * up + h.size - 1) // down + 1
-    rows, earlier = -(-count // up), -(-((h.size - 1) // up) // down)
-    total = (rows + earlier) * down
-    x = _continued(x, earlier * down, max(rows * down - x.shape[-1], 0), mode.lower(), cval)
-    blocks = xp.reshape(x[..., :total], (*x.shape[:-1], rows + earlier, down))
-    inputs = np.arange(-earlier * down, down).reshape(earlier + 1, down, 1)
-    taps = np.arange(up) * down - inputs * up
-    weights = pad(h, (0, 1))[constant(np.where((taps >= 0) & (taps < h.size), taps, h.size), h)]
-    if down == 1:
-        phases = _correlated(xp.matrix_transpose(blocks), weights[:, 0].T, [0], [rows])
-        result = xp.matrix_transpose(phases)
-    else:
-        products = (blocks[..., k : k + rows, :] @ matrix for k, matrix in enumerate(weights))
-        result = functools.reduce(xp.add, products)
-    result = xp.reshape(result, (*x.shape[:-1], rows * up))[..., :count]
-    return xp.moveaxis(result, -1, normalize_axis_index(fixed(axis), x.ndim))
-
-
 RULES: dict[str, Any] = {
     "convolve": functools.partial(_of_any_rank, False),
     "convolve2d": alone(functools.partial(_in_the_plane, False)),
@@ -176,5 +122,4 @@ RULES: dict[str, Any] = {
     "correlate2d": alone(functools.partial(_in_the_plane, True)),
     "medfilt2d": alone(medfilt2d),
     "sepfir2d": by_model(sepfir2d),
-    "upfirdn": by_model(upfirdn),
 }

@@ -22,7 +22,7 @@ from arraygrad._ops.joining import concat
 from arraygrad._ops.shapes import reshaped, transposed
 from arraygrad._scipy._functions import handed, helper, runs_now, staged
 from arraygrad._scipy._results import with_fields
-from arraygrad._scipy._solving import Argument, Call, floating, on_cpu, solver
+from arraygrad._scipy._solving import Argument, Call, floating, in_double, on_cpu, solver
 from arraygrad._scipy.integrate.flows import Flow, at_each
 from arraygrad._scipy.integrate.trajectories import Settings, Trajectory
 from arraygrad._transforms.solving.attached import Identity, Values, attach
@@ -34,10 +34,6 @@ from arraygrad._transforms.solving.roots import attach_separate_roots
 
 #: Besides the solver's own steps, a function that branches is tried at so many times.
 _SAMPLES = 64
-
-
-def _times(given: Any) -> Value:
-    return cast(on_cpu(given), np.dtype(float))
 
 
 def _first_state(given: Any) -> Value:
@@ -58,10 +54,10 @@ def _flow(call: Call, f: Callback, y0: Value, settings: Settings) -> Flow:
         return [expand(reshaped(cast(rates, dtype), (rates.size,)), (size,))]
 
     is_fitted = (f.results[0].shape, f.results[0].dtype) == (y0.shape, dtype)
-    return Flow(call.name, f if is_fitted else Fitted(field, f), settings)
+    return Flow(call.name, f if is_fitted else _Fitted(field, f), settings)
 
 
-class Fitted(Derived):
+class _Fitted(Derived):
     """A field whose results had to be reshaped. It branches once the user's function is seen to."""
 
     def __init__(self, function: Any, source: Callback) -> None:
@@ -95,7 +91,7 @@ class TrackedSolution:
 
     def __call__(self, t: Any) -> Any:
         end, t0, y0, *params = map(array_operand, self._args)
-        given = _times(t)
+        given = in_double(t)
         if given.ndim > 1:
             raise ValueError("`t` must be a float or a 1-D array.")
         times = reshaped(given, (given.size,))
@@ -163,7 +159,7 @@ def _spliced(times: Value, first: Value, last: Value) -> Value:
 def _solve_ivp(call: Call) -> Any:
     y0, (t0, end), options = (
         _first_state(call.y0),
-        map(_times, call_followed(list, call.t_span)),
+        map(in_double, call_followed(list, call.t_span)),
         call.further,
     )
     if y0.ndim != 1 or not y0.size or not np.iterable(() if call.args is None else call.args):
@@ -239,7 +235,7 @@ def _with_derivatives(
     def times() -> Value:
         steps = on_cpu(found.t)
         if call.t_eval is not None:
-            return take_slice(_times(call.t_eval), 0, slice(steps.size))
+            return take_slice(in_double(call.t_eval), 0, slice(steps.size))
         ends = _spliced(steps, inputs[0], last_time())
         return attach(Identity(call.name), [steps], [ends])[0]
 
@@ -264,7 +260,7 @@ def _delivered(times: Value) -> Any:
 
 @solver(integrate.odeint)
 def _odeint(call: Call) -> Any:
-    y0, times, args = _first_state(call.y0), _times(call.t), call.args
+    y0, times, args = _first_state(call.y0), in_double(call.t), call.args
     if y0.ndim > 1 or times.ndim != 1 or type(args) is not tuple or y0.dtype.kind == "c":
         return call.let_scipy_object(y0=y0, t=times)
     y0, t0, flip = reshaped(y0, (y0.size,)), take_slice(times, 0, 0), 1 if call.tfirst else -1

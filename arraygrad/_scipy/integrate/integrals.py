@@ -227,7 +227,7 @@ class Integral(Derivative):
         for position in (k for k in wanted if k < 3):
             if slopes := self._slopes(position, args, out):
                 terms = (scale(seed, slope) for seed, slope in zip(g, slopes) if seed is not None)
-                sums = (reductions.sum(t, axes=tuple(range(t.ndim)), keepdims=False) for t in terms)
+                sums = (reductions.whole(reductions.sum, t) for t in terms)
                 total = optional_total([cast(each, args[position].dtype) for each in sums])
                 found[position] = None if total is None else reshaped(total, args[position].shape)
         return found

@@ -8,4 +8,5 @@ from arraygrad._scipy.linalg import (  # noqa: F401
     equations,
     factors,
     functions,
+    toeplitz,
 )

@@ -115,7 +115,7 @@ def axes_of(b: Value) -> int:
 @solver(linalg.solve)
 def _solve(call: Call) -> Any:
     a, b = floating(call.a, call.b)
-    a, b = reshaped(a, (1,) * (2 - a.ndim) + a.shape), reshaped(b, b.shape or (1,))
+    a, b = at_least_2d(a), reshaped(b, b.shape or (1,))
     if a.shape == (1, 1) and b.shape[-axes_of(b)] != 1:
         return wrap(b * reshaped(lu.inv(a), ()))
     is_regular = is_square(a) and b.shape[-axes_of(b)] == a.shape[-1] and a.size and b.size
@@ -227,3 +227,7 @@ def _lstsq(call: Call) -> Any:
 
     a, b = floating(call.a, call.b)
     return each_matrix(one, [a, b], [2, axes_of(b)])
+
+
+def at_least_2d(x: Value) -> Value:
+    return reshaped(x, (1,) * (2 - x.ndim) + x.shape)

@@ -15,9 +15,8 @@ from arraygrad._ops.fitting import cast
 from arraygrad._ops.linalg import lu
 from arraygrad._ops.linalg.algebra import adjoint, identity_matrix, sandwich
 from arraygrad._ops.linalg.matmul import matmul
-from arraygrad._ops.shapes import reshaped
 from arraygrad._scipy._solving import Call, derived, each_matrix, floating, solver
-from arraygrad._scipy.linalg.dense import is_square
+from arraygrad._scipy.linalg.dense import at_least_2d, is_square
 from arraygrad._transforms.solving.attached import Derivative, Values
 from arraygrad._transforms.solving.systems import Solver, System, solve
 
@@ -65,10 +64,6 @@ class _Singular(Exception):
     pass
 
 
-def _at_least_2d(x: Value) -> Value:
-    return reshaped(x, (1,) * (2 - x.ndim) + x.shape)
-
-
 @solver(linalg.solve_sylvester)
 def _sylvester(call: Call) -> Any:
     def one(a: Value, b: Value, q: Value) -> Any:
@@ -86,7 +81,7 @@ def _lyapunov(call: Call) -> Any:
             return call.let_scipy_object(a=a, q=q)
         return wrap(solve(Sylvester(call.name), q, a, adjoint(a)))
 
-    return each_matrix(one, list(map(_at_least_2d, floating(call.a, call.q))))
+    return each_matrix(one, list(map(at_least_2d, floating(call.a, call.q))))
 
 
 class _Riccati(Derivative):
@@ -141,4 +136,4 @@ def _riccati(call: Call) -> Any:
         return derived(_Riccati(call.name, names), [x], [cast(arg, x.dtype) for arg in args])[0]
 
     values = floating(*(getattr(call, name) for name in names))
-    return each_matrix(one, list(map(_at_least_2d, values)))
+    return each_matrix(one, list(map(at_least_2d, values)))

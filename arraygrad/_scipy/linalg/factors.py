@@ -31,9 +31,9 @@ from arraygrad._ops.linalg.algebra import (
     triangle,
 )
 from arraygrad._ops.linalg.matmul import matmul
-from arraygrad._ops.shapes import constant, copy, reshaped, transposed
+from arraygrad._ops.shapes import constant, copy, transposed
 from arraygrad._scipy._solving import Call, each_matrix, floating, on_cpu, solver
-from arraygrad._scipy.linalg.dense import CheckedSystem, axes_of, hermitian, is_square
+from arraygrad._scipy.linalg.dense import CheckedSystem, at_least_2d, axes_of, hermitian, is_square
 from arraygrad._transforms.solving.attached import Derivative, Tangents, Values, attach
 from arraygrad._transforms.solving.host import host_arrays
 from arraygrad._transforms.solving.systems import Solver, solve
@@ -94,7 +94,7 @@ def _cholesky(call: Call) -> Any:
         return [linalg.cho_factor(a, lower, check_finite=checks)[0]]
 
     def one(a: Value) -> Any:
-        a = reshaped(a, (1,) * (2 - a.ndim) + a.shape)
+        a = at_least_2d(a)
         found = host_arrays(call.name, factorise, [a], [a])
         (factor,) = attach(_Cholesky(call.name, lower=lower, is_clean=is_clean), found, [a])
         _remember(factor, a, lower)

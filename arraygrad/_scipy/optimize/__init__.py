@@ -1,3 +1,3 @@
 """Rules for ``scipy.optimize``, from the conditions that hold at a solution."""
 
-from arraygrad._scipy.optimize import fitting, minima, roots  # noqa: F401
+from arraygrad._scipy.optimize import elementwise, fitting, minima, roots  # noqa: F401

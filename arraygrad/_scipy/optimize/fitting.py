@@ -22,7 +22,7 @@ from arraygrad._ops.linalg.matmul import matmul
 from arraygrad._ops.shapes import reshaped, transposed
 from arraygrad._scipy._functions import as_tuple, handed, helper, staged, watcher
 from arraygrad._scipy._results import refusing, with_fields
-from arraygrad._scipy._solving import Call, derived, floating, on_cpu, solver
+from arraygrad._scipy._solving import Call, derived, floating, in_double, on_cpu, solver
 from arraygrad._scipy.optimize.limits import Limits
 from arraygrad._scipy.optimize.minima import flat_guess
 from arraygrad._scipy.optimize.optimality import Function, gradient_of, jacobian_of, summed
@@ -172,7 +172,7 @@ def _curve_fit(call: Call) -> Any:
         )
     xdata, limits, loss = call.xdata, Limits(call, start), _loss(call, call.further)
     if issubclass(numpy_type(xdata), list | tuple | np.ndarray):
-        xdata = wrap(cast(on_cpu(xdata), np.dtype(float)))
+        xdata = wrap(in_double(xdata))
 
     def as_model(function: Any) -> Any:
         def model(xdata: Any, *parameters: Any) -> Any:

@@ -14,14 +14,14 @@ from arraygrad._ops.fitting import cast, expand
 from arraygrad._ops.joining import concat
 from arraygrad._ops.shapes import reshaped
 from arraygrad._scipy._functions import handed, helper, staged
-from arraygrad._scipy._solving import Argument, Call, on_cpu
+from arraygrad._scipy._solving import Argument, Call, in_double, on_cpu
 from arraygrad._scipy.optimize.optimality import Function, Problem, arguments
 from arraygrad._transforms.solving.attached import Values
 from arraygrad._transforms.solving.callbacks import Callback
 
 
 def _vector(given: Any, size: int) -> Value:
-    value = cast(on_cpu(given), np.dtype(float))
+    value = in_double(given)
     return expand(reshaped(value, (value.size,)), (size,))
 
 

@@ -49,7 +49,7 @@ def jacobian_of(function: Function, x: Value, params: Values) -> Value:
 
 
 def summed(terms: Value) -> Value:
-    return reductions.sum(terms, axes=tuple(range(terms.ndim)), keepdims=False)
+    return reductions.whole(reductions.sum, terms)
 
 
 class Problem:

@@ -7,6 +7,7 @@ that in Python is followed, and each method that would reach compiled code has a
 from arraygrad._scipy.sparse import (  # noqa: F401
     arithmetic,
     direct,
+    exponential,
     formats,
     indexing,
     iterative,

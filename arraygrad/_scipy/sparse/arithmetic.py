@@ -11,14 +11,18 @@ from scipy import sparse
 from arraygrad._api.sparse import sparse_matmul
 from arraygrad._array.array import wrap
 from arraygrad._array.operands import array_operand, is_operand, promoted
-from arraygrad._core.value import Value
+from arraygrad._core.value import Value, device_of
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow import callees, conversions
 from arraygrad._follow.kinds import ARRAYS
+from arraygrad._follow.lifting import Lifter
+from arraygrad._follow.reads import current_reads
+from arraygrad._follow.table import replaces
 from arraygrad._ops import reductions
 from arraygrad._ops.fitting import cast, expand
+from arraygrad._ops.gathering import taken
 from arraygrad._ops.joining import concat
-from arraygrad._ops.shapes import reshaped, transposed
+from arraygrad._ops.shapes import reshaped, to_device, transposed
 from arraygrad._scipy.sparse.entries import (
     Entries,
     as_dense,
@@ -28,10 +32,10 @@ from arraygrad._scipy.sparse.entries import (
     entries_of,
     is_live,
     method,
-    picked,
     summed_into,
 )
 from arraygrad._transforms.solving.callbacks import value_of
+from arraygrad._transforms.sparse.sets import spans
 
 #: A product of two tracked matrices keeps each of its terms, at some 50 bytes.
 MAX_TERMS = 40_000_000
@@ -99,13 +103,13 @@ def _multiply(original: Any, self: Any, other: Any) -> Any:
     if dense is None and shape == self.shape:
         mine, theirs = mine.canonical(), entries_of(other).canonical()
         _, left, right = np.intersect1d(mine.keys(), theirs.keys(), True, True)
-        mine, factors = mine.only(left), picked(theirs.values, right)
+        mine, factors = mine.only(left), taken(theirs.values, right)
         blank = original.__wrapped__(blank_like(self), blank_like(other))
     else:
         whole = entries_of(other).dense() if dense is None else value_of(dense)
         shape = (1,) * (self.ndim - len(shape)) + shape
         places = np.ravel_multi_index([c * (n > 1) for c, n in zip(mine.coords, shape)], shape)
-        factors = picked(reshaped(whole, (whole.size,)), places)
+        factors = taken(reshaped(whole, (whole.size,)), places)
         stand_in = (
             blank_like(other) if dense is None else np.broadcast_to(whole.dtype.type(), shape)
         )
@@ -133,8 +137,8 @@ def _sparse_product(left: Entries, right: Entries) -> Entries:
             "them into a vector one after the other, or use dense arrays if they are dense."
         )
     first = np.repeat(np.arange(len(counts)), counts)
-    second = np.arange(total) + (starts - np.cumsum(counts) + counts)[first]
-    a, b = promoted(picked(left.values, first), picked(right.values, second))
+    second = spans(starts, counts)
+    a, b = promoted(taken(left.values, first), taken(right.values, second))
     coords, shape = (left.rows[first], right.cols[second]), (left.shape[0], right.shape[1])
     return Entries(a * b, coords, shape).canonical()
 
@@ -214,3 +218,14 @@ def _diagonal(original: Any, self: Any, k: int = 0) -> Any:
     entries = entries.only(np.flatnonzero(entries.rows + k == entries.cols))
     length = max(min(self.shape[0] + min(k, 0), self.shape[1] - max(k, 0)), 0)
     return wrap(summed_into(length, entries.values, entries.rows + min(k, 0)))
+
+
+@replaces(sparse_matmul)
+def _sparse_matmul(original: Any, a: Any, x: Any) -> Any:
+    if sparse.issparse(a) and a.ndim == 2:
+        entries = entries_of(a)
+        values = to_device(entries.values, device_of(array_operand(x)))
+        a = wrap(values), entries.rows, entries.cols, entries.shape
+    elif (reads := current_reads()) is not None:
+        reads.hand_over(a)
+    return original(*Lifter().arguments((a, x), {})[0])

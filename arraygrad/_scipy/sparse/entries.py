@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from arraygrad._api.sparse import sparse_matmul
 from arraygrad._array.array import unwrap, wrap
 from arraygrad._array.numbers import number
 from arraygrad._array.operands import array_operand
@@ -23,12 +22,12 @@ from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Shape, Tracer, Value, device_of
 from arraygrad._follow import callees, conversions, unseen
 from arraygrad._follow.kinds import ARRAYS
-from arraygrad._follow.lifting import Lifter, lifted
+from arraygrad._follow.lifting import lifted
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.table import replaces
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.gathering import gather, scatter_add
-from arraygrad._ops.shapes import constant, copy, reshaped, to_device
+from arraygrad._ops.gathering import scatter_add, taken
+from arraygrad._ops.shapes import constant, copy, reshaped
 from arraygrad._transforms.solving.callbacks import value_of
 
 FORMATS = "bsr", "coo", "csc", "csr", "dia", "dok", "lil"
@@ -95,10 +94,6 @@ def known(indices: Any) -> Any:
     return np.asarray(unwrap(lifted(indices)))
 
 
-def picked(values: Value, places: Any) -> Value:
-    return gather(values, constant(places, values), axis=0, checked=True)
-
-
 def summed_into(size: int, values: Value, places: Any) -> Value:
     zeros = full((size,), 0, values.dtype, device_of(values))
     return scatter_add(zeros, values, constant(places, values), axis=0, inplace=True, checked=True)
@@ -135,7 +130,7 @@ class Entries(NamedTuple):
 
     def only(self, places: Any) -> Entries:
         return Entries(
-            picked(self.values, places), tuple(c[places] for c in self.coords), self.shape
+            taken(self.values, places), tuple(c[places] for c in self.coords), self.shape
         )
 
     def canonical(self) -> Entries:
@@ -197,17 +192,6 @@ def entries_of(matrix: Any) -> Entries:
         return Entries(values, (rows.ravel(), cols.ravel()), shape)
     coords = (minor,) if len(shape) == 1 else (major, minor) if format == "csr" else (minor, major)
     return Entries(values, coords, shape)
-
-
-@replaces(sparse_matmul)
-def _sparse_matmul(original: Any, a: Any, x: Any) -> Any:
-    if sparse.issparse(a) and a.ndim == 2:
-        entries = entries_of(a)
-        values = to_device(entries.values, device_of(array_operand(x)))
-        a = wrap(values), entries.rows, entries.cols, entries.shape
-    elif (reads := current_reads()) is not None:
-        reads.hand_over(a)
-    return original(*Lifter().arguments((a, x), {})[0])
 
 
 def as_data(values: Value) -> Any:

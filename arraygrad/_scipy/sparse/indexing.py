@@ -18,6 +18,7 @@ from arraygrad._follow.lifting import Lifter, has_stand_ins
 from arraygrad._follow.reads import current_reads
 from arraygrad._ops import reductions
 from arraygrad._ops.fitting import cast, expand
+from arraygrad._ops.gathering import taken
 from arraygrad._ops.indexing import take_slice
 from arraygrad._ops.joining import concat
 from arraygrad._ops.shapes import reshaped
@@ -30,7 +31,6 @@ from arraygrad._scipy.sparse.entries import (
     is_live,
     known,
     method,
-    picked,
     stored_in,
 )
 from arraygrad._scipy.sparse.formats import refill
@@ -66,7 +66,7 @@ def _get(original: Any, self: Any, key: Any) -> Any:
         return original(self, key)
     key = _plain(key)
     if self.format in ("csc", "csr") and (place := _place(self, key)):
-        found = picked(value_of(self.data), _offsets(self, *place))
+        found = taken(value_of(self.data), _offsets(self, *place))
         return wrap(reductions.sum(found, axes=(0,), keepdims=False))
     entries = entries_of(self).canonical()
     numbers = np.arange(1.0, entries.values.size + 1)
@@ -74,11 +74,11 @@ def _get(original: Any, self: Any, key: Any) -> Any:
     part = original.__wrapped__(twin, key)
     values = concat(np.zeros(1, self.dtype), entries.values, axis=0)
     if not sparse.issparse(part):
-        result = wrap(picked(values, np.asarray(part).astype(np.intp)))
+        result = wrap(taken(values, np.asarray(part).astype(np.intp)))
         return callees.resolve(np.asmatrix)(result) if isinstance(part, np.matrix) else result
     chosen = part.tocoo()
     return built(
-        type(part), Entries(picked(values, chosen.data.astype(np.intp)), chosen.coords, part.shape)
+        type(part), Entries(taken(values, chosen.data.astype(np.intp)), chosen.coords, part.shape)
     )
 
 

@@ -18,11 +18,11 @@ from arraygrad._scipy._functions import runs_now, staged
 from arraygrad._scipy._operators import Dense, Operator, Sparse
 from arraygrad._scipy._solving import Argument, Call, floating
 from arraygrad._scipy.sparse.entries import entries_of
+from arraygrad._transforms.closures import closes_over_tracers
 from arraygrad._transforms.flat import filled, likes
 from arraygrad._transforms.solving.attached import pulled
 from arraygrad._transforms.solving.callbacks import Callback
 from arraygrad._transforms.solving.paths import Derived
-from arraygrad._transforms.staging import closes_over_tracers
 
 
 class _Products(Operator):

@@ -24,9 +24,9 @@ from arraygrad._graph.graph import INPUT, Node, ancestry
 from arraygrad._graph.replay import evaluate
 from arraygrad._graph.tracing import Traced
 from arraygrad._ops.fitting import full
+from arraygrad._transforms.closures import closes_over_tracers
 from arraygrad._transforms.custom.opaque import Opaque, foreign, row
 from arraygrad._transforms.flat import Flat, Like, likes
-from arraygrad._transforms.staging import closes_over_tracers
 
 
 def example_of(value: Value) -> Value:

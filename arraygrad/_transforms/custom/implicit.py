@@ -25,6 +25,7 @@ from arraygrad._transforms.boundary import (
     result_value,
 )
 from arraygrad._transforms.bridges.gate import bridging
+from arraygrad._transforms.closures import closes_over_tracers
 from arraygrad._transforms.custom.calls import CustomCall, lend, take_apart
 from arraygrad._transforms.custom.foreign import call_foreign
 from arraygrad._transforms.custom.linear_solve import LinearSolver
@@ -32,7 +33,7 @@ from arraygrad._transforms.flat import Flat, likes, picked, replaced
 from arraygrad._transforms.imperative import no_grad
 from arraygrad._transforms.solving import roots as solving
 from arraygrad._transforms.solving.host import is_at_hand
-from arraygrad._transforms.staging import closes_over_tracers, stage
+from arraygrad._transforms.staging import stage
 
 
 def _real_size(value: Value) -> int:

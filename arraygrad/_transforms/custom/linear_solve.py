@@ -11,10 +11,10 @@ from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._core.value import Value
+from arraygrad._transforms.custom.gmres import Vector, gmres
 from arraygrad._transforms.flat import filled, likes
 from arraygrad._transforms.sparse.jacobians import PatternTooDenseError, SparseJacobian
 
-Vector: TypeAlias = np.ndarray[Any, Any]
 #: The user's: from a SciPy matrix and a vector to the solution, or to that and a status.
 LinearSolver: TypeAlias = Callable[[Any, Vector], Any]
 
@@ -26,65 +26,7 @@ FALLBACK_LIMIT = 4000
 _SPARSE_ROW = 200
 #: So many products are tried before a sparse matrix is built. They do for a benign system.
 _FIRST_TRY = 25
-_BASIS_BYTES = 128 * 2**20
-_MAX_BASIS = 300
 _MAX_CYCLES = 100
-
-
-def _gmres_cycle(
-    multiply: Callable[[Vector], Vector], residual: Vector, width: int, goal: float
-) -> Vector:
-    """The correction from one Krylov space of at most `width` dimensions."""
-    basis = np.empty((min(width, 16), len(residual)))
-    triangle = np.zeros((width, width))
-    rotations: list[tuple[float, float]] = []
-    projected = [float(np.linalg.norm(residual))]
-    vector, length = residual, projected[0]
-    for k in range(width):
-        if k == len(basis):  # Most systems need few vectors, so it grows as it goes.
-            basis = np.concatenate([basis, np.empty((min(k, width - k), len(residual)))])
-        basis[k] = vector / length
-        vector = multiply(basis[k])
-        column = np.zeros(k + 1)
-        for _ in range(2):  # The second pass restores the orthogonality that rounding costs.
-            overlaps = basis[: k + 1] @ vector
-            vector -= overlaps @ basis[: k + 1]
-            column += overlaps
-        length = float(np.linalg.norm(vector))
-        entries = column.tolist()
-        for i, (cos, sin) in enumerate(rotations):
-            a, b = entries[i : i + 2]
-            entries[i : i + 2] = cos * a + sin * b, cos * b - sin * a
-        radius = float(np.hypot(entries[k], length))
-        if not 0 < radius < np.inf:
-            break
-        cos, sin = entries[k] / radius, length / radius
-        rotations.append((cos, sin))
-        triangle[: k + 1, k] = *entries[:k], radius
-        projected[k:] = cos * projected[k], -sin * projected[k]
-        if abs(projected[-1]) <= goal:
-            break
-    used = len(rotations)
-    return np.linalg.solve(triangle[:used, :used], projected[:used]) @ basis[:used]
-
-
-def _iteratively(
-    multiply: Callable[[Vector], Vector],
-    rhs: Vector,
-    goal: float,
-    cycles: int,
-    width: int = _MAX_BASIS,
-) -> Vector:
-    """Restarted GMRES, until the residual reaches `goal` or stops falling."""
-    width = min(max(_BASIS_BYTES // rhs.nbytes, 20), width)
-    solution, residual = np.zeros_like(rhs), rhs
-    for _ in range(cycles):
-        before = np.linalg.norm(residual)
-        solution += _gmres_cycle(multiply, residual, width, goal)
-        residual = rhs - multiply(solution)
-        if not goal < np.linalg.norm(residual) < 0.98 * before:
-            break
-    return solution
 
 
 class JacobianSolver:
@@ -148,7 +90,7 @@ class JacobianSolver:
             return self._multiply(v, transposed)
 
         goals = self._eps**0.75 * np.linalg.norm(b, axis=0)
-        return np.stack([_iteratively(multiply, v, g, *limits) for v, g in zip(b.T, goals)], axis=1)
+        return np.stack([gmres(multiply, v, g, *limits) for v, g in zip(b.T, goals)], axis=1)
 
     def _by_user(self, b: Vector, transposed: bool) -> Vector:
         from scipy.sparse import csc_array

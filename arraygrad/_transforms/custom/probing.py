@@ -33,7 +33,7 @@ def pull_by_probing(name: str, linear: Flat, like: Sequence[Like], g: Slopes) ->
         unit.flat[element] = amount
         results = linear(*replaced(still, [position], [to_device(unit, spec.device)]))
         products = (g[k] * results[k] for k in present(g))
-        sums = (reductions.sum(p, axes=tuple(range(p.ndim)), keepdims=False) for p in products)
+        sums = (reductions.whole(reductions.sum, p) for p in products)
         return cast(total([cast(term, real_dtype(spec.dtype)) for term in sums]), spec.dtype)
 
     def cotangent(position: int) -> Value | None:

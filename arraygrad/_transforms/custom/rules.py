@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.reverse import linearize
 from arraygrad._autograd.transposing import LinearTape, optional_tape
 from arraygrad._core.mode import changed_mode, current_trace
@@ -34,10 +33,20 @@ from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.fitting import full, optional_total
 from arraygrad._transforms.boundary import own_copy
+from arraygrad._transforms.closures import closes_over_tracers
 from arraygrad._transforms.custom.foreign import example_of
 from arraygrad._transforms.custom.opaque import with_rule
-from arraygrad._transforms.flat import Like, filled, likes, picked, present, replaced, zeros
-from arraygrad._transforms.staging import InnerTrace, closes_over_tracers
+from arraygrad._transforms.flat import (
+    Like,
+    filled,
+    likes,
+    map_present,
+    picked,
+    present,
+    replaced,
+    zeros,
+)
+from arraygrad._transforms.staging import InnerTrace
 
 #: From the cotangents of the results and the saved values to those of the arguments.
 Backward: TypeAlias = Callable[[Sequence[Value], Sequence[Value]], Slopes]
@@ -129,19 +138,6 @@ def _is_nonzero(value: Value) -> bool:
     return bool((np.abs(to_host(value, "a rule")) > 0).any())
 
 
-def _mapped(function: Callable[..., Slopes], stacked: Slopes, name: str) -> list[Any]:
-    """`function` over the first axis. Arguments and results may be None, in any place."""
-    given, blank = present(stacked), [None] * len(stacked)
-    found: list[Value | None] = []
-
-    def example(*values: Value) -> list[Value]:
-        found[:] = function(*replaced(blank, given, values))
-        return picked(found, present(found))
-
-    results = map_batch(example, picked(stacked, given), [True] * len(given), name)
-    return replaced(found, present(found), results)
-
-
 class _Batched(Rules):
     def __init__(self, inner: Rules) -> None:
         self._inner = inner
@@ -151,7 +147,7 @@ class _Batched(Rules):
         )
 
     def primal(self, *values: Value) -> Sequence[Value]:
-        return list(map(own_copy, _mapped(self._inner.primal, values, "vmap")))
+        return list(map(own_copy, map_present(self._inner.primal, values)))
 
     def forward(
         self, values: Sequence[Value], wanted: Sequence[int]
@@ -165,11 +161,11 @@ class _Batched(Rules):
             found[:] = len(results), backward
             return [*results, *saved]
 
-        outputs = _mapped(example, values, "vmap")
+        outputs = map_present(example, values)
         count, backward = found
 
         def backward_all(g: Sequence[Value], saved: Sequence[Value]) -> Slopes:
-            return _mapped(lambda *v: backward(v[:count], v[count:]), [*g, *saved], "vmap")
+            return map_present(lambda *v: backward(v[:count], v[count:]), [*g, *saved])
 
         return outputs[:count], outputs[count:], backward_all
 
@@ -180,7 +176,7 @@ class _Batched(Rules):
             results, slopes = self._inner.push(each[: len(values)], each[len(values) :])
             return [*results, *slopes]
 
-        outputs = _mapped(example, [*values, *tangents], "vmap")
+        outputs = map_present(example, [*values, *tangents])
         return outputs[: len(outputs) // 2], outputs[len(outputs) // 2 :]
 
 

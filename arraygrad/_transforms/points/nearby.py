@@ -35,7 +35,7 @@ def largest(value: Value) -> Value:
     sizes = elementwise.abs(stop_gradient(value))
     sizes = where(logic.isfinite(sizes), sizes, 0.0)
     reduce = reductions.max if value.size else reductions.sum
-    return reduce(sizes, axes=tuple(range(value.ndim)), keepdims=False)
+    return reductions.whole(reduce, sizes)
 
 
 def _unit(primal: Value) -> Value:

@@ -41,7 +41,7 @@ def size_of(value: Value) -> Value:
 
 
 def everywhere(masks: Iterable[Value]) -> Value:
-    flags = (reductions.all(m, axes=tuple(range(m.ndim)), keepdims=False) for m in masks)
+    flags = (reductions.whole(reductions.all, m) for m in masks)
     return functools.reduce(operator.and_, (to_device(f, CPU) for f in flags), TRUE)
 
 

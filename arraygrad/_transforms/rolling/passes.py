@@ -202,7 +202,7 @@ class StepTrace(Trace):
 def all_passes(merged: Collection[int], *arguments: Any) -> Iterator[Pass]:
     """A pass for each path, as `StepTrace.trace_step` gives it."""
     waiting: list[list[bool]] = [[]]
-    for _ in range(4 * MAX_PATHS):
+    for _ in range(MAX_PATHS + 1):
         if not waiting:
             return
         trace = StepTrace(waiting[-1], merged)
@@ -221,6 +221,4 @@ def all_passes(merged: Collection[int], *arguments: Any) -> Iterator[Pass]:
         given, answers = waiting.pop(), [decision.answer for decision in found.decisions]
         waiting += [[*answers[:k], False] for k in range(len(given), len(answers))]
         yield found
-        if _ >= MAX_PATHS:
-            break
     raise CannotRoll(f"its branches take over {MAX_PATHS} paths")

@@ -11,7 +11,7 @@ import numpy as np
 from arraygrad._array.array import Array, new_array, wrap
 from arraygrad._array.numbers import Number, number
 from arraygrad._array.operands import array_operand, as_dtype, is_array, operand
-from arraygrad._core.value import PYTHON_SCALARS, DType, Shape, Value
+from arraygrad._core.value import PYTHON_SCALARS, DType, Shape, Value, device_of
 from arraygrad._devices.base import Device
 from arraygrad._devices.lengths import has_unknown
 from arraygrad._devices.numpy_backend import CPU
@@ -49,12 +49,8 @@ class Kind(NamedTuple):
             return None
         if not isinstance(leaf, Array):
             value = array_operand(leaf)
-            device = (
-                getattr(value, "device", CPU)
-                if not isinstance(leaf, np.ndarray | np.generic)
-                else CPU
-            )
-            return Kind(value.shape, value.dtype, device, False, isinstance(leaf, np.generic))
+            is_scalar = isinstance(leaf, np.generic)
+            return Kind(value.shape, value.dtype, device_of(value), False, is_scalar)
         if has_unknown(leaf.shape):
             return None
         is_scalar = leaf._link is None and not leaf.shape

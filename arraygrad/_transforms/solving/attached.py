@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from arraygrad._autograd.barrier import PassThrough
-from arraygrad._autograd.batching import map_batch
 from arraygrad._autograd.forward import push_forward
 from arraygrad._autograd.reverse import linearize
 from arraygrad._core.primitive import Primitive, Rule
@@ -17,7 +16,7 @@ from arraygrad._ops import reductions
 from arraygrad._ops.batch_axes import batch_all
 from arraygrad._ops.fitting import cast, expand, zeros_like
 from arraygrad._ops.shapes import copy, reshaped
-from arraygrad._transforms.flat import Flat, picked, present, replaced
+from arraygrad._transforms.flat import Flat, map_present, picked, present, replaced
 
 Values = Sequence[Value]
 
@@ -127,26 +126,13 @@ class Refusal(Derivative):
         return self.push()
 
 
-def _mapped(function: Callable[..., Slopes], args: Slopes, batched: Sequence[bool]) -> Slopes:
-    """`map_batch`, where arguments and results may be None."""
-    given = present(args)
-    found: list[Any] = []
-
-    def example(*values: Value) -> list[Value]:
-        found[:] = function(*replaced(args, given, values))
-        return picked(found, present(found))
-
-    results = map_batch(example, picked(args, given), picked(batched, given))
-    return replaced(found, present(found), results)
-
-
 class _Stacked(Derivative):
     def __init__(self, inner: Derivative, batched: Sequence[bool]) -> None:
         self.name, self._inner, self._batched = inner.name, inner, list(batched)
 
     def push(self, out: Values, args: Values, tangents: Slopes) -> Slopes:
         first, second = len(out), len(out) + len(args)
-        return _mapped(
+        return map_present(
             lambda *v: self._inner.push(v[:first], v[first:second], v[second:]),
             [*out, *args, *tangents],
             [True] * first + self._batched * 2,
@@ -154,7 +140,7 @@ class _Stacked(Derivative):
 
     def pull(self, out: Values, args: Values, g: Slopes, wanted: Sequence[int]) -> Slopes:
         first, second = len(out), len(out) + len(args)
-        found = _mapped(
+        found = map_present(
             lambda *v: self._inner.pull(v[:first], v[first:second], v[second:], wanted),
             [*out, *args, *g],
             [True] * first + self._batched + [True] * first,

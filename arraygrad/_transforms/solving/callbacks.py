@@ -30,7 +30,8 @@ from arraygrad._transforms.jit.attempts import traced
 from arraygrad._transforms.jit.results import Result
 from arraygrad._transforms.jit.trace import ExampleFailed
 from arraygrad._transforms.solving.host import is_at_hand, map_parts, on_host
-from arraygrad._transforms.solving.paths import Numeric, Path, PathTrace, Piecewise, as_arrays
+from arraygrad._transforms.solving.paths import Numeric, Path, PathTrace, Piecewise
+from arraygrad._transforms.staging import as_arrays
 
 
 class Untraceable(NotDifferentiableError):

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from arraygrad._array import conditions
-from arraygrad._array.array import Array, wrap
+from arraygrad._array.array import Array
 from arraygrad._core.mode import changed_mode
-from arraygrad._core.value import Tracer, Value
+from arraygrad._core.value import Value
 from arraygrad._graph.graph import Graph, Node, ancestry
 from arraygrad._graph.replay import Replay, evaluate
 from arraygrad._graph.tracing import Traced, trace_values
@@ -17,6 +17,7 @@ from arraygrad._transforms.flat import Flat, picked
 from arraygrad._transforms.jit.specialization import Specialization
 from arraygrad._transforms.jit.trace import Trace
 from arraygrad._transforms.solving.stepping import Condition, Detour, Stepper
+from arraygrad._transforms.staging import as_arrays
 
 Numeric = Callable[..., list[Any]]
 
@@ -37,14 +38,6 @@ class PathTrace(Trace):
     def finish_conditions(self, outputs: list[Value]) -> list[Any]:
         outputs += [condition.value for condition in self.conditions]
         return [condition._replace(value=condition.value.node) for condition in self.conditions]
-
-
-def as_arrays(function: Flat) -> Callable[[list[Array]], list[Array]]:
-    """A function from Arrays to values, as a trace calls it."""
-    return lambda arrays: [
-        Array._of(value) if isinstance(value, Tracer) else wrap(value)
-        for value in function(*arrays)
-    ]
 
 
 class Path:

@@ -14,6 +14,7 @@ from arraygrad._core.value import Slopes, Value
 from arraygrad._devices.numpy_backend import CPU
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._ops.fitting import cast, full
+from arraygrad._ops.gathering import taken
 from arraygrad._ops.joining import concat
 from arraygrad._ops.shapes import reshaped, to_device
 from arraygrad._transforms.directions import Seed, images_under
@@ -22,7 +23,7 @@ from arraygrad._transforms.linear_maps import LinearMap, Map
 from arraygrad._transforms.sparse import recording
 from arraygrad._transforms.sparse.colouring import coloured
 from arraygrad._transforms.sparse.dependence import Dependence, outline
-from arraygrad._transforms.sparse.layout import Layout, taken
+from arraygrad._transforms.sparse.layout import Layout
 from arraygrad._transforms.sparse.readings import Readings
 from arraygrad._transforms.sparse.sets import TooDense
 

@@ -15,13 +15,9 @@ from arraygrad._devices.numpy_backend import CPU
 from arraygrad._follow.running import call_followed
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.fitting import cast, full
-from arraygrad._ops.gathering import gather
+from arraygrad._ops.gathering import taken
 from arraygrad._ops.joining import concat
-from arraygrad._ops.shapes import constant, reshaped, to_device
-
-
-def taken(vector: Value, positions: Any) -> Value:
-    return gather(vector, constant(positions, like=vector), axis=0, checked=True)
+from arraygrad._ops.shapes import reshaped, to_device
 
 
 class Layout:
