@@ -278,6 +278,25 @@ def _view(x: Array, dtype: Any = None, type: Any = None) -> Any:
     return array if type in (None, _ndarray) else as_raw(array).view(type)
 
 
+@replaces(_ndarray.__new__)
+def _new_array(new: Any, kind: type, /, *args: Any, **options: Any) -> Any:
+    """On a buffer of its own dtype, as subclasses make themselves, an array is a view."""
+    given = dict(zip(("shape", "dtype", "buffer", "offset", "strides", "order"), args)) | options
+    x = lifted(given.get("buffer"))
+    is_view = type(x) is Array and is_traced(x) and x.dtype == np.dtype(given.get("dtype"))
+    if not is_view or given.get("strides") is not None or given.get("offset", 0) % x.itemsize:
+        return unseen.call_compiled(new, "numpy", kind, *args, **options)
+    if not attributes.get(x, "flags").forc:
+        raise ValueError("ndarray is not contiguous")
+    checked = new(_ndarray, **{**given, "buffer": np.empty(x.size, x.dtype)})
+    start = given.get("offset", 0) // x.itemsize
+    part = x.ravel("K")[start : start + checked.size]
+    return _view(part.reshape(checked.shape, order=given.get("order") or "C"), type=kind)
+
+
+replace(_ndarray, functools.partial(_new_array, _ndarray.__new__, _ndarray))
+
+
 @replaces(np.lib.stride_tricks.as_strided)
 def _as_strided(function: Any, /, x: Any, *args: Any, **options: Any) -> Any:
     array = numeric(x)

@@ -25,6 +25,7 @@ from arraygrad._follow.kinds import ARRAYS, ATOMS, numpy_type
 from arraygrad._follow.lifting import Lifter, base_of, has_stand_ins, lifted
 from arraygrad._follow.reads import current_reads
 from arraygrad._graph.selections import selection_of
+from arraygrad._numpy._common import layout
 
 _ndarray = np.ndarray
 
@@ -73,6 +74,8 @@ def attribute_of_array(x: Array, name: str) -> Any:
         )
     if name == "__array_wrap__":
         return _plainly_wrapped
+    if name == "flags" and not is_scalar(x) and not layout(x).flags.forc:
+        return np.empty(3)[::2].flags
     if name in _DESCRIBING:
         return getattr(dispatch.blank(x), name)
     if name == "is_integer" and is_scalar(x):

@@ -6,6 +6,7 @@ An Array gives no numbers away, so such code can store it or pass it on, but not
 from __future__ import annotations
 
 import functools
+import inspect
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -46,6 +47,9 @@ _HARMLESS = frozenset({"__enter__", "__exit__", "acquire", "release", "get_ident
 def name_of(callee: Any, module: str | None = None) -> str:
     name = getattr(callee, "__qualname__", None) or getattr(callee, "__name__", None)
     module = module or getattr(callee, "__module__", None)
+    if inspect.isbuiltin(callee) and not hasattr(callee.__self__, callee.__name__):
+        # Generators of bindings tie functions to a record, whose name would say nothing.
+        name, module = callee.__name__, callee.__module__
     name = name if type(name) is str else f"a {type(callee).__name__}"
     public = ".".join(part for part in str(module).split(".") if not part.startswith("_"))
     return name if not module or module == "builtins" or not public else f"{public}.{name}"

@@ -1,0 +1,233 @@
+"""Ordinary Python on a vector of four numbers. Each program runs as it is on NumPy's arrays."""
+
+import bisect
+import cmath
+import collections
+import concurrent.futures
+import copy
+import dataclasses
+import functools
+import heapq
+import itertools
+import math
+import operator
+import statistics
+import threading
+import weakref
+
+import numpy as np
+import pandas as pd
+
+PROGRAMS = {}
+#: Those that jit runs eagerly.
+EAGER = {"threads"}
+MATRIX = np.arange(16.0).reshape(4, 4) / 7 + np.eye(4)
+
+
+def program(function):
+    PROGRAMS[function.__name__] = function
+    return function
+
+
+# Python's numbers
+
+
+@program
+def real_math(x):
+    a, b, c, d = x.tolist()
+    parts = math.hypot(a, b, c), math.atan2(a, d), math.log(b, c), math.fmod(d, a), math.erf(a)
+    return math.fsum(parts) + math.prod([a, b]) + math.dist((a, b), (c, d)) + math.modf(c)[0]
+
+
+@program
+def complex_math(x):
+    z = complex(x[0], x[1])
+    size, angle = cmath.polar(cmath.exp(z) / cmath.sqrt(z + x[2]))
+    return size + angle + cmath.rect(x[2], x[3]).imag + abs(z.conjugate() ** 2 - 1)
+
+
+@program
+def builtins_of_numbers(x):
+    a, b = float(x[0]), x[3].item()
+    return divmod(b, a)[1] + pow(a, b) + round(b) * a + int(b) * b + max(a, b, key=abs) ** 2
+
+
+@program
+def summaries(x):
+    return statistics.fmean(x.tolist()) * statistics.median(x.tolist())
+
+
+# Containers and iteration
+
+
+@program
+def iterators(x):
+    steps = [b - a for a, b in itertools.pairwise(x)]
+    running = itertools.accumulate(itertools.chain(steps, reversed(x)), operator.mul)
+    return sum(map(operator.mul, running, itertools.cycle(x))) + functools.reduce(pow, x[:2])
+
+
+@program
+def generators(x):
+    def averages():
+        total = 0.0
+        for count in itertools.count(1):
+            total += yield total / count
+
+    source = averages()
+    next(source)
+    return sum(source.send(value) ** 2 for value in x)
+
+
+@program
+def ordered_containers(x):
+    heap, line = [], [0.0]
+    for k, value in enumerate(x):
+        heapq.heappush(heap, (math.sin(3 * value), k))
+        bisect.insort(line, math.cos(3 * value))
+    return heapq.heappop(heap)[0] * line[1] + sorted(x, key=lambda v: -v)[1] ** 2
+
+
+@program
+def mappings(x):
+    totals, recent = collections.defaultdict(float), collections.deque(maxlen=3)
+    for name, value in zip("abab", x, strict=True):
+        totals[name] += value**2
+        recent.appendleft(totals[name])
+    return copy.deepcopy(totals)["a"] * np.array(recent).dot(x[:3])
+
+
+# Objects and functions that hold functions
+
+
+@dataclasses.dataclass
+class Vector:
+    x: float
+    y: float
+
+    def __post_init__(self):
+        self.length = math.hypot(self.x, self.y)
+
+    def __add__(self, other):
+        return Vector(self.x + other.x, self.y + other.y)
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array([self.x, self.y], dtype)
+
+    @functools.cached_property
+    def angle(self):
+        return math.atan2(self.y, self.x)
+
+
+@program
+def objects(x):
+    total = Vector(*x[:2]) + dataclasses.replace(Vector(*x[2:]), y=x[0] ** 2)
+    length, angle = operator.attrgetter("length", "angle")(weakref.ref(total)())
+    return length * angle + np.sum(np.sin(total))
+
+
+@program
+def wrappers(x):
+    @functools.cache
+    def power(n):
+        return 1.0 if n == 0 else x[1] * power(n - 1)
+
+    scaled = functools.partial(np.multiply, x[0])
+    return operator.methodcaller("sum")(scaled(x)) * power(3) + operator.itemgetter(2)(x)
+
+
+@program
+def threads(x):
+    out = np.zeros(2)
+
+    def work():
+        out[1] = math.sin(x[0])
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        return sum(pool.map(lambda v: math.exp(v), x)) * out[1]
+
+
+# NumPy's own arrays
+
+
+@program
+def raw_writes(x):
+    table = np.zeros((4, 4))
+    row = table[1]
+    np.fill_diagonal(table, x)
+    table[:, 0] += x**2
+    np.multiply(x, x[0], out=table[3])
+    table.flat[2] = x[1]
+    np.add.at(table, ([0, 0], [3, 3]), x[2:])
+    return row.dot(table).dot(MATRIX.dot(x))
+
+
+@program
+def conversions(x):
+    block = np.array([[x[0], 1], (2.0, float(x[1]))])
+    joined = np.r_[block.ravel(), np.fromiter((v * v for v in x), float), np.float64(x[2])]
+    return np.sum(np.asarray(list(joined)) ** 2) + np.full(2, x[3]).prod()
+
+
+@program
+def functions_as_arguments(x):
+    bent = np.vectorize(lambda v: v * v if v > 1 else math.sin(v))(x)
+    pieces = np.piecewise(x, [x < 1, x >= 1], [np.cos, lambda v: v**3])
+    return np.apply_along_axis(lambda row: math.hypot(*row), 1, np.stack([bent, pieces])).prod()
+
+
+@program
+def questions_about_types(x):
+    answers = isinstance(x, np.ndarray), np.isscalar(x[0]), type(float(x[0])) is float
+    layouts = x.flags.c_contiguous, x[::2].flags.c_contiguous, np.outer(x, x).T.flags.f_contiguous
+    return np.sum(x**2) * sum(2**k for k, flag in enumerate(answers + layouts) if flag)
+
+
+@program
+def masked_arrays(x):
+    return np.ma.masked_greater(x * x, 4).mean() + np.ma.array(x, mask=[0, 1, 0, 0]).std()
+
+
+@program
+def frames(x):
+    frame = pd.DataFrame({"a": x, "b": MATRIX[0]})
+    frame["c"] = frame["a"] * frame["b"] + np.sin(frame["a"])
+    return frame["c"].sum() * frame.loc[2, "a"]
+
+
+class Labelled(np.ndarray):
+    def __new__(cls, values, label):
+        self = np.asarray(values).view(cls)
+        self.label = label
+        return self
+
+    def __array_finalize__(self, source):
+        self.label = getattr(source, "label", "")
+
+
+class OnBuffer(np.ndarray):
+    def __new__(cls, values, shape, **options):
+        return super().__new__(cls, shape, float, values, **options)
+
+
+@program
+def subclass_as_view(x):
+    y = np.sin(Labelled(x, "three"))[1:]
+    return float(y.sum()) * len(y.label)
+
+
+@program
+def subclass_on_buffer(x):
+    squares = np.outer(x, x)
+    shared = OnBuffer(squares, (2, 8))
+    shared[0, 1] *= x[3]
+    part = OnBuffer(squares.T, (2, 2), offset=8, order="F")
+    return np.sum(squares * MATRIX) + np.sum(np.asarray(part) ** 2 * MATRIX[:2, :2])
+
+
+@program
+def array_on_buffer(x):
+    return np.ndarray(3, buffer=x * x, offset=8).dot(x[:3])
