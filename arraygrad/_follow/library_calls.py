@@ -14,9 +14,11 @@ from arraygrad._array.numbers import Number, as_scalar
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import layers
 from arraygrad._devices.addresses import is_cupy_array
-from arraygrad._follow import attributes, operators
+from arraygrad._follow import attributes, callees, generators, operators, unseen
+from arraygrad._follow.libraries import Treatment
 from arraygrad._follow.lifting import Lifter, lifted
-from arraygrad._follow.table import replaces_named
+from arraygrad._follow.reads import current_reads
+from arraygrad._follow.table import replaces, replaces_named
 from arraygrad._graph.tracing import Traced
 
 Function = Callable[..., Any]
@@ -90,3 +92,21 @@ def _ufunc_as_operator(function: Any) -> Function:
         return NotImplemented if bound is None else bound(other)
 
     return apply
+
+
+_bit_generator = vars(np.random)["get_bit_generator"]
+
+
+@replaces(np.random.ranf, np.random.sample, np.random.seed)
+def _on_global_generator(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Unlike the other functions of ``np.random``, these do not say whose methods they are."""
+    generator, reads = generators.GLOBAL, current_reads()
+    if reads is not None:
+        reads.adopt(generator)
+        reads.add_fixed(_bit_generator)
+        reads.reread(_bit_generator, subject="NumPy's bit generator")
+    if function is not np.random.seed:
+        return callees.resolve(generator.random_sample)(*args, **kwargs)
+    if type(_bit_generator()) is np.random.MT19937:
+        return callees.resolve(generator.seed)(*args, **kwargs)
+    return unseen.call_python(function, Treatment.UNKNOWN, *args, **kwargs)  # It makes a new one.

@@ -39,6 +39,7 @@ class Reads:
         self.refuse = refuse
         self._log = log = Log(counters, is_step)
         self._logs: tuple[Log, ...] = (log,) if outer is None else (*outer._logs, log)
+        self.is_outermost = outer is None
         self._roots: list[str] = []
         self.stores, self.pending = log.stores, log.pending
         self.hidden, self.tails = log.hidden, log.tails

@@ -156,7 +156,7 @@ def is_dropped(name: str) -> bool:
 def repeatable(callee: Any, module: str) -> Any:
     """What to call for a library's `callee`, which is not followed."""
     if module.startswith(GENERATORS) and current_watch() is not None:
-        if _is_generator(owner := getattr(callee, "__self__", None)):
+        if is_generator(owner := getattr(callee, "__self__", None)):
             note_generator(owner)
         elif "." in getattr(callee, "__qualname__", ""):  # A method that is not yet bound.
             return functools.update_wrapper(functools.partial(_drawing, callee), callee, updated=())
@@ -168,13 +168,13 @@ def repeatable(callee: Any, module: str) -> Any:
     return callee
 
 
-def _is_generator(thing: Any) -> bool:
+def is_generator(thing: Any) -> bool:
     is_pythons = isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom)
     return is_pythons or isinstance(thing, np.random.Generator | np.random.RandomState)
 
 
 def _drawing(method: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if args and _is_generator(args[0]):
+    if args and is_generator(args[0]):
         note_generator(args[0])
     return method(*args, **kwargs)
 

@@ -28,7 +28,7 @@ from arraygrad._core.mode import current_trace
 from arraygrad._core.value import Value, device_of, is_tracked, layers, running_levels, to_host
 from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.numpy_backend import CPU
-from arraygrad._follow import callees, libraries
+from arraygrad._follow import callees, generators, libraries
 from arraygrad._follow.kinds import ARRAYS, ATOMS
 from arraygrad._follow.libraries import Treatment
 from arraygrad._follow.lifting import Lifter, is_traced, lifted, reaches
@@ -200,12 +200,6 @@ def _call(callee: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -
     return _call_with_arrays(callee, name, args, kwargs, lifter.arrays)
 
 
-def _is_unseeded(callee: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    """Whether a call that makes or seeds a generator takes entropy from the system."""
-    is_seeding = isinstance(callee, type) or callee.__name__ in ("default_rng", "seed")
-    return is_seeding and next(iter((*args, *kwargs.values())), None) is None
-
-
 def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads: Reads) -> Any:
     name, treatment = name_of(callee, module), libraries.of_compiled(module)
     owner, short = getattr(callee, "__self__", None), getattr(callee, "__name__", "")
@@ -213,10 +207,8 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
     if treatment is Treatment.QUIET or short in _HARMLESS:
         return callee(*args, **kwargs)
     if module.startswith(GENERATORS):
-        given = (*args, *kwargs.values())
-        is_shared = is_outside or _has_generator(given, reads)
-        is_fresh = is_shared or _is_unseeded(callee, args, kwargs)
-        treatment = Treatment.UNKNOWN if is_fresh else Treatment.PURE
+        generators.note_call(callee, name, args, kwargs, reads)
+        treatment, is_outside = Treatment.PURE, False
     if not is_outside and {short, type(owner).__name__} & libraries.SELF_CONTAINED:
         treatment = Treatment.PURE
     if any(type(arg) is str and arg in ("now", "today") for arg in args) and "time" in name.lower():
@@ -227,15 +219,15 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
         _refuse_to_compile(name, treatment, reads)
     if any(hasattr(type(arg), "__next__") and reads.is_known(arg) for arg in (owner, *args)):
         reads.refuse("it takes items from an iterator from outside (pass the item)")
+    generators.require_seeded(name, (*args, *kwargs.values()), reads)
     reads.hand_over((args, kwargs))
     if is_outside and not kwargs and all(type(arg) in ATOMS for arg in args):
         return reads.reread(_call_method, owner, short, *args, subject=name)
     reads.hand_over(owner)
-    return _call(callee, name, args, kwargs)
-
-
-def _has_generator(args: Sequence[Any], reads: Reads) -> bool:
-    return any(type(x).__module__.startswith(GENERATORS) and reads.is_known(x) for x in args)
+    if module.partition(".")[0] in ("builtins", "math", "numpy", "_random"):
+        return _call(callee, name, args, kwargs)
+    with generators.refusing_global_draws(name, reads):
+        return _call(callee, name, args, kwargs)
 
 
 def _use_variable(variable: ContextVar[Any], name: str, args: Sequence[Any], reads: Reads) -> Any:

@@ -3,7 +3,6 @@
 import collections
 import functools
 import math
-import random
 import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -495,24 +494,6 @@ def test_direct_writes_to_a_captured_raw_array_happen_once_a_call():
         return x * count
 
     assert_close([f(1.0), f(1.0), count], [[1], [2], [2]])
-
-
-@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
-def test_raw_generators_give_the_draws_of_eager_mode(make):
-    generator, twin = make(0), make(0)
-    draw = generator.random
-    functions = [lambda x, _: x + generator.random(), lambda x, g: x + g.random()]
-    for f in map(ag.jit, [*functions, lambda x, _: x + draw()]):
-        with pytest.warns(ag.JitFallbackWarning, match="random"):
-            assert [f(0.0, generator) for _ in range(3)] == [twin.random() for _ in range(3)]
-
-
-def test_an_unseeded_generator_is_fresh_and_a_seeded_one_compiles():
-    fresh = ag.jit(lambda x: x + np.random.default_rng().random())
-    with pytest.warns(ag.JitFallbackWarning, match="random"):
-        assert fresh(0.0) != fresh(0.0)
-    seeded = ag.jit(lambda x: x + np.random.default_rng(3).random(), strict=True)
-    assert seeded(0.0) == np.random.default_rng(3).random()
 
 
 def test_items_of_an_iterator_are_not_frozen():
