@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from arraygrad._array.flat import Flat
 from arraygrad._array.gpu import CupyProtocols
 from arraygrad._array.handle import dtype_of, shape_of_handle
 from arraygrad._array.reading import Readable
@@ -30,44 +31,6 @@ def _method(function: Callable[..., Any]) -> Callable[..., Array]:
 def _packed(args: tuple[Any, ...]) -> Any:
     """A shape or axes, which methods take as one sequence or as separate arguments."""
     return args[0] if len(args) == 1 else args
-
-
-class Flat:
-    """What ``x.flat`` gives: the elements in row-major order, to read and to write."""
-
-    def __init__(self, array: Any) -> None:
-        self._array = array
-        #: The position of the element that ``next`` gives.
-        self.index = 0
-
-    @property
-    def coords(self) -> tuple[int, ...]:
-        position = min(self.index, len(self) - 1)
-        return tuple(map(int, np.unravel_index(position, self._array.shape))) if len(self) else ()
-
-    def __next__(self) -> Array:
-        if self.index >= len(self):
-            raise StopIteration
-        element = self._array[self.coords]
-        self.index += 1
-        return element
-
-    def __len__(self) -> int:
-        return self._array.size
-
-    def __iter__(self) -> Iterator[Array]:
-        return iter(self._array.ravel())
-
-    def __getitem__(self, key: Any) -> Array:
-        part = self._array.ravel()[key]
-        return part.copy() if part.ndim else part
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        xp = self._array.__array_namespace__()
-        np.put(self._array, xp.arange(len(self), device=self._array.device)[key], value)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return np.array(self._array.ravel(), dtype)
 
 
 class NdarrayMethods(Readable, CupyProtocols):

@@ -21,6 +21,7 @@ import numpy as np
 
 from arraygrad._api.standard import StandardFunctions
 from arraygrad._array.array import Array, borrow
+from arraygrad._array.flat import Flat
 from arraygrad._devices.addresses import is_cupy_array
 from arraygrad._devices.numpy_backend import NUMPY
 from arraygrad._follow import callees, logged, ndarrays
@@ -251,7 +252,7 @@ def has(owner: Any, name: str) -> bool:
 def is_instance(x: Any, classes: Any, /) -> bool:
     """``isinstance``. An Array is one of its own class, and of what it is in NumPy."""
     if type(x) not in ARRAYS:
-        return isinstance(x, classes)
+        return isinstance(x, classes) or (type(x) is Flat and issubclass(np.flatiter, classes))
     if classes is Array or (type(classes) is tuple and Array in classes):
         return True
     try:

@@ -14,6 +14,7 @@ import numpy as np
 from arraygrad._api._arguments import is_scalar
 from arraygrad._array import export
 from arraygrad._array.array import Array
+from arraygrad._array.flat import Flat
 from arraygrad._array.numbers import Number, as_number, as_scalar
 from arraygrad._array.raws import as_raw
 from arraygrad._follow import attributes, callees, dispatch, items, unseen
@@ -33,6 +34,8 @@ def to_ndarray(x: Any, dtype: Any = None) -> Any:
         return _ndarray.view(x, _ndarray)
     if type(x) is Tally:
         return x.used()
+    if type(x) in (Flat, np.flatiter):
+        return lifted(attributes.get(x, "base")).flatten()
     if isinstance(x, int | float | complex | str | np.generic | np.dtype | dict):
         return x
     if attributes.is_python(attributes.lookup(type(x), "__array__")):

@@ -131,7 +131,11 @@ def get_item(container: Any, key: Any) -> Any:
     if kind is _ndarray or kind is Array or is_other_raw(container):
         return get_from_raw(container, key)
     if kind is np.flatiter:
-        return get_from_raw(container.base.reshape(-1), key) if has_stand_ins() else container[key]
+        base = attributes.get(container, "base")
+        if not has_stand_ins():
+            return container[key]
+        array = lifted(base)  # Flattening a raw array could copy it, and lose what stands in.
+        return array.flat[key] if type(array) is Array else get_from_raw(base.ravel(), key)
     method = None if kind in ATOMS or kind is type else attributes.special(container, "__getitem__")
     return container[key] if method is None else method(key)
 
@@ -141,9 +145,9 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     if kind is _ndarray or kind is Array or is_other_raw(container):
         return set_in_raw(container, key, value)
     if kind is np.flatiter:
-        value = conversions.numeric(value)
-        if type(lifted(container.base)) is Array or (type(value) in ARRAYS and is_traced(value)):
-            container = borrow(container.base).flat
+        value, base = conversions.numeric(value), attributes.get(container, "base")
+        if type(lifted(base)) is Array or (type(value) in ARRAYS and is_traced(value)):
+            container = borrow(base).flat
         else:
             pins.release(container.base)
     elif (method := attributes.special(container, "__setitem__")) is not None:
@@ -214,6 +218,14 @@ def _indexed(sequence: Any) -> Iterator[Any]:
         yield item
 
 
+def _flat_items(flat: Any) -> Iterator[Any]:
+    """NumPy's iterator keeps the position, and its array has the contents."""
+    for item in flat:
+        if has_stand_ins():
+            item = get_item(flat.base, np.unravel_index(flat.index - 1, flat.base.shape))
+        yield item
+
+
 def _refuse_if_outside(iterator: Any) -> None:
     if (reads := current_reads()) is not None and reads.is_known(iterator):
         reads.refuse("it takes items from an iterator from outside (pass the item)")
@@ -241,7 +253,8 @@ def iterable(x: Any) -> Any:
     elif isinstance(x, _ndarray):
         return _indexed(x) if x.ndim else x
     elif kind is np.flatiter:
-        return iterable(lifted(x.base).reshape(-1)) if has_stand_ins() else x
+        _refuse_if_outside(x)
+        return _flat_items(x)
     elif reads is not None and isinstance(x, HOLDERS):
         reads.open(x)
     elif reads is not None and reads.is_known(x) and not hasattr(kind, "__next__"):
@@ -267,6 +280,6 @@ def advance(source: Any, /, *default: Any) -> Any:
 
     def take() -> Any:
         _refuse_if_outside(source)
-        return next(source, *default)
+        return next(_flat_items(source) if type(source) is np.flatiter else source, *default)
 
     return next_item(source, take)

@@ -54,7 +54,7 @@ _CONVERSIONS = {"__float__": float, "__int__": int, "__complex__": complex}
 def is_plain_attribute(kind: type, name: str) -> bool:
     if kind in ARRAYS:
         return hasattr(kind, name) and name != "__class__"
-    return name not in _MEMORY and (kind is _ndarray or name not in _VIEWS)
+    return name not in _MEMORY and name != "flat" and (kind is _ndarray or name not in _VIEWS)
 
 
 def has_attribute(x: Array, name: str) -> bool:
@@ -111,6 +111,8 @@ def attribute_of_raw(raw: Any, name: str, descriptor: Any) -> Any:
             raw = np.asarray(export.exported(array, f"giving out the .{name} of a NumPy array"))
     elif name in _VIEWS and current_reads() is not None and type(lifted(raw)) is Array:
         return getattr(lifted(raw), name)
+    elif name == "flat" and type(array := base_of(raw)) is Array:
+        return array.flat
     return descriptor.__get__(raw, type(raw))
 
 

@@ -231,3 +231,15 @@ def subclass_on_buffer(x):
 @program
 def array_on_buffer(x):
     return np.ndarray(3, buffer=x * x, offset=8).dot(x[:3])
+
+
+@program
+def flat_iterators(x):
+    table = np.zeros((2, 2))
+    table[:] = x.reshape(2, 2) ** 2
+    total = table.T.flat[1] * MATRIX.T.flat[6]
+    for source in table.T.flat, np.outer(x, x[:2]).T.flat, MATRIX.T.flat:
+        total *= next(source) + next(source)
+        total += np.sum(source.base.flat) * source.copy()[1] + np.sum(source.base.flat > 1.1)
+        total += sum(v * x[k % 4] for k, v in enumerate(source)) + len(list(source))
+    return total

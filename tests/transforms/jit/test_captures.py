@@ -496,6 +496,18 @@ def test_direct_writes_to_a_captured_raw_array_happen_once_a_call():
     assert_close([f(1.0), f(1.0), count], [[1], [2], [2]])
 
 
+def test_a_captured_flat_iterator_reads_and_writes_its_array():
+    counts = np.ones((2, 2)).T
+    line = counts.flat
+
+    @ag.jit(strict=True)
+    def f(x):
+        line[3] += 1
+        return x * line[3]
+
+    assert [f(1.0), f(1.0), counts[1, 1]] == [2, 3, 3]
+
+
 def test_items_of_an_iterator_are_not_frozen():
     numbers = iter(range(1, 9))
     f = ag.jit(lambda x: x * next(numbers))
