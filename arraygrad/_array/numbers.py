@@ -245,7 +245,11 @@ class Number(Array):
         return hash(computed(export.exported(self, "using it as a key"), "a key").item())
 
     def __repr__(self) -> str:
-        return self._noted(repr(_shown(self))) if _is_at_hand([self]) else super().__repr__()
+        if _is_at_hand([self]):
+            return self._noted(repr(_shown(self)))
+        if self._is_needed_as_text():
+            return self._noted(repr(self._for_text().item()))
+        return super().__repr__()
 
     __str__ = __repr__
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from arraygrad._array import conditions, export, probes
 from arraygrad._array.handle import Handle, dtype_of, peek, read, shape_of_handle
+from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
     Buffer,
     Tracer,
@@ -120,7 +121,24 @@ class Readable(Handle):
 
     def __str__(self) -> str:
         host = self._host_copy_for_printing()
+        if host is None and self._is_needed_as_text():
+            host = self._for_text()
         return repr(self) if host is None else self._noted(str(host))
+
+    def _brief_text(self) -> str:
+        """As ``str``, with a stand-in unless the numbers are at hand."""
+        return Readable.__repr__(self) if self._host_copy_for_printing() is None else str(self)
+
+    def _is_needed_as_text(self) -> bool:
+        """Text may be a key. jit notices that for the others, and vmap could not."""
+        if isinstance(held := peek(self), Tracer) and not held.level.alive:
+            return False
+        value = stop_gradient(read(self))
+        is_integer = not value.shape and value.dtype.kind in "biu"
+        if type(value) is Traced:
+            return is_integer or not value.dynamic
+        is_watched = current_trace() is not None and not is_integer
+        return isinstance(value, Tracer) and not (value.shape or is_watched or is_pending(value))
 
     def _noted(self, text: str) -> str:
         """`text`, which followed code may then not read back as a number."""

@@ -122,7 +122,10 @@ def _show(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         trace.note_printed_number()
     if function is not print and (reads := current_reads()) is not None:
         reads.hand_over(args)
-    return function(*Lifter()(args), **kwargs)
+    given = Lifter()(args)
+    if function is print:  # It is worth neither a guard nor a run for each example.
+        given = [x._brief_text() if type(x) in ARRAYS else x for x in given]
+    return function(*given, **kwargs)
 
 
 @replaces(id, hash)

@@ -103,6 +103,8 @@ def _call(method: Any, owner: Any, name: str, /, *args: Any, **kwargs: Any) -> A
             reads.appending(owner)
         elif isinstance(owner, HOLDERS):
             reads.changing(owner) if name in _CHANGING else reads.open(owner)
+        if type(owner) is str and name not in ("format", "join"):
+            reads.require_true_text(owner, *args)
         if name in _LOOKING_INSIDE:
             reads.hand_over((owner, args, kwargs))
         elif name not in _STORING:

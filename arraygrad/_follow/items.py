@@ -186,6 +186,8 @@ def truth(x: Any = False, /) -> bool:
 
 
 def contains(container: Any, item: Any) -> bool:
+    if (reads := current_reads()) is not None:
+        reads.require_true_text(container, item)
     if type(container) in ATOMS or type(container) in (_ndarray, Array):
         return lifted(item) in lifted(container)
     if (method := attributes.special(container, "__contains__")) is not None:

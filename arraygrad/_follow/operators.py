@@ -92,6 +92,8 @@ def _stacked(nested: Any) -> Any:
 
 
 def _note_reads(operation: Operation, a: Any, b: Any, reads: Reads) -> None:
+    if operation.symbol in _COMPARISONS:
+        reads.require_true_text(a, b)
     if operation.in_place and isinstance(a, HOLDERS) and not isinstance(a, tuple | frozenset):
         reads.appending(a) if type(a) is list and operation.symbol == "+=" else reads.changing(a)
     for x in (b,) if operation.in_place and type(a) is list else (a, b):

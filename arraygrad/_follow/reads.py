@@ -111,8 +111,14 @@ class Reads:
         for log in self._logs:
             log.text_keys.add(text)
 
+    def require_true_text(self, *things: Any) -> None:
+        """These are looked into or compared, which the text of a stand-in would not bear."""
+        if any(type(thing) is str and "Array(<inside " in thing for thing in things):
+            self.refuse("it computes with the text of a number that depends on its arguments")
+
     def read(self, owner: Any, place: Place, subject: str = "") -> Any:
         """What `place` holds, or `MISSING`."""
+        self.require_true_text(place.key)
         value = place.get(owner)
         for log in reversed(self._logs):
             value = log.read(owner, place, value, subject or _described(place.key))

@@ -219,6 +219,7 @@ def _watched(callee: Any, module: str, args: Any, kwargs: dict[str, Any], reads:
         _refuse_to_compile(name, treatment, reads)
     if any(hasattr(type(arg), "__next__") and reads.is_known(arg) for arg in (owner, *args)):
         reads.refuse("it takes items from an iterator from outside (pass the item)")
+    reads.require_true_text(*args)
     generators.require_seeded(name, (*args, *kwargs.values()), reads)
     reads.hand_over((args, kwargs))
     if is_outside and not kwargs and all(type(arg) in ATOMS for arg in args):
