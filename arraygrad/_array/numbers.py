@@ -174,10 +174,20 @@ _GROWING = {operator.add, operator.sub, operator.mul}
 _BITWISE = {operator.and_, operator.or_, operator.xor}
 
 
+def _without_subclass(x: Any) -> Any:
+    """The plain number in an instance of a subclass, such as a member of an ``IntEnum``."""
+    if isinstance(x, np.generic):
+        return x
+    bases = (base for base in (int, float, complex) if isinstance(x, base))
+    return next((base.__pos__(x) for base in bases), x)
+
+
 def _method(name: str, function: Callable[[Any, Any], Any], is_reflected: bool = False) -> Any:
     with_array = getattr(Array, name)
 
     def method(self: Number, other: Any) -> Any:
+        if type(other) is not Number and type(other) not in PYTHON_SCALARS:
+            other = _without_subclass(other)
         if type(other) is Number or type(other) in PYTHON_SCALARS:
             return _among_numbers(function, *((other, self) if is_reflected else (self, other)))
         if isinstance(other, list | tuple | range) or not is_operand(other):

@@ -165,8 +165,8 @@ replace(operator.contains, items.contains)
 replace(operator.truth, items.truth)
 replace(operator.not_, lambda x: not items.truth(x))
 replace(operator.index, _index)
-replace(operator.is_, operator.is_)
-replace(operator.is_not, operator.is_not)
+replace(operator.is_, operators.identical)
+replace(operator.is_not, lambda a, b: not operators.identical(a, b))
 replace(operator.call, lambda function, /, *args, **kwargs: resolve(function)(*args, **kwargs))
 
 

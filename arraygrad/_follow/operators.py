@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from arraygrad._api._arguments import is_scalar
 from arraygrad._array.array import Array, borrow
 from arraygrad._array.operands import raw_value
 from arraygrad._core import pins
@@ -215,6 +216,20 @@ def binary(operation: Operation, a: Any, b: Any) -> Any:
 def apply(operation: Operation, a: Any, b: Any) -> Any:
     result = binary(operation, a, b)
     return operation.apply(a, b) if result is MISSING else result
+
+
+def _singleton(x: Any) -> Any:
+    """The very ``True`` or ``False`` that `x` stands for, since ``is`` can tell; else `x`."""
+    if type(x) not in ARRAYS or x.dtype != bool or not is_scalar(x):
+        return x
+    return numpy_type(x)(bool(x))
+
+
+def identical(a: Any, b: Any) -> bool:
+    """``a is b``."""
+    if a is b or not all(type(x) in ARRAYS or type(x) in (bool, np.bool_) for x in (a, b)):
+        return a is b
+    return numpy_type(a) is numpy_type(b) and _singleton(a) is _singleton(b)
 
 
 def unary(name: str, x: Any) -> Any:

@@ -306,6 +306,8 @@ class _Rewriter:
             self._binary(_OPERATORS[arg])
         elif name == "COMPARE_OP":
             self._binary(_COMPARISONS[arg.name[:2]])
+        elif name == "IS_OP" and (self._watching or self.previous in _CONSTANTS):
+            self._swap(sites.Identity(), 2)
         elif name == "CONTAINS_OP":
             self._swap(sites.Contains(), 2, 1)
         elif name in _UNARY or (name == "CALL_INTRINSIC_1" and arg.name.endswith("POSITIVE")):

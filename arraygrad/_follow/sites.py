@@ -97,6 +97,13 @@ class Operator(Site):
         return operands if result is MISSING else (Outcome(result), None)
 
 
+class Identity(Site):
+    __slots__ = ()
+
+    def __getitem__(self, operands: tuple[Any, Any]) -> tuple[Any, Any]:
+        return True, operators.identical(*operands)
+
+
 class Unary(Site):
     __slots__ = ()
 

@@ -6,6 +6,7 @@ import collections
 import concurrent.futures
 import copy
 import dataclasses
+import enum
 import functools
 import heapq
 import itertools
@@ -242,4 +243,21 @@ def flat_iterators(x):
         total *= next(source) + next(source)
         total += np.sum(source.base.flat) * source.copy()[1] + np.sum(source.base.flat > 1.1)
         total += sum(v * x[k % 4] for k, v in enumerate(source)) + len(list(source))
+    return total
+
+
+class Stage(enum.IntEnum):
+    LATE = 40
+
+
+class Metres(float):
+    pass
+
+
+@program
+def identities_and_subclasses_of_numbers(x):
+    total = float(x[0]) * Metres(2.0) + Metres(3.0) / float(x[1])
+    total += x[2] * ((float(x[0]) > 0.65) is True) + x[3] * operator.is_(x[0] > 0.65, np.False_)
+    for step in range(50):
+        total = 0.9 * total + x[1] * (step == Stage.LATE) + x[2] * ((step > 20) is not False)
     return total
