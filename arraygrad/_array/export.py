@@ -24,7 +24,7 @@ from arraygrad._autograd.tape import Recorded
 from arraygrad._concurrency import PerThread
 from arraygrad._core.mode import current_trace
 from arraygrad._core.pins import copy_buffer
-from arraygrad._core.value import Tracer, Value, concrete, layers, running_levels, stop_gradient
+from arraygrad._core.value import Tracer, Value, concrete, layers, stop_gradient
 from arraygrad._errors import GradientLostError, user_line
 
 _WAYS_OUT = (
@@ -72,17 +72,6 @@ def refuse_if_tracked(value: Value, action: str) -> None:
         elif probes.is_called_by_library():
             swallowed.raise_at_backward(layer.node, error)
     raise error
-
-
-def refuse_if_printed(text: Any) -> None:
-    """Raise if `text` was made of a tracked number, and is about to become a number again."""
-    for level in running_levels():
-        if id(text) in level.texts:
-            level.failure = level.failure or GradientLostError(
-                f"reading a number from the text of a tracked value would lose its gradient, at "
-                f"{':'.join(map(str, user_line()))}. Use the value itself, or ag.stop_gradient(x)."
-            )
-            raise level.failure
 
 
 def detached(handle: Handle) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from arraygrad._array import conditions, export, probes
+from arraygrad._array import conditions, export, printed, probes
 from arraygrad._array.handle import Handle, dtype_of, peek, read, shape_of_handle
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import (
@@ -18,8 +18,6 @@ from arraygrad._core.value import (
     device_of,
     is_pending,
     is_tracked,
-    layers,
-    running_levels,
     stop_gradient,
 )
 from arraygrad._graph.tracing import Traced
@@ -142,10 +140,7 @@ class Readable(Handle):
 
     def _noted(self, text: str) -> str:
         """`text`, which followed code may then not read back as a number."""
-        for layer in layers(peek(self)):
-            if layer.level.differentiates and not layer.shape and layer.level in running_levels():
-                layer.level.texts[id(text)] = text
-        return text
+        return printed.noted(text, peek(self))
 
     def _for_text(self) -> np.ndarray[Any, Any]:
         value = stop_gradient(read(self))

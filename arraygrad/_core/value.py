@@ -129,7 +129,7 @@ class Level:
         self.tape: Level | None = None
         self.on_exit: list[Callable[[], None]] = []
         #: By identity, the texts that were made of its numbers.
-        self.texts: dict[int, str] = {}
+        self.texts: dict[int | str, str] = {}
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
         raise NotImplementedError

@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from arraygrad._array import printed
 from arraygrad._array.numbers import Number
 from arraygrad._core.mode import current_trace
 from arraygrad._follow import (
@@ -94,6 +95,7 @@ def _evaluating(function: Any) -> Function:
             frame = sys._getframe(1)
             globals, locals = frame.f_globals, frame.f_locals if locals is None else locals
         if isinstance(source, str | bytes):
+            printed.refuse_reading(source, is_source=True)
             text = source.lstrip() if function is eval else source
             source = compile(text, "<string>", function.__name__, dont_inherit=True)
         return function(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import inspect
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._api._arguments import is_scalar
-from arraygrad._array import export
+from arraygrad._array import printed
 from arraygrad._array.array import Array
 from arraygrad._array.flat import Flat
 from arraygrad._array.numbers import Number, as_number, as_scalar
@@ -49,6 +50,9 @@ def to_ndarray(x: Any, dtype: Any = None) -> Any:
     if is_sequence and not hasattr(type(x), "__array__") and not hasattr(type(x), "keys"):
         if isinstance(x, Sequence) and not isinstance(x, bytes | bytearray | memoryview):
             return list(items.iterable(x))
+        if attributes.is_python(attributes.lookup(type(x), "__len__")):
+            with contextlib.suppress(TypeError, KeyError):  # Then it counts as one object.
+                return [items.get_item(x, k) for k in range(items.length(x))]
     if (reads := current_reads()) is not None:
         reads.hand_over(x)
     return x
@@ -125,11 +129,25 @@ _KEEP_SUBCLASSES = (np.asanyarray,)
 _PARAMETERS = ("dtype", "order")
 
 
+def _refuse_parsing(texts: Any, dtype: Any) -> None:
+    if dtype is not None and np.dtype(dtype).kind in "fc":
+        for text in [texts] if type(texts) is str else texts:
+            printed.refuse_reading(text)
+
+
+@replaces(np.fromstring)
+def _from_string(function: Any, /, string: Any, *args: Any, **kwargs: Any) -> Any:
+    printed.refuse_reading(string)
+    return unseen.call_compiled(function, "numpy", string, *args, **kwargs)
+
+
 @replaces(np.array, np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray)
 def _convert(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not args:
         args = (kwargs.pop("object" if function is np.array else "a"),)
     x = args[0]
+    if type(x) is str or (type(x) in (list, tuple) and x and type(x[0]) is str):
+        _refuse_parsing(x, args[1] if len(args) > 1 else kwargs.get("dtype"))
     if type(x) in ATOMS or (type(x) is _ndarray and not has_stand_ins() and not x.dtype.hasobject):
         if "device" not in kwargs:
             return function(*args, **kwargs)
@@ -201,7 +219,7 @@ def _from_iterable(function: Any, /, iter: Any, dtype: Any, count: int = -1) -> 
 def _to_numpy_scalar(kind: Any, /, *args: Any) -> Any:
     if len(args) != 1 or type(args[0]) in ATOMS:
         if args and type(args[0]) is str and kind is not np.str_:
-            export.refuse_if_printed(args[0])
+            printed.refuse_reading(args[0])
         return kind(*args)
     x = numeric(args[0])
     if type(x) not in ARRAYS or not is_traced(x):
@@ -215,7 +233,7 @@ def _converted(x: Any, kind: type, methods: Sequence[str]) -> Any:
     if type(x) is Number and x.dtype == kind:
         return x
     if type(x) is str:
-        export.refuse_if_printed(x)
+        printed.refuse_reading(x)
     array = base_of(x) if isinstance(x, _ndarray) else lifted(x)
     if type(x) not in ARRAYS and type(x) is not _ndarray:
         for name in methods:

@@ -20,7 +20,15 @@ from arraygrad._array.run_time_keys import varies
 from arraygrad._core import pins
 from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.base import Device
-from arraygrad._follow import attributes, callees, conversions, libraries, rows, unseen
+from arraygrad._follow import (
+    attributes,
+    callees,
+    conversions,
+    libraries,
+    object_loops,
+    rows,
+    unseen,
+)
 from arraygrad._follow.kinds import ARRAYS, ATOMS, MISSING, numpy_type
 from arraygrad._follow.lifting import (
     Lifter,
@@ -171,6 +179,9 @@ def base_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[s
             else x
             for k, x in enumerate(given)
         ]
+    if lifter.is_traced() and object_loops.applies(ufunc, method, given):
+        given = [as_scalar(x) if type(x) is Number else x for x in given]
+        return object_loops.call(ufunc, method, given, kwargs)
     if out:
         options["out"] = _targets(options["out"], lifter)
     elif is_at:

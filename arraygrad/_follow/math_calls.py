@@ -1,10 +1,11 @@
-"""The table's entries for ``math`` and ``cmath``: NumPy's functions, with Python's errors."""
+"""The table's entries for ``math`` and its kin: NumPy's functions, with Python's errors."""
 
 from __future__ import annotations
 
 import cmath
 import functools
 import math
+import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -151,3 +152,37 @@ def _sum_of_products(original: Any, p: Any, q: Any, /) -> Any:
 
 if hasattr(math, "sumprod"):
     replaces(math.sumprod)(_sum_of_products)
+
+
+def _exact_statistic(version: Function) -> Function:
+    """``statistics`` computes these with fractions, which cannot hold a derivative."""
+
+    def call(original: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+        points = list(items.iterable(data))
+        given = [x for x in (*args, *kwargs.values()) if x is not None]
+        if not any(type(x) in ARRAYS and x.dtype.kind == "f" for x in (*points, *given)):
+            return callees.twin(original)(points, *args, **kwargs)
+        original([1.0] * len(points))  # It says if there are too few.
+        return as_number(version(*map(conversions.numeric, (_floats(points), *given))))
+
+    return call
+
+
+def _variance(correction: int, x: Any, centre: Any = None) -> Any:
+    return np.sum(np.square(x - (np.mean(x) if centre is None else centre))) / (len(x) - correction)
+
+
+def _deviation(correction: int, x: Any, centre: Any = None) -> Any:
+    if centre is None:
+        return np.std(x, ddof=correction)
+    return np.linalg.norm(x - centre) / math.sqrt(len(x) - correction)
+
+
+replaces(statistics.mean)(_exact_statistic(np.mean))
+for _original, _version, _correction in (
+    (statistics.pvariance, _variance, 0),
+    (statistics.variance, _variance, 1),
+    (statistics.pstdev, _deviation, 0),
+    (statistics.stdev, _deviation, 1),
+):
+    replaces(_original)(_exact_statistic(functools.partial(_version, _correction)))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from arraygrad._api._arguments import is_scalar
 from arraygrad._array.array import Array, borrow
+from arraygrad._array.numbers import Number
 from arraygrad._array.operands import raw_value
 from arraygrad._core import pins
 from arraygrad._devices.addresses import has_addresses
@@ -69,11 +71,19 @@ _PLAIN = SELF_CONTAINED | {_ndarray}
 _SEQUENCES = (list, tuple, str, bytes)
 
 
+def _has_objects(x: Any) -> bool:
+    return type(x) is _ndarray and x.dtype.hasobject
+
+
 def _on_plain(operation: Operation, a: Any, b: Any) -> Any:
     """The result for operands without Python methods, or `MISSING` if they need no help."""
     x, y = a, b
     if has_stand_ins():
         x, y = lifted(a), lifted(b)
+    if (type(x) in ARRAYS and _has_objects(y)) or (type(y) in ARRAYS and _has_objects(x)):
+        if operation.ufunc is not np.matmul:
+            options = {"out": (a,)} if operation.in_place and type(a) is _ndarray else {}
+            return dispatch.call_ufunc(operation.ufunc, "__call__", (a, b), options)
     if type(y) in (list, tuple) and (type(x) is _ndarray or type(x) in ARRAYS):
         y = _stacked(y)
     elif type(x) in (list, tuple) and (type(y) is _ndarray or type(y) in ARRAYS):
@@ -205,6 +215,8 @@ def binary(operation: Operation, a: Any, b: Any) -> Any:
         _note_reads(operation, a, b, reads)
     if (left in _PLAIN or is_other_raw(a)) and (right in _PLAIN or is_other_raw(b)):
         return _on_plain(operation, a, b)
+    if {left, right} == {Fraction, Number} and float in (numpy_type(a), numpy_type(b)):
+        return operation.apply(*(float(x) if type(x) is Fraction else x for x in (a, b)))
     if operation.ufunc is np.matmul and (_is_sparse(a) or _is_sparse(b)):
         if (result := _with_sparse(a, b)) is not MISSING:
             return result

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from arraygrad._api._arguments import is_scalar
-from arraygrad._array import export
+from arraygrad._array import export, printed
 from arraygrad._array.array import Array, unwrap
 from arraygrad._array.handle import read
 from arraygrad._array.numbers import Number
@@ -249,7 +249,7 @@ def call_compiled(callee: Any, module: str, /, *args: Any, **kwargs: Any) -> Any
     """A compiled callable from `module`, for which the table has no entry."""
     if args and type(args[0]) is str and isinstance(callee, type):
         if issubclass(callee, numbers.Number):
-            export.refuse_if_printed(args[0])
+            printed.refuse_reading(args[0])
     if (reads := current_reads()) is not None and not reads.is_rehearsal:
         return _watched(callee, module, args, kwargs, reads)
     callee = repeatable(callee, module)

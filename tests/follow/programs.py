@@ -7,6 +7,7 @@ import concurrent.futures
 import copy
 import dataclasses
 import enum
+import fractions
 import functools
 import heapq
 import itertools
@@ -55,7 +56,9 @@ def builtins_of_numbers(x):
 
 @program
 def summaries(x):
-    return statistics.fmean(x.tolist()) * statistics.median(x.tolist())
+    spreads = statistics.stdev(x) + statistics.pvariance([1.0, 2.0], x[0]) + statistics.pstdev(x, 1)
+    middles = statistics.fmean(x) * statistics.median(x.tolist()) * statistics.mean(v for v in x)
+    return spreads + middles + statistics.variance(x) ** fractions.Fraction(1, 3)
 
 
 # Containers and iteration
@@ -244,6 +247,38 @@ def flat_iterators(x):
         total += np.sum(source.base.flat) * source.copy()[1] + np.sum(source.base.flat > 1.1)
         total += sum(v * x[k % 4] for k, v in enumerate(source)) + len(list(source))
     return total
+
+
+class Pair:
+    def __init__(self, a, b):
+        self.a, self.b = a, b
+
+    def __rmul__(self, factor):
+        return Pair(factor * self.a, math.sin(factor) * self.b)
+
+    def __add__(self, other):
+        return Pair(self.a + other.a, self.b + other.b)
+
+    def __gt__(self, number):
+        return self.a > number
+
+
+class Row(Pair):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, position):
+        return (self.a, self.b)[position]
+
+
+@program
+def numpy_numbers_beside_objects(x):
+    one = x[0] * Pair(x[1], 2.0)
+    several = x[:2] * np.array([one, Pair(1.0, x[3])])
+    counts = np.array([1.0, 2.0], object)
+    counts += x[2:]
+    total = several[0] + several[1]
+    return total.a * total.b + np.sum(x[2] * Row(x[3], 1.0)) + counts[1] * np.sum(x < one)
 
 
 class Stage(enum.IntEnum):

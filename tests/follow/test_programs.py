@@ -38,6 +38,9 @@ def test_program(name):
         lambda x: np.frombuffer((x * x).tobytes()).sum(),
         lambda x: ctypes.c_double(x[0]).value,
         lambda x: float(f"{x[0]:.17g}"),
+        lambda x: float(f"{x[0]:E} m".split()[0]),
+        lambda x: eval(f"2 * {x[0]}"),
+        lambda x: np.array(str(x / 3)[1:-1].split(), float).sum(),
         lambda x: sum(np.nditer(x)),
     ],
 )
