@@ -325,15 +325,6 @@ def _as_strided(function: Any, /, x: Any, *args: Any, **options: Any) -> Any:
     return as_strided(array, *args, **options) if is_ours else function(x, *args, **options)
 
 
-@functools.wraps(np.nditer, updated=())
-def _iterator(op: Any, *args: Any, **options: Any) -> Any:
-    """The nditer of NumPy 2.1 crashes if an operand refuses conversion, so each is tried first."""
-    for operand in op if isinstance(op, list | tuple) else [op]:
-        np.asarray(operand)
-    return np.nditer(op, *args, **options)
-
-
-replace(np.nditer, functools.partial(unseen.call_compiled, _iterator, "numpy"))
 replace(float, to_float)
 replace(int, to_int)
 replace(complex, to_complex)

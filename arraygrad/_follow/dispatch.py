@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -34,6 +35,8 @@ from arraygrad._follow.lifting import (
     Lifter,
     has_stand_ins,
     is_other_raw,
+    lifted,
+    reaches,
 )
 from arraygrad._follow.reads import current_reads
 from arraygrad._follow.rehearsal import is_dropped
@@ -278,6 +281,12 @@ def _has_array_api(x: Any) -> bool:
     return isinstance(x, _ndarray) or hasattr(type(x), "__array__")
 
 
+def _is_sequence_of_arrays(x: Any) -> bool:
+    """Such as a namedtuple or a deque of tracked numbers."""
+    is_sequence = isinstance(x, list | tuple | collections.deque) and not _has_array_api(x)
+    return is_sequence and reaches(x, lambda part: type(lifted(part)) in ARRAYS)
+
+
 def _written(function: Any, args: list[Any], kwargs: dict[str, Any], lifter: Lifter) -> None:
     """Replace the raw arrays that `function` writes to, among its lifted arguments."""
     if function in table.WRITERS and args:
@@ -305,6 +314,9 @@ def base_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         args = (stacked if (stacked := rows.as_array(args[0])) is not None else args[0], *args[1:])
     lifter = Lifter()
     given, options = lifter.arguments(args, kwargs)
+    if any(map(_is_sequence_of_arrays, lifter.others)):
+        lifter = Lifter(lambda x: conversions.to_ndarray(x) if _is_sequence_of_arrays(x) else x)
+        return base_function(function, *lifter.arguments(args, kwargs))
     python = _implementation(function)
     if python is not None and any(_has_array_api(x) or _is_code(x) for x in lifter.others):
         return callees.twin(python)(*args, **kwargs)

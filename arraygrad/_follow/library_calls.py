@@ -14,7 +14,15 @@ from arraygrad._array.numbers import Number, as_scalar
 from arraygrad._core.mode import current_trace
 from arraygrad._core.value import layers
 from arraygrad._devices.addresses import is_cupy_array
-from arraygrad._follow import attributes, callees, generators, operators, unseen
+from arraygrad._follow import (
+    attributes,
+    callees,
+    conversions,
+    dispatch,
+    generators,
+    operators,
+    unseen,
+)
 from arraygrad._follow.libraries import Treatment
 from arraygrad._follow.lifting import Lifter, lifted
 from arraygrad._follow.reads import current_reads
@@ -110,3 +118,32 @@ def _on_global_generator(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if type(_bit_generator()) is np.random.MT19937:
         return callees.resolve(generator.seed)(*args, **kwargs)
     return unseen.call_python(function, Treatment.UNKNOWN, *args, **kwargs)  # It makes a new one.
+
+
+#: NumPy's Python for ``np.linalg`` ends in these, and is followed for subclasses such as matrix.
+_GUFUNCS: dict[str, Function] = {
+    **{name: getattr(np.linalg, name) for name in ("det", "inv", "slogdet", "solve")},
+    "solve1": np.linalg.solve,
+    "cholesky_lo": np.linalg.cholesky,
+    "cholesky_up": lambda a: np.linalg.cholesky(a, upper=True),
+    "eig": lambda a: tuple(part + 0j for part in np.linalg.eig(a)),
+    "eigh_lo": np.linalg.eigh,
+    "eigvals": lambda a: np.linalg.eigvals(a) + 0j,
+    "eigvalsh_lo": np.linalg.eigvalsh,
+    "svd": np.linalg.svdvals,
+    "svd_f": np.linalg.svd,
+    "svd_s": lambda a: np.linalg.svd(a, full_matrices=False),
+}
+
+
+def _gufunc(original: Any, /, *args: Any, **options: Any) -> Any:
+    lifter = Lifter(conversions.to_ndarray)
+    given = lifter(args)
+    if not lifter.is_traced() or options.keys() - {"signature"}:
+        return dispatch.call_ufunc(original, "__call__", args, options)
+    with np.errstate(all="ignore"):  # Its caller takes any invalid number for a failure.
+        return _GUFUNCS[original.__name__](*given)
+
+
+_compiled = vars(vars(np.linalg)["_umath_linalg"])
+replaces(*(_compiled[name] for name in _GUFUNCS if name in _compiled))(_gufunc)

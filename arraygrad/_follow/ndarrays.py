@@ -207,13 +207,9 @@ def call_method(method: Any, owner: Any, name: str, /, *args: Any, **kwargs: Any
         options["out"] = lifter.target(options["out"])
     array = lifter.target(plain) if array is plain else array
     result = _on_array(array, name, given, options)
-    if result is array:
-        return owner
-    if (
-        is_subclass
-        and type(result) is Array
-        and not is_scalar(result)
-        and options.get("subok", True)
-    ):
-        return result if name == "__array__" else dispatch.rewrapped(result, owner)
+    if is_subclass and name != "__array__" and options.get("subok", True):
+        if result is array:
+            return owner
+        if type(result) is Array and not is_scalar(result):
+            return dispatch.rewrapped(result, owner)
     return lifter.restored(result)

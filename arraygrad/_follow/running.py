@@ -19,6 +19,7 @@ def _resolver() -> Callable[[Any], Any]:
         iteration_calls,
         library_calls,
         math_calls,
+        nditer,
         thread_calls,
         wrapper_calls,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from arraygrad._array.conditions import Diverged, is_at_hand
 from arraygrad._array.operands import array_operand, is_array, promoted
 from arraygrad._array.writes import write
 from arraygrad._autograd.batching import Batch, Batched
-from arraygrad._core.value import Value, computed, is_pending
+from arraygrad._core.mode import current_trace
+from arraygrad._core.primitive import Primitive
+from arraygrad._core.value import Params, Value, computed, is_pending
 from arraygrad._follow.running import call_followed
 from arraygrad._ops.gathering import taken
 from arraygrad._ops.indexing import take_slice
@@ -84,6 +86,25 @@ class _Examples(Batch):
             stacked = self._draws[len(self.draws)]
         self.draws.append(stacked)
         return super().per_example(stacked)
+
+    def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
+        try:
+            return super().process(primitive, args, params)
+        except (ArithmeticError, IndexError, RuntimeError, ValueError, Warning):
+            # The function may catch it, which is right only for the examples that caused it.
+            if self.failure is None and current_trace() is None and not primitive.impure:
+                fails = [self._fails(k, primitive, args, params) for k in range(self.examples)]
+                if any(fails) and not all(fails):
+                    raise Diverged(self, fails) from None
+            raise
+
+    def _fails(self, row: int, primitive: Primitive, args: Sequence[Value], params: Params) -> bool:
+        own = (take_slice(x.stacked, 0, row) if self.owns(x) else x for x in args)
+        try:
+            primitive(*own, **({**params, "inplace": False} if "inplace" in params else params))
+        except Exception:
+            return True
+        return False
 
     def common_value(self, stacked: Value, purpose: str) -> Value:
         """Examples with other contents part ways, as they do at a branch."""

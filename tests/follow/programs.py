@@ -15,6 +15,7 @@ import math
 import operator
 import statistics
 import threading
+import warnings
 import weakref
 
 import numpy as np
@@ -296,3 +297,53 @@ def identities_and_subclasses_of_numbers(x):
     for step in range(50):
         total = 0.9 * total + x[1] * (step == Stage.LATE) + x[2] * ((step > 20) is not False)
     return total
+
+
+@program
+def iterators_of_numpy(x):
+    table, total = np.outer(x, x[:2]), 0.0
+    for k, (a, b) in enumerate(np.nditer([table[::-1].T, x[::-1]])):
+        total += k * a * b
+    with np.nditer(table.T, flags=["multi_index"], op_flags=["readwrite"]) as cursor:
+        for element in cursor:
+            element[...] = element**2 + cursor.multi_index[0] * cursor.iterindex
+    out = np.zeros(4)
+    cursor = np.nditer([x, out], ["c_index"], [["readonly"], ["writeonly"]])
+    while not cursor.finished:
+        cursor[1] = math.sin(cursor[0]) * cursor.index
+        cursor.iternext()
+    pairs = np.broadcast(x[:, None], [1.0, x[0]])
+    return total + table.sum() + out.dot(x) + pairs.size * sum(a * b for a, b in pairs)
+
+
+@program
+def matrices(x):
+    m = np.matrix(np.outer(x, x) + MATRIX)
+    u, s, _ = np.linalg.svd(m)
+    parts = (m.I * m.T)[0, 1], np.linalg.det(m), np.linalg.solve(m, m[0].T)[1, 0], s[0] * u[0, 0]
+    return sum(parts) * m.A1[5] + np.linalg.cholesky(m * m.T)[1, 0] + np.linalg.eigvalsh(m)[0]
+
+
+@program
+def other_sequences(x):
+    point = collections.namedtuple("Point", "a b")(*x[:2])
+    return np.linalg.norm(point) * np.prod(collections.deque(x)) + np.dot([point, point], point)[0]
+
+
+@program
+def errors_that_are_caught(x):
+    """Of two points on either side of 0.65, only one raises."""
+    try:
+        total = np.linalg.cholesky(np.diag(x - 0.65)).sum()
+    except np.linalg.LinAlgError:
+        total = x[1] ** 3
+    try:
+        total += x[(6.2 * x[:1]).astype(int)].sum()
+    except IndexError:
+        total += x[2] ** 2
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        try:
+            return total + np.sqrt(x - 0.65).sum()
+        except RuntimeWarning:
+            return total + x[0] ** 2

@@ -9,7 +9,6 @@ import pytest
 import arraygrad as ag
 from tests.follow.programs import EAGER, PROGRAMS
 
-pytestmark = pytest.mark.interpreter
 POINTS = np.array([[0.7, 1.3, 1.9, 2.4], [0.6, 1.2, 1.8, 2.3]])
 
 
@@ -41,7 +40,7 @@ def test_program(name):
         lambda x: float(f"{x[0]:E} m".split()[0]),
         lambda x: eval(f"2 * {x[0]}"),
         lambda x: np.array(str(x / 3)[1:-1].split(), float).sum(),
-        lambda x: sum(np.nditer(x)),
+        lambda x: sum(map(sum, np.nditer(x, ["external_loop"]))),
     ],
 )
 def test_a_way_out_of_python_is_refused(lose):

@@ -1,5 +1,6 @@
 """What ``np.errstate`` has asked for, which decides whether a compiled call may carry on."""
 
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
@@ -20,3 +21,9 @@ def error_state() -> Hashable:
 
 #: The last settings that were found to raise nothing. Asking NumPy takes a microsecond.
 _usual: list[Any] = [None]
+
+
+def warnings_are_errors() -> bool:
+    """Whether a filter may turn NumPy's warning about an invalid number into an exception."""
+    actions = (entry[0] for entry in warnings.filters if issubclass(RuntimeWarning, entry[2]))
+    return next(actions, None) == "error"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from types import FrameType
@@ -53,7 +54,7 @@ from arraygrad._ops.logic import isfinite
 from arraygrad._transforms.boundary import result_value
 from arraygrad._transforms.bridges.gate import is_staged_outside
 from arraygrad._transforms.jit import aliasing, paths
-from arraygrad._transforms.jit.error_state import error_state
+from arraygrad._transforms.jit.error_state import error_state, warnings_are_errors
 from arraygrad._transforms.jit.frozen import Contents
 from arraygrad._transforms.jit.layouts import layout_of_result
 from arraygrad._transforms.jit.liberties import LiteralSites, Retrace, is_own_fault
@@ -114,6 +115,8 @@ class Trace(GraphLevel):
         self._own: dict[int, Array] = {}
         self._frozen: dict[Node, Contents] = {}
         self._reusable = True
+        #: The filters for warnings that the function did not set itself.
+        self._filters = getattr(outer, "_filters", list(warnings.filters))
         self._thread = threading.get_ident()
         self.conditions: list[Condition] = []
         #: What nodes hold in this call, as far as conditions have needed them.
@@ -291,13 +294,16 @@ class Trace(GraphLevel):
             self._draws.append(self.nodes[-1] if not primitive.multiple else result[0].node)
         elif not primitive.multiple:
             result.layout = layout_of_result(primitive, args, params, result)
-            if not primitive.is_view and result.dtype.kind in "fc" and error_state():
+            if not primitive.is_view and result.dtype.kind in "fc" and self._raises_errors():
                 self._heed_error_state(result)
         return result
 
     @property
     def pads(self) -> bool:
         return bool(self.liberties) or (getattr(self.outer, "pads", False))
+
+    def _raises_errors(self) -> bool:
+        return bool(error_state()) or (warnings.filters != self._filters and warnings_are_errors())
 
     def _heed_error_state(self, result: Traced) -> None:
         """Under ``np.errstate(...="raise")``, a call that meets infinity or NaN runs eagerly."""

@@ -5,7 +5,6 @@ import pytest
 
 import arraygrad as ag
 
-pytestmark = pytest.mark.interpreter
 TABLE = {"k1": 1.0, "k2": 3.0, "k40": 9.0, "2.0": 5.0, "[2 3]": 7.0}
 
 
