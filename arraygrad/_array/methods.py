@@ -43,7 +43,6 @@ class NdarrayMethods(Readable, CupyProtocols):
     argpartition = _method(np.argpartition)
     argsort = _method(np.argsort)
     choose = _method(np.choose)
-    conj = conjugate = _method(np.conjugate)
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
     diagonal = _method(np.diagonal)
@@ -65,6 +64,13 @@ class NdarrayMethods(Readable, CupyProtocols):
     take = _method(np.take)
     trace = _method(np.trace)
     var = _method(np.var)
+
+    def conjugate(self: Any, *args: Any, **options: Any) -> Array:
+        """The complex conjugate. As in NumPy, a real array is its own, and no copy."""
+        is_own = self.dtype.kind != "c" and not (args or options)
+        return self if is_own else np.conjugate(self, *args, **options)
+
+    conj = conjugate
 
     def astype(
         self: Any, dtype: Any, *, casting: Any = "unsafe", copy: bool = True, **options: Any

@@ -16,6 +16,7 @@ def _resolver() -> Callable[[Any], Any]:
     from arraygrad._follow import (  # noqa: F401
         builtin_calls,
         callees,
+        draws,
         iteration_calls,
         library_calls,
         math_calls,

@@ -166,6 +166,7 @@ def raw_writes(x):
     table[:, 0] += x**2
     np.multiply(x, x[0], out=table[3])
     table.flat[2] = x[1]
+    table.conj().T[2] *= x[3]
     np.add.at(table, ([0, 0], [3, 3]), x[2:])
     return row.dot(table).dot(MATRIX.dot(x))
 
@@ -347,3 +348,16 @@ def errors_that_are_caught(x):
             return total + np.sqrt(x - 0.65).sum()
         except RuntimeWarning:
             return total + x[0] ** 2
+
+
+@program
+def draws_with_tracked_parameters(x):
+    total = 0.0
+    np.random.seed(3)
+    for source in np.random.default_rng(1), np.random.RandomState(2), np.random:
+        total += source.normal(x[0], x[1]) * source.uniform(high=x, size=(2, 4)).prod()
+        total += source.lognormal([x[0], 1.0], 0.5).sum() + source.exponential(x[2], 3).sum()
+        total += source.laplace(scale=x)[1] + source.logistic(x[3]) + source.gumbel(1, x[0])
+        total += source.rayleigh(x[1]) * source.permutation(x)[0] + source.choice(x, 3).prod()
+        total += source.choice(x, p=[0.1, 0.2, 0.3, 0.4]) * source.normal()
+    return total

@@ -38,6 +38,8 @@ def test_program(name):
         lambda x: ctypes.c_double(x[0]).value,
         lambda x: float(f"{x[0]:.17g}"),
         lambda x: float(f"{x[0]:E} m".split()[0]),
+        lambda x: np.random.default_rng(0).gamma(x[0]),
+        lambda x: np.random.default_rng(0).choice(x, p=x / x.sum()),
         lambda x: eval(f"2 * {x[0]}"),
         lambda x: np.array(str(x / 3)[1:-1].split(), float).sum(),
         lambda x: sum(map(sum, np.nditer(x, ["external_loop"]))),

@@ -148,12 +148,12 @@ class Entry:
                 outputs = outputs[:-1]
             if (check := self.found.ties) is not None:
 
-                def count_at(nearby: list[Value]) -> Value:
+                def run_at(nearby: list[Value]) -> Sequence[Value]:
                     if rewinder is not None:
                         rewinder.rewind()
-                    return self.program(*nearby)[-1 - bool(self._answers)]
+                    return self.program(*nearby)[: len(outputs)]
 
-                if (ties := check.new_ties(outputs[-1], values, count_at)) is not None:
+                if (ties := check.new_ties(outputs, values, run_at)) is not None:
                     raise Detour(None, ties=ties)
                 outputs = outputs[:-1]
         except BaseException:

@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from arraygrad._autograd.thresholds import totals_in
-from arraygrad._core.value import Value, stop_gradient
+from arraygrad._core.value import Value, is_inexact, stop_gradient
 from arraygrad._graph.graph import Node
 from arraygrad._transforms.points.nearby import directions, epsilon_of
-from arraygrad._transforms.points.sides import steps_for
+from arraygrad._transforms.points.sides import STEADY, are_same, steps_for
 from arraygrad._transforms.points.verdicts import Survey, Ties, Verdict, Verdicts, ties_of
+
+#: Runs the graph again on other inputs.
+_Run = Callable[[list[Value]], Sequence[Value]]
 
 
 class NewTies:
@@ -38,28 +41,28 @@ class TieCheck:
         self._moved = positions if len(positions) == len(differentiated) else []
 
     def new_ties(
-        self, summary: Value, inputs: Sequence[Value], count_at: Callable[[list[Value]], Value]
+        self, outputs: Sequence[Value], inputs: Sequence[Value], run: _Run
     ) -> NewTies | None:
-        """What `summary` counted, unless that is harmless. `count_at` runs the graph again."""
-        count, sites, searches = totals = totals_in(summary)
+        """What the last of `outputs` counted, unless that is harmless."""
+        count, sites, searches = totals_in(outputs[-1])
         if not (count or searches):
             return None
         ties = ties_of((sites, searches), count, inputs)
         if self._verdicts.are_harmless(ties):
             return None
-        if self._moved and not searches and self._totals_nearby(inputs, count_at) == totals:
+        if self._moved and not searches and self._is_same_nearby(outputs, inputs, run):
             self._verdicts.learn(ties, Verdict.STRUCTURAL, 0)
             return None
         return NewTies(ties, self._verdicts)
 
-    def _totals_nearby(
-        self, inputs: Sequence[Value], count_at: Callable[[list[Value]], Value]
-    ) -> list[int] | None:
+    def _is_same_nearby(self, outputs: Sequence[Value], inputs: Sequence[Value], run: _Run) -> bool:
         nearby = list(map(stop_gradient, inputs))
         moved = [nearby[k] for k in self._moved]
         step = steps_for(epsilon_of(moved))[0]
         with contextlib.suppress(Exception), np.errstate(all="ignore"):  # It may leave its domain.
             for k, direction in zip(self._moved, directions(moved, 0)):
                 nearby[k] = nearby[k] + direction * step
-            return totals_in(count_at(nearby))
-        return None
+            found = run(nearby)
+            here, there = (list(filter(is_inexact, values)) for values in (outputs, found))
+            return totals_in(found[-1]) == totals_in(outputs[-1]) and are_same(here, there, STEADY)
+        return False

@@ -22,16 +22,16 @@ from arraygrad._core.value import TRUE, Slopes, Value, computed, device_of, stop
 from arraygrad._core.watches import FREE_CHOICE
 from arraygrad._errors import NotDifferentiableError
 from arraygrad._follow.rehearsal import CannotRehearse
-from arraygrad._ops.logic import bitwise_invert, isnan
+from arraygrad._ops.logic import bitwise_invert
 from arraygrad._transforms.boundary import FlatFunction, own_copy
 from arraygrad._transforms.points.bisection import refuse_lost_slope
-from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest
+from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, largest
 from arraygrad._transforms.points.sides import (
+    STEADY,
     Sides,
     anywhere,
+    are_same,
     chosen,
-    everywhere,
-    size_of,
     steps_for,
 )
 from arraygrad._transforms.points.verdicts import Verdict, Verdicts, current_survey, ties_of
@@ -121,23 +121,14 @@ def _refusal(watch: Watch, reason: str) -> NotDifferentiableError:
     )
 
 
-def _are_same(first: Slopes, second: Slopes, tolerance: float, floor: Any = 0.0) -> bool:
-    pairs = filter(None, aligned([first, second]))
-    same = (
-        (size_of(a - b) <= largest(a) * tolerance + floor) | (a == b) | (isnan(a) & isnan(b))
-        for a, b in (map(stop_gradient, pair) for pair in pairs)
-    )
-    return not anywhere(bitwise_invert(everywhere(same)))
-
-
 def _repeats(around: Neighbourhood, compute: Compute, centre: Sample) -> bool:
     """Whether the state that a run leaves behind has no bearing on the next."""
     tolerance, step = around.epsilon**0.5, steps_for(around.epsilon)[0]
     once, twice = (around.sample(compute, step, runs=runs) for runs in (1, 2))
     if once is not None and twice is not None:
-        if not _are_same([*once.values, *once.slopes], [*twice.values, *twice.slopes], tolerance):
+        if not are_same([*once.values, *once.slopes], [*twice.values, *twice.slopes], tolerance):
             return False
-    return _are_same(around.values, centre.values, tolerance)
+    return are_same(around.values, centre.values, tolerance)
 
 
 def _examined(
@@ -145,14 +136,19 @@ def _examined(
 ) -> tuple[Verdict, Slopes]:
     first = around.sample(compute, steps_for(around.epsilon)[0])
     if first is not None and first.ties == watch.counts() and FREE_CHOICE not in first.ties:
+        if not are_same(slopes, first.slopes, STEADY) and (centre := around.sample(compute, 0)):
+            sides = Sides(around, compute, centre)
+            is_slight, means = sides.mean_of_slight_kink()
+            if anywhere(is_slight) and _repeats(around, compute, centre):
+                return Verdict.HARMFUL, chosen(is_slight, means, slopes)
         return Verdict.STRUCTURAL, slopes
     if (centre := around.sample(compute, 0)) is None:
         raise _refusal(watch, "the function fails when it is run again")
     # Compiled code runs as Python in a rehearsal, which may know better.
-    differs = not _are_same(slopes, centre.slopes, around.epsilon**0.5)
+    differs = not are_same(slopes, centre.slopes, around.epsilon**0.5)
     if differs and FREE_CHOICE in centre.refusals:
         size = max(computed(all_examples(largest(v)), "a size").max() for v in around.values)
-        if not _are_same(
+        if not are_same(
             slopes, centre.slopes, around.epsilon**0.5, 100 * around.epsilon * float(size)
         ):
             centre.refusals[FREE_CHOICE]()
@@ -177,6 +173,12 @@ def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdic
         part = Sides(sides.around.along(masks), sides.compute, sides.centre)
         slopes, is_part_mended, _ = _with_limits(part, slopes, is_rough, watch)
         is_mended = is_mended | is_part_mended
+    if anywhere(is_left := is_rough & bitwise_invert(is_mended)):
+        is_slight, means = sides.mean_of_slight_kink()
+        if anywhere(is_slight := is_slight & is_left):
+            if not _repeats(sides.around, sides.compute, sides.centre):
+                raise _refusal(watch, "the function gives another result each time it is run")
+            slopes, is_mended = chosen(is_slight, means, slopes), is_mended | is_slight
     return Verdict.HARMFUL if anywhere(is_mended) else Verdict.UNCHANGED, slopes
 
 

@@ -19,7 +19,7 @@ from arraygrad._devices.numpy_backend import CPU
 from arraygrad._ops import elementwise, reductions
 from arraygrad._ops.elementwise import maximum, where
 from arraygrad._ops.fitting import cast, zeros_like
-from arraygrad._ops.logic import bitwise_invert, isfinite
+from arraygrad._ops.logic import bitwise_invert, isfinite, isnan
 from arraygrad._ops.shapes import to_device
 from arraygrad._transforms.points.nearby import Compute, Neighbourhood, Sample, aligned, largest
 
@@ -29,6 +29,8 @@ _STEPS = (0.27, 0.5, 0.15, 0.73)
 #: How far, as a power of epsilon, the limits from the two sides may differ.
 _AGREEMENT = 0.38
 _OTHER_DIRECTIONS = (1, 2, 3, 5)
+#: A derivative that changes by more over the first step may have met another tie on the same line.
+STEADY = 0.02
 
 
 def anywhere(flag: Value) -> bool:
@@ -51,6 +53,12 @@ def somewhere(masks: Iterable[Value]) -> Value:
 
 def _choose(flag: Value, a: Value, b: Value) -> Value:
     return where(to_device(flag, device_of(a)), a, b)
+
+
+def _largest_of(values: Iterable[Value]) -> Value:
+    zero: Any = np.float64(0)
+    sizes = (cast(to_device(largest(value), CPU), np.dtype(float)) for value in values)
+    return functools.reduce(maximum, sizes, zero)
 
 
 class Finding(NamedTuple):
@@ -159,6 +167,35 @@ class Sides:
                 masks[k] = masks[k] | reductions.any(is_misled, axes=axes, keepdims=False)
         return masks if anywhere(somewhere(masks)) else None
 
+    def mean_of_slight_kink(self) -> tuple[Value, Slopes]:
+        """Whether the sides, although they differ, are all far from the chain rule; their mean.
+
+        So it is at the end of a loop whose last step shrinks to nothing at this very point.
+        """
+        step = steps_for(self._epsilon)[0]
+        columns = aligned([s.slopes for s in (self.centre, self._at(step), self._at(-step))])
+        found = [column for column in columns if column is not None]
+        means = [(above + below) / 2 for _, above, below in found]
+        errors = [size_of(mean - column[0]) for mean, column in zip(means, found)]
+        distance = _largest_of(errors)
+        spread = _largest_of(above - below for _, above, below in found)
+        is_far = (distance > spread) & (distance > _largest_of(means) * self._tolerance**0.5)
+        if not anywhere(is_far):
+            return is_far, self.centre.slopes
+        samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
+        others = [self._at(step, direction) for direction in _OTHER_DIRECTIONS]
+        is_far = is_far & self._is_continuous(samples, (TRUE, TRUE)) & self._is_inside(*others)
+        for other in others:
+            pairs = zip((s for s, c in zip(other.slopes, columns) if c is not None), means)
+            gaps = (mean if slope is None else slope - mean for slope, mean in pairs)
+            is_far = is_far & (distance > _largest_of(gaps) * 2)
+        # An entry on which the sides agree with the chain rule keeps all its digits.
+        mended = (
+            where(error > size_of(above - below) + size_of(mean) * self._tolerance, mean, centre)
+            for error, mean, (centre, above, below) in zip(errors, means, found)
+        )
+        return is_far, [None if column is None else next(mended) for column in columns]
+
     def limits(self, step: float) -> Finding:
         """What the points at one, two and four steps on each side show."""
         samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
@@ -167,8 +204,7 @@ class Sides:
         columns = aligned([sample.slopes for sample in (self.centre, *samples)])
         limits = [_limit(column[1:], *sides) if column else None for column in columns]
         found = [(c[0], limit) for c, limit in zip(columns, limits) if c and limit]
-        scales = (cast(to_device(limit.scale, CPU), np.dtype(float)) for _, limit in found)
-        overall: Any = functools.reduce(maximum, scales, np.float64(0))
+        overall = _largest_of(limit.scale for _, limit in found)
         sharp, fair, differ, far, mended = [], [], [], [], []
         for centre, limit in found:
             # Beside large derivatives, one that is zero consists of their rounding errors.
@@ -226,3 +262,12 @@ def steps_for(epsilon: float) -> list[float]:
 def chosen(flag: Value, mended: Slopes, slopes: Slopes) -> list[Value | None]:
     """`mended` for the examples with `flag`, and `slopes` for the others."""
     return [_choose(flag, *pair) if pair else None for pair in aligned([mended, slopes])]
+
+
+def are_same(first: Slopes, second: Slopes, tolerance: float, floor: Any = 0.0) -> bool:
+    pairs = filter(None, aligned([first, second]))
+    same = (
+        (size_of(a - b) <= largest(a) * tolerance + floor) | (a == b) | (isnan(a) & isnan(b))
+        for a, b in (map(stop_gradient, pair) for pair in pairs)
+    )
+    return not anywhere(bitwise_invert(everywhere(same)))

@@ -247,3 +247,18 @@ def test_an_infinite_bound_adds_nothing_to_a_hessian(maybe_jit):
 @pytest.mark.parametrize("x", [1e-12, 1e-20])
 def test_the_logistic_curvature_near_zero(x, maybe_jit):
     assert_close(maybe_jit(ag.grad(ag.grad(xp.special.expit)))(x), -x / 8, 1e-9, 0)
+
+
+@pytest.mark.parametrize(("dt", "end"), [(0.1, 1.3), (0.25, 1.0), (0.5, 1.0), (2**-6, 1.0)])
+def test_the_end_of_a_loop_whose_last_step_is_whole_has_a_slope(dt, end, maybe_jit):
+    def decay(x):
+        t, y = 0.0, x[0]
+        while t < x[1]:
+            step = min(dt, x[1] - t)
+            y -= step * y
+            t += step
+        return y
+
+    x = np.array([0.7, end])
+    expected = [(decay(x + h) - decay(x - h)) / 2e-7 for h in 1e-7 * np.eye(2)]
+    assert_close(maybe_jit(ag.grad(decay))(x), expected, 1e-4, 0)
