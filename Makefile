@@ -6,7 +6,7 @@ NEWEST = 3.14
 # Many tests start a Python of their own.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-newest test-scipy test-windows test-aarch64 lint bench conformance gpu-check docs install-check
+.PHONY: demo test test-jax test-newest test-scipy test-windows test-aarch64 lint bench conformance gpu-check docs install-check
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
@@ -17,7 +17,11 @@ demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
 
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest -q -n auto --dist worksteal --ignore tests/scipy_solvers $(PYTEST_ARGS)
+	.venv-test/bin/python -m pytest -q -n auto --dist worksteal --ignore tests/scipy_solvers -m "not jax_sweep" $(PYTEST_ARGS)
+
+# The tables of operations and of hard gradients, and the random programs, on JAX.
+test-jax: .venv-test/installed
+	.venv-test/bin/python -m pytest -q -n auto --dist worksteal -m jax_sweep tests/ops tests/array $(PYTEST_ARGS)
 
 # SciPy as it is without any setting: its solvers, and each call that docs/scipy-table.md lists.
 test-scipy: .venv-test/installed

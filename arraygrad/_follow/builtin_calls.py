@@ -42,6 +42,7 @@ for _function in (
     types.MethodType, types.SimpleNamespace, types.FunctionType, functools.partial, slice,
     itertools.repeat, operator.attrgetter, operator.itemgetter, operator.methodcaller, weakref.ref,
     object.__new__, object.__init__, threading.get_ident, threading.Lock, breakpoint,
+    vars(sys).get("_getframemodulename", sys._getframe),
 ):  # fmt: skip
     replace(_function, _function)
 

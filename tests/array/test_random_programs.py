@@ -84,9 +84,8 @@ def run_program(xp, x, seed, length=14):
 
 
 CASES = [(np, s) for s in range(50)]
-CASES += [(jax.numpy, s) for s in range(150, 154)] + [
-    (array_api_strict, s) for s in range(162, 172)
-]
+CASES += [pytest.param(jax.numpy, s, marks=pytest.mark.jax_sweep) for s in range(150, 154)]
+CASES += [(array_api_strict, s) for s in range(162, 172)]
 
 
 @pytest.mark.parametrize(("backend", "seed"), CASES, ids=lambda x: getattr(x, "__name__", x))

@@ -23,8 +23,8 @@ RUNS = [
     ("numpy", "eager"),
     ("numpy", "compiled"),
     ("numpy", "forward"),
-    ("jax.numpy", "eager"),
-    ("jax.numpy", "compiled"),
+    pytest.param("jax.numpy", "eager", marks=pytest.mark.jax_sweep),
+    pytest.param("jax.numpy", "compiled", marks=pytest.mark.jax_sweep),
 ]
 
 

@@ -39,6 +39,7 @@ def _cases():
         for op in all_ops():
             reason = (op.unsupported or {}).get(backend)
             marks = [pytest.mark.skip(reason=f"{backend} {reason}")] if reason else []
+            marks += [pytest.mark.jax_sweep] * (backend in _SLOW)
             for call in op.calls:
                 number = seen[op.name] = seen.get(op.name, -1) + 1
                 if backend not in _SLOW or not number:
