@@ -159,6 +159,7 @@ class Watch:
         if isinstance(primitive, Elementwise) and (position := primitive.threshold_in) is not None:
             if args[position] is primals[position]:
                 return None
+        unwrapped = primals
         if not _PLAIN.issuperset(map(type, primals)) or current_mode() is not None:
             if not self.is_listening(next(x for x in primals if not is_python_scalar(x))):
                 return None
@@ -174,6 +175,9 @@ class Watch:
         if mask is np.False_:
             self.size += 1
         elif mask is not None:
+            # A loop's test ties by design once its time is tracked, and by chance before that.
+            if site is not None and not any(map(operator.is_, args, unwrapped)):
+                site = (*site, "between tracked values")
             self.count(mask, site)
         return None
 

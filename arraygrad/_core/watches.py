@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from arraygrad._concurrency import PerThread
 
 #: A file and a line of the code that called arraygrad.
-Site: TypeAlias = tuple[str, int]
+Site: TypeAlias = tuple[Any, ...]
 #: Where a rule has picked one of several tangents, which is no tie that moves or stays.
 FREE_CHOICE: Site = "a decomposition", 0
 

@@ -16,6 +16,7 @@ def differences(f, x):
     return np.array([(f(x + step) - f(x - step)) / 2e-6 for step in 1e-6 * np.eye(len(x))])
 
 
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program(name):
     f = PROGRAMS[name]

@@ -113,7 +113,7 @@ def _code_of(function: Any) -> Hashable:
 
 
 def _refusal(watch: Watch, reason: str) -> NotDifferentiableError:
-    file, line = next(iter(watch.counts()), ("the function", 0))
+    file, line, *_ = next(iter(watch.counts()), ("the function", 0))
     return NotDifferentiableError(
         f"a tracked value sits exactly on a threshold at {file}:{line}, where the branch that it "
         f"takes may have the wrong derivative, and {reason}. Move the inputs off the threshold. "
@@ -136,12 +136,7 @@ def _examined(
 ) -> tuple[Verdict, Slopes]:
     first = around.sample(compute, steps_for(around.epsilon)[0])
     if first is not None and first.ties == watch.counts() and FREE_CHOICE not in first.ties:
-        if not are_same(slopes, first.slopes, STEADY) and (centre := around.sample(compute, 0)):
-            sides = Sides(around, compute, centre)
-            is_slight, means = sides.mean_of_slight_kink()
-            if anywhere(is_slight) and _repeats(around, compute, centre):
-                return Verdict.HARMFUL, chosen(is_slight, means, slopes)
-        return Verdict.STRUCTURAL, slopes
+        return _despite_same_ties(around, compute, slopes, first)
     if (centre := around.sample(compute, 0)) is None:
         raise _refusal(watch, "the function fails when it is run again")
     # Compiled code runs as Python in a rehearsal, which may know better.
@@ -155,9 +150,21 @@ def _examined(
     if is_better := differs and _repeats(around, compute, centre):
         slopes = centre.slopes
     if first is not None and first.ties == centre.ties:
-        return Verdict.HARMFUL if is_better else Verdict.STRUCTURAL, slopes
-    verdict, slopes = _from_both_sides(Sides(around, compute, centre), slopes, watch)
+        verdict, slopes = _despite_same_ties(around, compute, slopes, first)
+    else:
+        verdict, slopes = _from_both_sides(Sides(around, compute, centre), slopes, watch)
     return Verdict.HARMFUL if is_better else verdict, slopes
+
+
+def _despite_same_ties(
+    around: Neighbourhood, compute: Compute, slopes: Slopes, nearby: Sample
+) -> tuple[Verdict, Slopes]:
+    """As many ties nearby are as a rule the same ones, unless the derivative leaps."""
+    if not are_same(slopes, nearby.slopes, STEADY) and (centre := around.sample(compute, 0)):
+        is_slight, means = Sides(around, compute, centre).mean_of_slight_kink()
+        if anywhere(is_slight) and _repeats(around, compute, centre):
+            return Verdict.HARMFUL, chosen(is_slight, means, slopes)
+    return Verdict.STRUCTURAL, slopes
 
 
 def _from_both_sides(sides: Sides, slopes: Slopes, watch: Watch) -> tuple[Verdict, Slopes]:

@@ -262,3 +262,6 @@ def test_the_end_of_a_loop_whose_last_step_is_whole_has_a_slope(dt, end, maybe_j
     x = np.array([0.7, end])
     expected = [(decay(x + h) - decay(x - h)) / 2e-7 for h in 1e-7 * np.eye(2)]
     assert_close(maybe_jit(ag.grad(decay))(x), expected, 1e-4, 0)
+    assert_close(ag.grad(maybe_jit(decay))(x), expected, 1e-4, 0)
+    ag.grad(decay)(x + 0.003)  # Its last step ties too, and harmlessly.
+    assert_close(ag.grad(decay)(x), expected, 1e-4, 0)
