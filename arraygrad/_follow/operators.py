@@ -14,6 +14,7 @@ from arraygrad._array.array import Array, borrow
 from arraygrad._array.numbers import Number
 from arraygrad._array.operands import raw_value
 from arraygrad._core import pins
+from arraygrad._core.mode import current_trace
 from arraygrad._devices.addresses import has_addresses
 from arraygrad._follow import attributes, dispatch
 from arraygrad._follow.kinds import ARRAYS, HOLDERS, MISSING, SELF_CONTAINED, numpy_type
@@ -241,6 +242,9 @@ def identical(a: Any, b: Any) -> bool:
     """``a is b``."""
     if a is b or not all(type(x) in ARRAYS or type(x) in (bool, np.bool_) for x in (a, b)):
         return a is b
+    if bool in (type(a), type(b)) and np.bool_ in (numpy_type(a), numpy_type(b)):
+        if not getattr(trace := current_trace(), "knows_kinds_of_numbers", True):
+            trace.refuse("it tests a comparison with 'is' (leave out the 'is True')")
     return numpy_type(a) is numpy_type(b) and _singleton(a) is _singleton(b)
 
 

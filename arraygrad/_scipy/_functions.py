@@ -34,7 +34,9 @@ def staged(
         result = call_followed(function, *arrays, *args, **(kwargs or {}))
         return list(result) if has_parts else [result]
 
-    return Callback(call.name, results, like, [function, args, kwargs])
+    callback = Callback(call.name, results, like, [function, args, kwargs])
+    call.leftovers.append(callback.leftovers)
+    return callback
 
 
 def handed(callback: Callback, adapt: Callable[[Any], Any] = lambda function: function) -> Argument:

@@ -31,6 +31,7 @@ from arraygrad._transforms.closures import closes_over_tracers
 from arraygrad._transforms.solving.attached import Derivative, Values, attach
 from arraygrad._transforms.solving.callbacks import Untraceable, Widened, value_of
 from arraygrad._transforms.solving.host import host_result, in_form_of, map_parts
+from arraygrad._transforms.solving.leftovers import Leftovers
 
 
 class Argument:
@@ -71,6 +72,8 @@ class Call:
         parameters = bound.signature.parameters.values()
         rest = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), None)
         self.further: dict[str, Any] = {} if rest is None else self._given.pop(rest, {})
+        #: Of each function of the user's that has been staged for it.
+        self.leftovers: list[Leftovers] = []
         self._by_position = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
 
     def __getattr__(self, name: str) -> Any:
@@ -87,7 +90,7 @@ class Call:
         """The call of a more general function under the same name, with the arguments to `keep`."""
         given = {k: v for k, v in self._given.items() if keep is None or k in keep}
         call = Call(function, _signature(function).bind_partial(**given, **self.further))
-        call.name = self.name
+        call.name, call.leftovers = self.name, self.leftovers
         return call
 
     def result(
@@ -119,9 +122,13 @@ class Call:
         while True:
             template = map_parts(slot, given)
             try:
-                return host_result(self.name, run, values, varies=varies)
+                result = host_result(self.name, run, values, varies=varies)
             except Widened:
                 del values[count:]
+            else:
+                for leftovers in self.leftovers:
+                    leftovers.mark(values)
+                return result
 
     def refuse(self, what: str, advice: str) -> NoReturn:
         if (trace := current_trace()) is not None:

@@ -30,6 +30,7 @@ from arraygrad._transforms.jit.attempts import traced
 from arraygrad._transforms.jit.results import Result
 from arraygrad._transforms.jit.trace import ExampleFailed
 from arraygrad._transforms.solving.host import is_at_hand, map_parts, on_host
+from arraygrad._transforms.solving.leftovers import Leftovers
 from arraygrad._transforms.solving.paths import Numeric, Path, PathTrace, Piecewise
 from arraygrad._transforms.staging import as_arrays
 
@@ -79,6 +80,8 @@ def untracked(function: Callable[..., Any]) -> Callable[..., Any]:
 class _CallbackTrace(PathTrace):
     """Its branches go by the numbers that one run of the solver has."""
 
+    knows_kinds_of_numbers = False
+
     def __init__(self, known: dict[int, Value], *counters: Any, **options: Any) -> None:
         super().__init__(*counters, **options)
         self._known_numbers = known
@@ -108,6 +111,7 @@ class Callback(Piecewise):
         #: The values that the function closes over. They grow in number until it is sealed.
         self.captured: list[Value] = []
         self._has_effects = False
+        self.leftovers = Leftovers(name)
         self._like = [(value.shape, value.dtype) for value in like]
         self._devices: list[Device] = []
         self._local = threading.local()
@@ -122,6 +126,7 @@ class Callback(Piecewise):
         """End the time in which the function may run, and hand over what it closes over."""
         captured, self.captured = self.captured, []
         self._function, self._roots, self._sources = None, (), []
+        del self.leftovers  # Graphs keep this object, and must not keep the user's.
         return captured
 
     def _refusal(self, reason: str) -> Exception:
@@ -141,7 +146,13 @@ class Callback(Piecewise):
             )
         args = list(values[: self.count])
         known = dict(zip(map(id, self._sources), values[self.count :]))
-        call = as_arrays(lambda *arrays: [copy(value_of(x)) for x in self._function(*arrays)])
+
+        @as_arrays
+        def call(*arrays: Array) -> list[Value]:
+            results = self._function(*arrays)
+            self.leftovers.note_call(current_trace(), results)
+            return [copy(value_of(x)) for x in results]
+
         try:
             trace, found = traced(
                 functools.partial(_CallbackTrace, known),
@@ -163,6 +174,9 @@ class Callback(Piecewise):
         self._has_effects |= has_effects or trace.shows_values  # type: ignore[attr-defined]
         count = len(self._sources)
         positions = [self._position_of(source) for source in sources]
+        for part in (part for part in found.writes if part.source >= self.count):
+            k = positions[part.source - self.count]
+            self.captured[k] = self.leftovers.note_write(part, self._sources[k], self.captured[k])
         for position in found.frozen if current_trace() is not None else ():
             concrete(self.captured[positions[position - self.count]], "a solver's function")
         if hasattr(self._local, "params") and len(self._sources) > count:

@@ -43,10 +43,10 @@ def host_arrays(
 
 
 class Unavailable:
-    """A part of a result that is no array, and so cannot pass between kernels or examples."""
+    """A solver's product that is no array, and so cannot pass between kernels or examples."""
 
-    def __init__(self, name: str, kind: type) -> None:
-        self._subject = f"the {kind.__name__} among the results of {name}"
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         if (trace := current_trace()) is not None:
@@ -59,7 +59,9 @@ class Unavailable:
         self._refuse()
 
     __array__ = __bool__ = __call__ = __contains__ = __deepcopy__ = __eq__ = __getitem__ = _refuse
-    __iter__ = __matmul__ = __str__ = _refuse
+    __iter__ = __matmul__ = __str__ = __float__ = __neg__ = __pow__ = _refuse
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+    __truediv__ = __rtruediv__ = _refuse
     __hash__ = object.__hash__
 
 
@@ -131,7 +133,7 @@ def host_result(
         lambda leaf: (
             in_form_of(leaf, next(remaining))
             if _is_numeric(leaf)
-            else Unavailable(name, type(leaf))
+            else Unavailable(f"the {type(leaf).__name__} among the results of {name}")
         ),
         example,
     )
