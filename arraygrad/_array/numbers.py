@@ -103,6 +103,9 @@ def checked_as_in_python(
     if _is_at_hand(operands):
         expected = original(*map(_shown, operands))
         if type(expected) is bool:
+            if current_watch() is not None:
+                with np.errstate(all="ignore"):
+                    version(*scalars)  # It counts ties.
             return expected
         if type(expected) is complex and original is operator.pow:
             scalars[0] = scalars[0] + 0j  # A negative number has a complex root.

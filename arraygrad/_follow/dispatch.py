@@ -19,6 +19,7 @@ from arraygrad._array.operands import raw_value
 from arraygrad._array.raws import as_raw
 from arraygrad._array.run_time_keys import varies
 from arraygrad._core import pins
+from arraygrad._core.value import is_tracked
 from arraygrad._devices.addresses import has_addresses, is_cupy_array
 from arraygrad._devices.base import Device
 from arraygrad._follow import (
@@ -329,8 +330,11 @@ def base_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if not lifter.is_traced():
         return lifter.restored(function(*given, **(options if lifter.arrays else on_host(options))))
     is_looking = table.fallback_for(function) is fallback.run_on_contents
-    if is_looking and python is not None and any(varies(read(x)) for x in lifter.arrays):
-        return callees.twin(python)(*args, **kwargs)
+    if is_looking and python is not None:
+        # Equal arrays are a tie, as where a function finds its argument in a cache.
+        compares = function in (np.array_equal, np.array_equiv)
+        if any(varies(v) or (compares and is_tracked(v)) for v in map(read, lifter.arrays)):
+            return callees.twin(python)(*args, **kwargs)
     if not has_version(function):
         if all(map(unseen.is_constant, lifter.arrays)):
             return unseen.call_on_constants(function, given, options)

@@ -3,6 +3,7 @@
 import io
 import itertools
 import logging
+import math
 import random
 
 import numpy as np
@@ -129,3 +130,22 @@ def test_a_structural_tie_is_looked_at_once(maybe_jit, monkeypatch):
     for _ in range(5):
         gradient(rng.random((5, 3)))
     assert not looks
+
+
+@pytest.mark.parametrize(
+    "same", [np.array_equal, np.array_equiv, np.allclose, lambda a, b: all(map(math.isclose, a, b))]
+)
+@pytest.mark.filterwarnings("ignore::arraygrad.JitFallbackWarning")
+def test_a_value_from_the_function_s_own_cache_has_its_derivative(same, maybe_jit):
+    class Model:
+        last = None
+
+        def __call__(self, x):
+            if self.last is None or not same(x, self.last):
+                self.last, self.total = x.copy(), np.sum(np.sin(x))
+            return self.total * x[0]
+
+    model, x = Model(), np.array([0.7, 1.3])
+    model(x)
+    gradient, expected = maybe_jit(ag.grad(model)), np.cos(x) * x[0] + [np.sin(x).sum(), 0]
+    assert_close([gradient(x), gradient(x)], [expected] * 2, 1e-7)
