@@ -207,6 +207,10 @@ def _untallied(operation: Operation, a: Any, b: Any) -> Any:
     return apply(operation, *(x.used() if type(x) is Tally else x for x in (a, b)))
 
 
+def _is_float(x: Any) -> bool:
+    return type(x) is Number and numpy_type(x) is float
+
+
 def binary(operation: Operation, a: Any, b: Any) -> Any:
     """The result, or `MISSING` if the interpreter may as well compute it."""
     left, right = type(a), type(b)
@@ -216,7 +220,7 @@ def binary(operation: Operation, a: Any, b: Any) -> Any:
         _note_reads(operation, a, b, reads)
     if (left in _PLAIN or is_other_raw(a)) and (right in _PLAIN or is_other_raw(b)):
         return _on_plain(operation, a, b)
-    if {left, right} == {Fraction, Number} and float in (numpy_type(a), numpy_type(b)):
+    if (left is Fraction or right is Fraction) and _is_float(a if right is Fraction else b):
         return operation.apply(*(float(x) if type(x) is Fraction else x for x in (a, b)))
     if operation.ufunc is np.matmul and (_is_sparse(a) or _is_sparse(b)):
         if (result := _with_sparse(a, b)) is not MISSING:

@@ -9,6 +9,9 @@ from arraygrad import special
 from arraygrad._api._arguments import DTypeLike, as_array, viewable
 from arraygrad._api.standard import StandardFunctions as xp
 from arraygrad._array.array import Array, ArrayLike
+from arraygrad._array.handle import read
+from arraygrad._core.value import is_tracked
+from arraygrad._core.watches import current_watch
 from arraygrad._numpy._common import (
     complex_of,
     converted,
@@ -125,6 +128,12 @@ def allclose(
     >>> xp.allclose(xp.ones(2), 1.0)
     True
     """
+    if current_watch() is not None:
+        with np.errstate(invalid="ignore"):
+            gaps = xp.abs(xp.subtract(*map(inexact, together(a, b))))
+        if gaps.size and is_tracked(read(gaps)):
+            # An iteration that starts converged ends here at once, which counts as a tie.
+            xp.less(xp.sum(gaps), 1e-6)
     return bool(xp.all(isclose(a, b, rtol, atol, equal_nan)))
 
 

@@ -199,6 +199,8 @@ def _with_limits(
     for step in steps_for(sides.around.epsilon):
         if not anywhere(is_open):
             break
+        if anywhere(is_mended) and sides.is_still_tied(step):
+            continue  # It is within a tolerance of the function's, which hides the slope.
         found = sides.limits(step)
         is_first = found.is_fair & found.differs & ~is_mended
         if anywhere(is_better := is_open & (is_first | (found.is_sharp & is_mended))):

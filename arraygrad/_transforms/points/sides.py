@@ -125,6 +125,11 @@ class Sides:
     def _columns(self, *samples: Sample) -> list[list[Value]]:
         return [c for c in aligned([sample.slopes for sample in samples]) if c is not None]
 
+    def is_still_tied(self, step: float) -> bool:
+        """Whether it meets ties there that the first step has left behind."""
+        first, here = (self._at(h).ties for h in (steps_for(self._epsilon)[0], step))
+        return sum(here.values()) > sum(first.values())
+
     def is_their_mean(self) -> Value:
         """Whether the chain rule gave the mean of the sides, which is right even at a kink."""
         step = steps_for(self._epsilon)[0]

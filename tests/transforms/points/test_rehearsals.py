@@ -149,3 +149,20 @@ def test_a_value_from_the_function_s_own_cache_has_its_derivative(same, maybe_ji
     model(x)
     gradient, expected = maybe_jit(ag.grad(model)), np.cos(x) * x[0] + [np.sin(x).sum(), 0]
     assert_close([gradient(x), gradient(x)], [expected] * 2, 1e-7)
+
+
+@pytest.mark.parametrize(
+    "is_done",
+    [lambda new, z: np.linalg.norm(new - z) < 1e-10, lambda new, z: np.allclose(new, z, 0, 1e-10)],
+)
+@pytest.mark.filterwarnings("ignore::arraygrad.JitFallbackWarning")
+def test_an_iteration_that_starts_converged_has_the_slope_of_its_solution(is_done, maybe_jit):
+    def solve(x, z):
+        while not is_done(new := np.cos(z * x) / 2, z):
+            z = new
+        return z
+
+    x = np.array([0.7, 1.3])
+    z = solve(x, np.ones(2))
+    expected = -z * np.sin(z * x) / (2 + x * np.sin(z * x))
+    assert_close(maybe_jit(ag.grad(lambda x: np.sum(solve(x, z))))(x), expected, 1e-3)
