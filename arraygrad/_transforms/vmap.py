@@ -90,21 +90,31 @@ class _Examples(Batch):
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:
         try:
             return super().process(primitive, args, params)
-        except (ArithmeticError, IndexError, RuntimeError, ValueError, Warning):
+        except (ArithmeticError, IndexError, RuntimeError, ValueError, Warning) as error:
             # The function may catch it, which is right only for the examples that caused it.
-            if self.failure is None and current_trace() is None and not primitive.impure:
-                fails = [self._fails(k, primitive, args, params) for k in range(self.examples)]
+            is_of_shapes = type(error) is ValueError and not primitive.foreign
+            is_traced = current_trace() is not None
+            if self.failure is None and not (is_of_shapes or primitive.impure or is_traced):
+                options = {**params, "inplace": False} if "inplace" in params else params
+                fails = self._failures(range(self.examples), primitive, args, options)
                 if any(fails) and not all(fails):
                     raise Diverged(self, fails) from None
             raise
 
-    def _fails(self, row: int, primitive: Primitive, args: Sequence[Value], params: Params) -> bool:
-        own = (take_slice(x.stacked, 0, row) if self.owns(x) else x for x in args)
+    def _failures(
+        self, rows: range, primitive: Primitive, args: Sequence[Value], params: Params
+    ) -> list[bool]:
+        """For each of `rows` whether it makes the primitive raise, found by halving."""
+        part = slice(rows.start, rows.stop)
+        given = [take_slice(x.stacked, 0, part) if self.owns(x) else x for x in args]
         try:
-            primitive(*own, **({**params, "inplace": False} if "inplace" in params else params))
+            primitive.batch(given, tuple(map(self.owns, args)), params)
         except Exception:
-            return True
-        return False
+            if len(rows) < 2:
+                return [True] * len(rows)
+            halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+            return [k for half in halves for k in self._failures(half, primitive, args, params)]
+        return [False] * len(rows)
 
     def common_value(self, stacked: Value, purpose: str) -> Value:
         """Examples with other contents part ways, as they do at a branch."""

@@ -190,7 +190,7 @@ PROGRAMS = {
         np.polynomial.Legendre.fit(DATA[:, 0], DATA[:, 1], 3).roots(),
         np.ma.median(np.ma.masked_less(DATA, 0), 0).data,
         np.array2string(DATA),
-        np.unique(DATA.round(), return_counts=True),
+        np.unique(DATA.round() + 0.0, return_counts=True),  # Some sorts pick a zero at random.
         np.r_[1:2:3j, DATA[0]],
     ),
     "scipy": lambda: (

@@ -1,5 +1,7 @@
 """What a solver's function stores has its true numbers, and never a derivative of zero."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import integrate, optimize
@@ -11,12 +13,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::arraygrad.JitFallbackWarning")
 X = np.array([0.7, 1.3])
 
 
+@dataclasses.dataclass
+class State:
+    level: np.ndarray
+
+
 class Reactor:
     def __init__(self):
         self.log, self.scratch = [], np.ones(3)
 
     def balance(self, z, x):
         self.heat = 2 * z[0] * x[1]
+        self.state = State(z * x[0])
         self.scratch[1:] = z[0] * x
         self.log.append((z[0], z * x))
         return z**3 + z * self.scratch[0] + self.scratch[2] - x[0]
@@ -24,6 +32,7 @@ class Reactor:
 
 READINGS = {
     "attribute": lambda reactor: reactor.heat,
+    "dataclass": lambda reactor: reactor.state.level[0],
     "scratch": lambda reactor: reactor.scratch.sum(),
     "number in a log": lambda reactor: reactor.log[-1][0],
     "array in a log": lambda reactor: reactor.log[-1][1][1],

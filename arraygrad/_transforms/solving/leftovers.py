@@ -35,10 +35,11 @@ from arraygrad._follow.lifting import lifted, reaches
 from arraygrad._ops.elementwise import where
 from arraygrad._ops.fitting import zeros_like
 from arraygrad._ops.shapes import constant, copy
+from arraygrad._transforms import trees
 from arraygrad._transforms.flat import picked, present
 from arraygrad._transforms.jit.written import Write
 from arraygrad._transforms.solving.attached import Derivative, Values, attach
-from arraygrad._transforms.solving.host import Unavailable, host_arrays, is_at_hand, map_parts
+from arraygrad._transforms.solving.host import Unavailable, host_arrays, is_at_hand
 
 
 class _Unknown(Derivative):
@@ -92,10 +93,10 @@ class Leftovers:
         """The function has just returned `results` in `trace`."""
         stores, outside = trace.reads.stores, trace.reads.outside_objects()
 
+        old = {key for key, x in outside.items() if type(x) not in ARRAYS}
+
         def moves(thing: Any) -> bool:
-            return reaches(
-                [thing], _moves, {k for k, x in outside.items() if type(x) not in ARRAYS}
-            )
+            return reaches([thing], _moves, old)
 
         with contextlib.suppress(ValueError):  # Other changes to containers are refused.
             for owner, place, _ in stores.places(()):
@@ -148,9 +149,8 @@ class Leftovers:
     def _mark_objects(self, moving: Values) -> None:
         stored = [place.get(owner) for owner, place in self._places.values()]
         stored += [log[length:] for log, length in self._logs.values()]
-        leaves: list[Any] = []
-        map_parts(lambda leaf: leaves.append(leaf) if _is_plain(leaf) else None, stored)
-        values = [copy(array_operand(leaf)) for leaf in leaves]
+        leaves, structure = trees.flatten(stored)
+        values = [copy(array_operand(leaf)) for leaf in filter(_is_plain, leaves)]
         marked = iter(attach(_Unknown(self._name), values, moving) if values else ())
 
         def stand_in(leaf: Any) -> Any:
@@ -160,7 +160,7 @@ class Leftovers:
             # Both kinds are plain again once the transform has returned.
             return as_raw(new_array(value)) if value.shape else number(value)
 
-        found = iter(map_parts(stand_in, stored))
+        found = iter(structure.unflatten(list(map(stand_in, leaves))))
         for (owner, place), value in zip(self._places.values(), found):
             place.put(owner, value)
             logged.note(value, owner, place)
