@@ -128,7 +128,7 @@ class Level:
         #: The imperative tape begun inside this transform, if any.
         self.tape: Level | None = None
         self.on_exit: list[Callable[[], None]] = []
-        #: By identity, the texts that were made of its numbers.
+        #: The texts that were made of its numbers, by identity, and the numbers in them as printed.
         self.texts: dict[int | str, str] = {}
 
     def process(self, primitive: Primitive, args: tuple[Value, ...], params: Params) -> Any:

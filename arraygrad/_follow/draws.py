@@ -43,7 +43,7 @@ def _shape(size: Any, *parameters: Any) -> Any:
     common = np.broadcast_shapes(*map(np.shape, parameters))
     if size is not None and np.broadcast_shapes(size, common) != np.broadcast_shapes(size):
         raise ValueError(f"size {size} does not suit parameters of shape {common}")
-    return common or None if size is None else size
+    return (common or None) if size is None else size
 
 
 def _permutation(draw: Function, x: Any, axis: int = 0) -> Any:

@@ -32,7 +32,7 @@ class _State(Place):
 _STATE = _State("the state of a generator", False)
 
 
-def _refuse(name: str, reads: Reads) -> NoReturn:
+def refuse_draw(name: str, reads: Reads) -> NoReturn:
     reads.refuse(f"it draws random numbers outside xp.random, with {name}")
 
 
@@ -45,7 +45,7 @@ def require_seeded(name: str, given: Iterable[Any], reads: Reads) -> None:
     """Refuse a generator from outside, unless the traced function has seeded it."""
     for x in given:
         if _is_source(x) and reads.is_known(x) and not reads.stores.is_stored(x, _STATE):
-            _refuse(name, reads)
+            refuse_draw(name, reads)
 
 
 def note_call(
@@ -59,10 +59,10 @@ def note_call(
     if owner is None and args and _is_source(args[0]) and hasattr(type(args[0]), short):
         owner, args = args[0], args[1:]  # Cython's methods come unbound.
     if short.endswith("_bit_generator"):
-        _refuse(name, reads)
+        refuse_draw(name, reads)
     if isinstance(callee, type) or short in ("default_rng", "seed", "__init__"):
         if all(seed is None for seed in (*args[:1], *map(kwargs.get, _SEED_NAMES))):
-            _refuse(name, reads)
+            refuse_draw(name, reads)
         # An inner trace may be taken back without the outer one hearing of it.
         if short == "seed" and is_generator(owner) and reads.is_outermost:
             reads.storing(owner, _STATE)
@@ -77,4 +77,4 @@ def refusing_global_draws(name: str, reads: Reads) -> Iterator[None]:
     is_unused = pickle.dumps(before) == pickle.dumps(GLOBAL.get_state(legacy=False))
     if not is_unused and not reads.stores.is_stored(GLOBAL, _STATE):
         GLOBAL.set_state(before)
-        _refuse(name, reads)
+        refuse_draw(name, reads)

@@ -186,7 +186,7 @@ def _refuse_to_compile(name: str, treatment: Treatment, reads: Reads) -> None:
     if treatment is Treatment.THREADS:
         reads.refuse(THREADS)
     if "rand" in name.lower():
-        reads.refuse(f"it draws random numbers outside xp.random, with {name}")
+        generators.refuse_draw(name, reads)
     reads.refuse(f"it calls {name}, which may give something else at each call")
 
 

@@ -128,10 +128,11 @@ def allclose(
     >>> xp.allclose(xp.ones(2), 1.0)
     True
     """
-    if current_watch() is not None:
+    watched = [] if current_watch() is None else together(a, b)
+    if any(is_tracked(read(x)) for x in watched):
         with np.errstate(invalid="ignore"):
-            gaps = xp.abs(xp.subtract(*map(inexact, together(a, b))))
-        if gaps.size and is_tracked(read(gaps)):
+            gaps = xp.abs(xp.subtract(*map(inexact, watched)))
+        if gaps.size:
             # An iteration that starts converged ends here at once, which counts as a tie.
             xp.less(xp.sum(gaps), 1e-6)
     return bool(xp.all(isclose(a, b, rtol, atol, equal_nan)))

@@ -117,6 +117,13 @@ class Sides:
         values = [zeros_like(value) + math.nan for value in self.centre.values]
         return Sample(values, [None] * len(self.centre.slopes), {}, {})
 
+    def _on_both_sides(self, step: float) -> list[Sample]:
+        """At one, two and four steps to the right, then to the left, as `_limit` takes them."""
+        return [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
+
+    def _beside_centre(self, step: float) -> list[list[Value] | None]:
+        return aligned([s.slopes for s in (self.centre, self._at(step), self._at(-step))])
+
     def _is_inside(self, *samples: Sample) -> Value:
         """Whether the function is defined at all of `samples`."""
         pairs = (pair for sample in samples for pair in zip(sample.values, self.centre.values))
@@ -158,7 +165,7 @@ class Sides:
         None if there are none, or if the derivatives are not laid out by input.
         """
         step, primals = steps_for(self._epsilon)[0], self.around.primals
-        columns = aligned([s.slopes for s in (self.centre, self._at(step), self._at(-step))])
+        columns = self._beside_centre(step)
         masks = [cast(zeros_like(primal), np.dtype(bool)) for primal in primals]
         for position, column in enumerate(columns):
             k = position % len(primals)
@@ -178,7 +185,7 @@ class Sides:
         So it is at the end of a loop whose last step shrinks to nothing at this very point.
         """
         step = steps_for(self._epsilon)[0]
-        columns = aligned([s.slopes for s in (self.centre, self._at(step), self._at(-step))])
+        columns = self._beside_centre(step)
         found = [column for column in columns if column is not None]
         means = [(above + below) / 2 for _, above, below in found]
         errors = [size_of(mean - column[0]) for mean, column in zip(means, found)]
@@ -187,7 +194,7 @@ class Sides:
         is_far = (distance > spread) & (distance > _largest_of(means) * self._tolerance**0.5)
         if not anywhere(is_far):
             return is_far, self.centre.slopes
-        samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
+        samples = self._on_both_sides(step)
         others = [self._at(step, direction) for direction in _OTHER_DIRECTIONS]
         is_far = is_far & self._is_continuous(samples, (TRUE, TRUE)) & self._is_inside(*others)
         for other in others:
@@ -203,7 +210,7 @@ class Sides:
 
     def limits(self, step: float) -> Finding:
         """What the points at one, two and four steps on each side show."""
-        samples = [self._at(sign * step * k) for sign in (1, -1) for k in (1, 2, 4)]
+        samples = self._on_both_sides(step)
         sides = self._is_inside(*samples[:3]), self._is_inside(*samples[3:])
         is_continuous = (sides[0] | sides[1]) & self._is_continuous(samples, sides)
         columns = aligned([sample.slopes for sample in (self.centre, *samples)])
